@@ -28,7 +28,7 @@ static fg_expr convert(fg_expr e, fg_kind kind)
     const fg_kind from = fg_kind_of(e);
     if (from == kind)
         return e;
-    if (kind == FG_BOOL)
+    if (kind == FG_MASK)
         return fg_ne(e, 0);
     if (kind == FG_INT)
         return fg_to_int(e);
@@ -60,7 +60,7 @@ static fg_kind operand_kind(const fg_op_info *info, const fg_expr *x)
     case FG_REAL_TO_INT:
         return FG_REAL;
     case FG_LOGICAL:
-        return FG_BOOL;
+        return FG_MASK;
     case FG_INTEGRAL:
     case FG_INT_TO_REAL:
         return FG_INT;
@@ -79,14 +79,14 @@ static fg_kind operand_kind(const fg_op_info *info, const fg_expr *x)
 
 static fg_kind kind_at(const fg_op_info *info, int k, fg_kind operands)
 {
-    return info->typing == FG_CHOICE && k == 0 ? FG_BOOL : operands;
+    return info->typing == FG_CHOICE && k == 0 ? FG_MASK : operands;
 }
 
 static fg_kind result_kind(const fg_op_info *info, fg_kind operands)
 {
     switch (info->typing) {
     case FG_COMPARISON:
-        return FG_BOOL;
+        return FG_MASK;
     case FG_REAL_TO_INT:
         return FG_INT;
     case FG_INT_TO_REAL:

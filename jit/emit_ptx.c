@@ -209,7 +209,7 @@ static void write_part(fg_writer *w, fg_ref begin, fg_ref part_end)
 void fg_use_ptx(fg_writer *w, fg_ptx_value *values)
 {
     const uint32_t sizes[] = {[FG_REAL] = (uint32_t)fg_dtype_size(w->program->signature->dtype),
-                              [FG_BOOL] = 1,
+                              [FG_MASK] = 1,
                               [FG_INT] = 8};
     uint32_t lengths[FG_LEVEL_COUNT] = {0};
     for (fg_ref ref = 0; ref < w->program->n_nodes; ref++) {

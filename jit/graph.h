@@ -8,7 +8,7 @@
 
 typedef uint32_t fg_ref;
 
-typedef enum fg_kind { FG_REAL, FG_BOOL, FG_INT } fg_kind;
+typedef enum fg_kind { FG_REAL, FG_MASK, FG_INT } fg_kind;
 
 /* What a node depends on, and so how often a kernel computes it. */
 typedef enum fg_level {

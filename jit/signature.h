@@ -116,9 +116,24 @@ static inline bool fg_is_fault_record(fg_parameter parameter)
     return parameter.role == FG_ROLE_FAULT && parameter.position == 0;
 }
 
+static inline bool fg_is_half(fg_dtype dtype)
+{
+    return dtype == FG_F16 || dtype == FG_BF16;
+}
+
+static inline bool fg_is_floating(fg_dtype dtype)
+{
+    return dtype == FG_F32 || dtype == FG_F64 || fg_is_half(dtype);
+}
+
+static inline bool fg_is_small_integer(fg_dtype dtype)
+{
+    return dtype == FG_BOOL || dtype == FG_U8 || dtype == FG_I16 || dtype == FG_U16;
+}
+
 static inline bool fg_is_integer(fg_dtype dtype)
 {
-    return dtype == FG_I32 || dtype == FG_I64;
+    return dtype == FG_I32 || dtype == FG_I64 || fg_is_small_integer(dtype);
 }
 
 #endif

@@ -14,14 +14,16 @@ enum { MAX_PARAMETERS_IN_REGISTERS = 96 };
 const char *fg_kind_type(fg_kind kind)
 {
     static const char *const types[] = {
-        [FG_REAL] = "real", [FG_BOOL] = "mask", [FG_INT] = "integer"};
+        [FG_REAL] = "real", [FG_MASK] = "mask", [FG_INT] = "integer"};
     return types[kind];
 }
 
 const char *fg_dtype_type(fg_dtype dtype)
 {
     static const char *const types[] = {
-        [FG_F32] = "float", [FG_F64] = "double", [FG_I32] = "int", [FG_I64] = "i64"};
+        [FG_F32] = "float", [FG_F64] = "double", [FG_I32] = "int",      [FG_I64] = "i64",
+        [FG_F16] = "f16",   [FG_BF16] = "bf16",  [FG_BOOL] = "boolean", [FG_U8] = "u8",
+        [FG_I16] = "i16",   [FG_U16] = "u16"};
     return types[dtype];
 }
 

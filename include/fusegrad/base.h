@@ -46,8 +46,20 @@ typedef enum fg_status {
     FG_ERR_INDEX,    /**< a kernel met an index or a label that is out of range */
 } fg_status;
 
-/** Calls compute in the first two. The others hold indices and labels. */
-typedef enum fg_dtype { FG_F32, FG_F64, FG_I32, FG_I64 } fg_dtype;
+/** Calls compute in f32 or f64, and in 64-bit integers. Every type is converted as it is loaded
+ * and stored, so they mix freely. docs/numerics.md has the rules. */
+typedef enum fg_dtype {
+    FG_F32,
+    FG_F64,
+    FG_I32,
+    FG_I64,
+    FG_F16,  /**< IEEE binary16 */
+    FG_BF16, /**< the upper half of an f32 */
+    FG_BOOL, /**< one byte: any but 0 reads as 1 */
+    FG_U8,
+    FG_I16,
+    FG_U16,
+} fg_dtype;
 
 /** The cause of this thread's latest failure. Never NULL; valid until its next failure. */
 FG_API const char *fg_last_error(void);

@@ -55,7 +55,7 @@ START_TEST(bad_tensors_are_refused)
 
     ASSERT_FAILS(fg_tensor_create(&t, NULL, FG_F32, 0, NULL, NULL), FG_ERR_ARGUMENT,
                  "device is NULL");
-    ASSERT_FAILS(fg_tensor_create(&t, device, 9, 0, NULL, NULL), FG_ERR_ARGUMENT, "element type");
+    ASSERT_FAILS(fg_tensor_create(&t, device, 99, 0, NULL, NULL), FG_ERR_ARGUMENT, "element type");
     ASSERT_FAILS(fg_tensor_create(&t, device, FG_F32, 1, NULL, NULL), FG_ERR_ARGUMENT,
                  "shape is NULL");
     ASSERT_FAILS(fg_tensor_create(&t, device, FG_F32, COUNT(ones), ones, NULL), FG_ERR_LIMIT,

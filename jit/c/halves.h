@@ -1,0 +1,148 @@
+/* Loads and stores of f16 and bf16, under the names that those of f32 have. Stores round once, to
+ * nearest even. */
+#ifndef FG_HALVES_H
+#define FG_HALVES_H
+
+#include "isa/narrow.h"
+#include "vector.h"
+
+/* Structs, so that C cannot take their bits for a number. */
+typedef struct {
+    u16 bits;
+} f16;
+typedef struct {
+    u16 bits;
+} bf16;
+
+/* A float that rounds to either type as v does. From a double it has 13 bits, of which the last
+ * is set if any was cut off, so that it is exact even where bf16 is subnormal. */
+INLINE floats before_rounding(real v)
+{
+#if FG_BITS == 64
+    const u64 cut = (1ULL << 40) - 1;
+    v = (real)(((word)v | (((word)v & cut) + cut)) & ~cut);
+#endif
+    return __builtin_convertvector(v, floats);
+}
+
+INLINE float_bits blend_bits(ints condition, float_bits yes, float_bits no)
+{
+    return ((float_bits)condition & yes) | (~(float_bits)condition & no);
+}
+
+INLINE float_bits shift_to_even(float_bits x, int shift)
+{
+    return (x + ((1u << (shift - 1)) - 1) + (x >> shift & 1)) >> shift;
+}
+
+INLINE real load_bf16(const bf16 *p)
+{
+    return from_floats((floats)((float_bits)load_shorts(p) << 16));
+}
+
+INLINE shorts round_to_bf16(real v)
+{
+    const floats x = before_rounding(v);
+    return to_shorts(
+        (ints)blend_bits(x == x, shift_to_even((float_bits)x, 16), (float_bits){0} + 0x7fff));
+}
+
+#if VECTOR_BITS >= 256
+INLINE real load_f16(const f16 *p)
+{
+    floats x;
+    __asm__("vcvtph2ps %1, %0" : "=v"(x) : "m"(*(const shorts *)p));
+    return from_floats(x);
+}
+
+INLINE shorts round_to_f16(real v)
+{
+    u16 rounded __attribute__((vector_size(LANES > 8 ? 32 : 16)));
+    __asm__("vcvtps2ph $0, %1, %0" : "=v"(rounded) : "v"(before_rounding(v)));
+    return __builtin_shufflevector(rounded, rounded, LANE_NUMBERS);
+}
+#else
+enum { F16_REBIAS = (127 - 15) << 23 };
+
+INLINE real load_f16(const f16 *p)
+{
+    const ints bits = load_shorts(p), magnitude = bits & 0x7fff;
+    const float_bits normal = (float_bits)((magnitude << 13) + F16_REBIAS);
+    const float_bits special = (float_bits)(magnitude >= 0x7c00) & 0x7f800000;
+    const floats subnormal = __builtin_convertvector(magnitude, floats) * 0x1p-24f;
+    return from_floats(
+        (floats)(blend_bits(magnitude < 0x400, (float_bits)subnormal, normal | special) |
+                 (float_bits)(bits ^ magnitude) << 16));
+}
+
+INLINE shorts round_to_f16(real v)
+{
+    const float_bits bits = (float_bits)before_rounding(v), magnitude = bits & 0x7fffffff;
+    const floats x = (floats)magnitude;
+    const float_bits normal = shift_to_even(magnitude - F16_REBIAS, 13);
+    const float_bits subnormal = (float_bits)(x + 0.5f) & 0x7ff; /* its last place is 2^-24 */
+    const float_bits special = ((float_bits)(x != x) & 0x3ff) | 0x7c00;
+    return to_shorts(
+        (ints)(blend_bits(x < 0x1p-14f, subnormal, blend_bits(x < 0x1p16f, normal, special)) |
+               (bits ^ magnitude) >> 16));
+}
+#endif
+
+#define READ_BITS(lane, p) p[stride * (lane)].bits
+#define WRITE_BITS(lane, v) p[stride * (lane)].bits = v[lane]
+
+#define DEFINE_HALF_MOVES(T)                                                                       \
+    INLINE void store_##T(T *p, real v)                                                            \
+    {                                                                                              \
+        *(shorts *)p = round_to_##T(v);                                                            \
+    }                                                                                              \
+                                                                                                   \
+    INLINE void stream_##T(T *p, real v)                                                           \
+    {                                                                                              \
+        stream_shorts(p, round_to_##T(v));                                                         \
+    }                                                                                              \
+                                                                                                   \
+    OUT_OF_LINE real gather_some_##T(const T *p, i64 stride, int n)                                \
+    {                                                                                              \
+        T lanes[LANES] = {0};                                                                      \
+        for (int lane = 0; lane < n; lane++)                                                       \
+            lanes[lane] = p[stride * lane];                                                        \
+        return load_##T(lanes);                                                                    \
+    }                                                                                              \
+                                                                                                   \
+    OUT_OF_LINE void scatter_some_##T(T *p, i64 stride, int n, real v)                             \
+    {                                                                                              \
+        const shorts rounded = round_to_##T(v);                                                    \
+        for (int lane = 0; lane < n; lane++)                                                       \
+            WRITE_BITS(lane, rounded);                                                             \
+    }                                                                                              \
+                                                                                                   \
+    ROUTINE real gather_##T(const T *p, i64 stride, int n)                                         \
+    {                                                                                              \
+        if (IS_FULL(n))                                                                            \
+            return load_##T((const T *)&(shorts){EACH_LANE(READ_BITS, p)});                        \
+        return gather_some_##T(p, stride, n);                                                      \
+    }                                                                                              \
+                                                                                                   \
+    INLINE void scatter_##T(T *p, i64 stride, int n, real v)                                       \
+    {                                                                                              \
+        scatter_some_##T(p, stride, n, v);                                                         \
+    }                                                                                              \
+                                                                                                   \
+    INLINE real load_first_##T(const T *p, int n)                                                  \
+    {                                                                                              \
+        return n == LANES ? load_##T(p) : gather_some_##T(p, 1, n);                                \
+    }                                                                                              \
+                                                                                                   \
+    INLINE void store_first_##T(T *p, int n, real v)                                               \
+    {                                                                                              \
+        if (n == LANES)                                                                            \
+            store_##T(p, v);                                                                       \
+        else                                                                                       \
+            scatter_some_##T(p, 1, n, v);                                                          \
+    }
+
+DEFINE_HALF_MOVES(f16)
+DEFINE_HALF_MOVES(bf16)
+
+#endif
