@@ -31,10 +31,11 @@ typedef enum fg_math {
 typedef struct fg_options {
     uint32_t size;
     fg_math math;
+    bool tf32; /**< tensor cores may round the f32 operands of fg_matmul() to 11 bits */
 } fg_options;
 
 /* clang-format off */
-#define FG_OPTIONS_INIT {sizeof(fg_options), FG_MATH_EXACT}
+#define FG_OPTIONS_INIT {sizeof(fg_options), FG_MATH_EXACT, false}
 /* clang-format on */
 
 /**

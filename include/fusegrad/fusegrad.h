@@ -2,6 +2,7 @@
 #ifndef FUSEGRAD_FUSEGRAD_H
 #define FUSEGRAD_FUSEGRAD_H
 
+#include <fusegrad/attention.h>
 #include <fusegrad/base.h>
 #include <fusegrad/cache.h>
 #include <fusegrad/call.h>
@@ -9,6 +10,8 @@
 #include <fusegrad/device.h>
 #include <fusegrad/expr.h>
 #include <fusegrad/function.h>
+#include <fusegrad/matmul.h>
+#include <fusegrad/softmax.h>
 #include <fusegrad/structure.h>
 #include <fusegrad/tensor.h>
 

@@ -1,0 +1,38 @@
+/* One attention or its gradients, as the host and the kernels both see it.
+ *
+ * The pass has four axes: keys, queries, heads and batch. The spliced function is supplied with the
+ * first inputs of a score callback, of which the batch and the head go to splice_begin(). It returns
+ * the score to use and, going backward, its slope in the raw score. A score of -inf is masked. */
+#ifndef FG_KERNELS_ATTENTION_JOB_H
+#define FG_KERNELS_ATTENTION_JOB_H
+
+/* A tensor and its strides in elements. If it was not given, its data is null. */
+typedef struct fg_heads {
+    void *data;
+    long long batch, head, token, feature;
+    int dtype;
+} fg_heads;
+
+typedef struct fg_attention_job {
+    fg_heads q, k, v, output;
+    fg_heads statistics; /* a query's greatest score, then the log of its sum of exp(score - that) */
+    fg_heads cotangent, grad_q, grad_k, grad_v;
+
+    /* For the gradients of a callback's own inputs. Both start zeroed, have the keys for features
+     * and the type that the kernel computes in. Each visible score leaves its raw value in the one,
+     * and the adjoint of what the callback made of it in the other. */
+    fg_heads raw_scores, score_adjoints;
+
+    fg_heads key_mask;      /* bytes, by batch and token */
+    fg_heads query_offsets; /* by batch, in place of keys - queries. They may be anything */
+
+    long long batches, heads, kv_heads, queries, keys, size, value_size;
+    long long before, after; /* a query sees the keys from this far before it to this far after */
+    double scale;
+    int is_backward, has_callback;
+} fg_attention_job;
+
+/* Offsets are clamped to half of this, which stands for no bound in `before` and `after`. */
+enum { FG_FAR_AWAY = 1 << 29 };
+
+#endif
