@@ -83,15 +83,20 @@ endif
 # These run on the stand-in whichever driver the other tests use.
 gpusim_env = environment()
 gpusim_env.prepend('LD_LIBRARY_PATH', gpusim_dir)
-foreach name : ['bugs', 'cub', 'driver', 'instructions', 'maths', 'streams', 'warps']
+
+# CuTe is slow to compile, so a build that borrows another's stand-in shares its cache too.
+is_borrowed = get_option('test_driver') not in ['stand-in', 'system']
+gpusim_env.set('FUSEGRAD_CACHE_DIR', (is_borrowed ? get_option('test_driver') : gpusim_dir) / 'cache')
+foreach name : ['bugs', 'cub', 'cute', 'driver', 'instructions', 'maths', 'streams', 'warps']
   program = executable(
     'test_gpusim_' + name,
     'test_' + name + '.c',
     'rig.c',
-    name in ['bugs', 'cub', 'maths', 'warps'] ? ['rig_nvrtc.c'] : [],
+    name in ['bugs', 'cub', 'cute', 'maths', 'warps'] ? ['rig_nvrtc.c'] : [],
     c_args: [
       '-DKERNEL_DIR="@0@"'.format(meson.current_source_dir() / 'kernels'),
       '-DCUDA_INCLUDE_DIR="@0@"'.format(cuda_include_dir),
+      '-DCUTE_INCLUDE_DIR="@0@"'.format(get_option('test_cute')),
     ],
     link_with: gpusim_lib,
     dependencies: [harness_dep, mpfr_dep],

@@ -29,6 +29,11 @@ void run_on(CUfunction kernel, unsigned blocks, unsigned threads, void *data, si
  * A program that links this in is skipped where NVRTC is missing. */
 const char *compile(const char *file, int architecture, const char *option);
 
+/* Likewise through the disk cache, for a file that is slow to compile. `version_file` stands for
+ * the headers that it includes, and `options` ends with NULL. */
+const char *compile_once(const char *file, int architecture, const char *version_file,
+                         const char *const *options);
+
 /* Ends the program as skipped, or in CI as failed. For use before main(). */
 _Noreturn void skip_program(const char *reason);
 

@@ -1,10 +1,15 @@
 /* Compiling the tests' kernels. The library's own way takes no include paths, which CUB needs. */
 #include "rig.h"
 #include "src/cuda/nvrtc.h"
+#include "src/runtime/disk_cache.h"
+#include "src/runtime/files.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 enum { NEWEST_DRIVER = 13, SKIPPED = 77 };
 
@@ -35,19 +40,19 @@ static _Noreturn void give_up(nvrtcProgram program)
     exit(EXIT_FAILURE);
 }
 
-const char *compile(const char *file, int architecture, const char *option)
+static fg_text compile_with(const char *file, int architecture, const char *const *extras)
 {
     char source[128], target[32];
     snprintf(source, sizeof source, "#include <%s>\n", file);
     snprintf(target, sizeof target, "--gpu-architecture=sm_%d", architecture);
-    const char *options[8] = {target, "--std=c++17", "-lineinfo", ("-I" KERNEL_DIR)};
+    const char *options[12] = {target, "--std=c++17", "-lineinfo", ("-I" KERNEL_DIR)};
     int n_options = 4;
     if (*CUDA_INCLUDE_DIR) {
         options[n_options++] = "-I" CUDA_INCLUDE_DIR;
         options[n_options++] = "-I" CUDA_INCLUDE_DIR "/cccl";
     }
-    if (option)
-        options[n_options++] = option;
+    while (*extras)
+        options[n_options++] = *extras++;
     /* Its cache would initialize the driver, which the tests' forks could then not use. */
     if (100 * nvrtc.major + nvrtc.minor >= 1209)
         options[n_options++] = "--no-cache";
@@ -58,8 +63,49 @@ const char *compile(const char *file, int architecture, const char *option)
         nvrtc.nvrtcCompileProgram(program, n_options, options) ||
         nvrtc.nvrtcGetCUBINSize(program, &size))
         give_up(program);
-    char *cubin = malloc(size);
-    nvrtc.nvrtcGetCUBIN(program, cubin);
+    fg_text cubin = {0};
+    nvrtc.nvrtcGetCUBIN(program, fg_text_extend(&cubin, size));
     nvrtc.nvrtcDestroyProgram(&program);
     return cubin;
+}
+
+const char *compile(const char *file, int architecture, const char *option)
+{
+    return compile_with(file, architecture, (const char *[]){option, NULL}).data;
+}
+
+static void append_file(fg_text *all, const char *path)
+{
+    const int fd = open(path, O_RDONLY);
+    if (fd < 0 || !fg_read_all(all, fd)) {
+        perror(path);
+        exit(EXIT_FAILURE);
+    }
+    close(fd);
+}
+
+static fg_key key_of(const char *file, int architecture, const char *version_file)
+{
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, KERNEL_DIR "/%s", file);
+    fg_text all = {0};
+    fg_text_printf(&all, "%d %d %d\n", nvrtc.major, nvrtc.minor, architecture);
+    append_file(&all, path);
+    append_file(&all, version_file);
+    const fg_key key = fg_key_of(all.data, all.length);
+    fg_text_free(&all);
+    return key;
+}
+
+const char *compile_once(const char *file, int architecture, const char *version_file,
+                         const char *const *options)
+{
+    const fg_key key = key_of(file, architecture, version_file);
+    fg_text cubin = {0};
+    if (!fg_disk_cache_read(&cubin, key, "cuda")) {
+        fg_text_free(&cubin);
+        cubin = compile_with(file, architecture, options);
+        fg_disk_cache_write(&cubin, key, "cuda");
+    }
+    return cubin.data;
 }
