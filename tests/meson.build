@@ -52,6 +52,7 @@ foreach suite, names : suites
 endforeach
 
 subdir('cli')
+subdir('kernels')
 subdir('numerics')
 subdir('gpusim')
 

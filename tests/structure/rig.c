@@ -80,6 +80,14 @@ double *zeros(int64_t count)
     return possess(count)->values;
 }
 
+double *random_values(int64_t count, double low, double high)
+{
+    double *values = zeros(count);
+    for (int64_t i = 0; i < count; i++)
+        values[i] = random_between(&random_state, low, high);
+    return values;
+}
+
 double *values_of(const fg_tensor *tensor)
 {
     double *values = zeros(fg_tensor_size(tensor));
@@ -111,11 +119,9 @@ fg_tensor *tensor_of(fg_dtype dtype, shape s, const double *values)
 static fg_tensor *drawn_between(fg_dtype dtype, shape s, double low, double high)
 {
     const int64_t size = size_of(s);
-    double *values = zeros(size);
-    for (int64_t i = 0; i < size; i++) {
-        const double value = random_between(&random_state, low, high);
-        values[i] = fg_is_integer(dtype) ? floor(value) : (float)value;
-    }
+    double *values = random_values(size, low, high);
+    for (int64_t i = 0; i < size; i++)
+        values[i] = fg_is_integer(dtype) ? floor(values[i]) : (float)values[i];
     return tensor_of(dtype, s, values);
 }
 
@@ -177,6 +183,11 @@ void describe_case(const char *format, ...)
     vsnprintf(text, sizeof text, format, arguments);
     snprintf(current_case, sizeof current_case, "%s: ", text);
     va_end(arguments);
+}
+
+const char *case_at_hand(void)
+{
+    return current_case;
 }
 
 void assert_values(const fg_tensor *tensor, const double *want, double tolerance, const char *what,

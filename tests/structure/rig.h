@@ -40,6 +40,7 @@ fg_tensor *plan_of(fg_tensor *indices);
 shape shape_of(const fg_tensor *tensor);
 
 double *zeros(int64_t count);
+double *random_values(int64_t count, double low, double high);
 double *values_of(const fg_tensor *tensor);
 double inner_product(const fg_tensor *a, const fg_tensor *b);
 
@@ -93,6 +94,7 @@ void assert_derivatives_agree(const problem *p);
 
 /* Names the case at hand in these assertions' messages. */
 void describe_case(const char *format, ...) __attribute__((format(printf, 1, 2)));
+const char *case_at_hand(void);
 void assert_near(double got, double want, double tolerance, const char *what);
 
 #endif

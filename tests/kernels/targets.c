@@ -1,0 +1,57 @@
+#include "tests/kernels/targets.h"
+
+#include "src/cuda/gpu.h"
+#include "tests/structure/rig.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const fg_nvrtc *nvrtc;
+static nvrtcResult (*get_log)(nvrtcProgram, char *);
+static fg_text logs;
+
+fg_device *use_target(int target)
+{
+    static const char *const capabilities[N_TARGETS] = {"7.5", "8.0", "8.6", "9.0"};
+    setenv("GPUSIM_DEVICES", capabilities[target], 1);
+    fg_device *device = use_device(ON_CUDA, (uint64_t)target);
+    ck_assert_ptr_nonnull(strstr(fg_device_description(device), "stand-in"));
+    return device;
+}
+
+static nvrtcResult get_and_keep_log(nvrtcProgram program, char *log)
+{
+    const nvrtcResult result = get_log(program, log);
+    fg_text_put(&logs, log);
+    return result;
+}
+
+fg_device *watch_target(int target)
+{
+    setenv("FUSEGRAD_CACHE_MB", "0", 1);
+    fg_device *device = use_target(target);
+    fg_gpu *g = device->state;
+    nvrtc = &g->nvrtc;
+    get_log = g->nvrtc.nvrtcGetProgramLog;
+    g->nvrtc.nvrtcGetProgramLog = get_and_keep_log;
+    return device;
+}
+
+void assert_all_in_registers(const char *what)
+{
+    static const char heading[] = "Function properties for ";
+    ck_assert_msg(logs.data && strstr(logs.data, heading), "%s: nothing was compiled", what);
+    for (const char *name = logs.data; (name = strstr(name, heading));) {
+        name += strlen(heading);
+        const char *facts = strchr(name, '\n'), *used = strstr(facts, "Used ");
+        ck_assert_msg(strstr(facts, " 0 bytes stack frame, 0 bytes spill stores") ==
+                          strstr(facts, " bytes stack frame") - strlen(" 0"),
+                      "%s for sm_%d: %.300s", what, nvrtc->architecture, name);
+        if (used && getenv("FUSEGRAD_TEST_VERBOSE"))
+            printf("sm_%d, %s, %.*s: %ld registers\n", nvrtc->architecture, what,
+                   (int)(facts - name), name, strtol(used + strlen("Used "), NULL, 10));
+    }
+    fflush(stdout);
+    fg_text_free(&logs);
+}

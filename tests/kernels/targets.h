@@ -1,0 +1,19 @@
+/* What ptxas makes of a pre-written kernel, on each kind of GPU that the stand-in poses as. */
+#ifndef FG_TESTS_KERNELS_TARGETS_H
+#define FG_TESTS_KERNELS_TARGETS_H
+
+#include "tests/harness.h"
+
+enum { SM_75, SM_80, SM_86, SM_90, N_TARGETS };
+
+/* As use_device(). It must come before the process first uses CUDA. */
+fg_device *use_target(int target);
+
+/* Likewise, but kernels are compiled even if the disk cache has them, and their logs are kept. */
+fg_device *watch_target(int target);
+
+/* Something has been compiled since the last time, and none of it spills or has a stack. With
+ * FUSEGRAD_TEST_VERBOSE set, this prints the registers of each entry point. */
+void assert_all_in_registers(const char *what);
+
+#endif
