@@ -34,6 +34,7 @@ public_includes = include_directories('include')
 private_includes = include_directories('.')
 subdir('jit')
 subdir('src')
+subdir('src/kernels')
 
 # What a cached kernel depends on: the compiler, and how the back ends build and launch its output.
 embedded = custom_target(
@@ -52,6 +53,7 @@ internals = static_library(
   'fusegrad_internals',
   jit_sources,
   runtime_sources,
+  kernel_sources,
   embedded,
   c_args: '-DFG_VERSION="@0@"'.format(meson.project_version()),
   include_directories: [public_includes, private_includes],

@@ -1,15 +1,16 @@
-/* The two emitters: a program as source text. */
+/* The two emitters: a program as source text. It is spliced into the template, if there is one. */
 #ifndef FG_JIT_EMIT_H
 #define FG_JIT_EMIT_H
 
 #include "jit/plan.h"
 #include "jit/support/text.h"
+#include "jit/template.h"
 
 /* Header-free C with explicit vectors. `isa` names a file in jit/c/isa/, such as "avx2". */
-fg_status fg_emit_c(fg_text *out, const fg_program *program, const char *isa);
+fg_status fg_emit_c(fg_text *out, const fg_program *program, const fg_template *t, const char *isa);
 
 /* CUDA C++ for NVRTC. The signature's variant is the number of axes. */
-fg_status fg_emit_cuda(fg_text *out, const fg_program *program);
+fg_status fg_emit_cuda(fg_text *out, const fg_program *program, const fg_template *t);
 
 /* What a CUDA kernel's launcher must know. */
 
@@ -31,6 +32,9 @@ size_t fg_cuda_argument_bytes(const fg_signature *signature);
 
 /* Larger arguments than this are passed through device memory. */
 enum { FG_CUDA_MAX_ARGUMENT_BYTES = 3840 };
+
+/* A pre-written kernel's first parameter may be this large. Its arguments get the rest. */
+enum { FG_CUDA_MAX_JOB_BYTES = 1024, FG_CUDA_MAX_SPLICED_BYTES = 3072 };
 
 /* A source with this line is so long that it gives up some speed to compile in linear time. */
 #define FG_CUDA_HUGE_LINE "#define FG_IS_HUGE 1"

@@ -4,6 +4,7 @@
 #include "jit/emit.h"
 #include "jit/emit_c_loop.h"
 #include "jit/emit_c_memory.h"
+#include "jit/emit_c_splice.h"
 
 /* With more calls than this, inlining costs more compile time than it saves run time. */
 enum { MAX_INLINED_CALLS = 16 };
@@ -71,17 +72,19 @@ static void write_shared_input(fg_writer *w, fg_ref ref)
     const bool is_integer = w->program->nodes[ref].kind == FG_INT;
     const int slot = (int)w->program->nodes[ref].slot;
     const fg_parameter parameter = fg_parameter_at(w, slot);
-    if (parameter.scope == FG_SCOPE_NUMBER)
+    if (parameter.access == FG_SUPPLIED)
+        fg_line(w, "%V = supplied[%d];", ref, parameter.position);
+    else if (parameter.scope == FG_SCOPE_NUMBER)
         fg_line(w, "%V = %s(b[%d].number);", ref, is_integer ? "int_from_double" : "splat", slot);
     else
         fg_line(w, "%V = %s(*(%s *)b[%d].data);", ref, is_integer ? "int_splat" : "splat",
                 fg_dtype_type(parameter.dtype), slot);
 }
 
-static void write_setup(fg_writer *w)
+static void write_setup(fg_writer *w, const char *last_parameter)
 {
     fg_line(w, "static void setup(");
-    open_function(w, "");
+    open_function(w, last_parameter);
     fg_enter_stage(w, FG_STAGE_SHARED);
     FG_EACH_SLOT (slot, w) {
         if (fg_is_table(fg_parameter_at(w, slot)))
@@ -137,11 +140,22 @@ static void write_finish(fg_writer *w)
     close_function(w);
 }
 
-static void write_kernel(fg_writer *w, const void *isa)
+typedef struct target {
+    const char *isa;
+    const fg_template *prewritten;
+} target;
+
+static void write_kernel(fg_writer *w, const void *context)
 {
-    write_prelude(w, isa);
+    const target *t = context;
+    write_prelude(w, t->isa);
     fg_write_parts(w, "static __attribute__((noinline))", "");
-    write_setup(w);
+    write_setup(w, t->prewritten ? ", const real *supplied" : "");
+    if (t->prewritten) {
+        fg_write_c_splice(w);
+        fg_paste_template(w, t->prewritten);
+        return;
+    }
     write_body(w);
     write_finish(w);
     fg_line(w, "const fg_cpu_kernel fg_kernel = {");
@@ -151,7 +165,7 @@ static void write_kernel(fg_writer *w, const void *isa)
     fg_line(w, "};");
 }
 
-fg_status fg_emit_c(fg_text *out, const fg_program *program, const char *isa)
+fg_status fg_emit_c(fg_text *out, const fg_program *program, const fg_template *t, const char *isa)
 {
-    return fg_write_kernel(out, program, "jit/c/", true, write_kernel, isa);
+    return fg_write_kernel(out, program, "jit/c/", !t, write_kernel, &(target){isa, t});
 }

@@ -136,13 +136,6 @@ static void write_reductions_end(const loop *l)
 
 /* One vector */
 
-static void write_fault(const loop *l, int slot, fg_move move)
-{
-    const fg_ref *parts = l->program->results + slot;
-    fg_line(l->w, "check_fault(b[%d].data, %s, %v, %v, %v, %v);", slot,
-            move == FG_MOVE_PARTIAL ? "n" : "LANES", parts[0], parts[1], parts[2], parts[3]);
-}
-
 static void write_results(const loop *l, fg_move move)
 {
     fg_writer *w = l->w;
@@ -158,7 +151,7 @@ static void write_results(const loop *l, fg_move move)
             fg_line(w, "*(real *)(p%d + i) = merge_%s(*(real *)(p%d + i), %v);", slot, l->combine,
                     slot, value);
         } else if (writes(l, slot) && fg_is_fault_record(fg_parameter_at(w, slot))) {
-            write_fault(l, slot, move);
+            fg_write_fault_check(w, slot, move);
         }
     }
 }

@@ -57,7 +57,9 @@ static void write_load(fg_writer *w, fg_ref ref, fg_move move)
     const fg_parameter parameter = fg_parameter_at(w, slot);
     const char *dtype = fg_dtype_name(parameter.dtype);
 
-    if (parameter.role == FG_ROLE_INDEX)
+    if (parameter.access == FG_SUPPLIED)
+        fg_line(w, "%v = supplied[%d];", ref, parameter.position);
+    else if (parameter.role == FG_ROLE_INDEX)
         fg_line(w, "%v = int_add(ramp%d, int_splat(p%d + i * step%d));", ref, slot, slot, slot);
     else if (node->op == FG_OP_TAKE_ROW && w->program->signature->column_axis == 1)
         fg_line(w, "%v = take_%s(p%d, %v);", ref, dtype, slot, node->operands[0]);
@@ -122,4 +124,11 @@ void fg_write_store(fg_writer *w, int slot, fg_move move)
     if (first >= 0 && parameter.component == parameter.width - 1)
         fg_line(w, "%s_structs_%s(p%d + i * step%d, step%d, out%d);", verb, dtype, first, first,
                 first, first);
+}
+
+void fg_write_fault_check(fg_writer *w, int slot, fg_move move)
+{
+    const fg_ref *parts = w->program->results + slot;
+    fg_line(w, "check_fault(b[%d].data, %s, %v, %v, %v, %v);", slot,
+            move == FG_MOVE_PARTIAL ? "n" : "LANES", parts[0], parts[1], parts[2], parts[3]);
 }

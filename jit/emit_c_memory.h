@@ -21,6 +21,9 @@ void fg_write_loads(fg_writer *w, int stage, int phase, fg_move move);
 /* Stores a parameter's result. The components of a struct must come in order. */
 void fg_write_store(fg_writer *w, int slot, fg_move move);
 
+/* For the slot of a fault's record. */
+void fg_write_fault_check(fg_writer *w, int slot, fg_move move);
+
 static inline bool fg_is_loaded(const fg_node *node)
 {
     return node->op == FG_OP_INPUT || node->op == FG_OP_TAKE_ROW;

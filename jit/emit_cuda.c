@@ -2,8 +2,10 @@
  * written by hand, in jit/cuda/items.cuh and rows.cuh. */
 #include "jit/emit.h"
 #include "jit/emit_cuda_body.h"
+#include "jit/emit_cuda_splice.h"
 #include "jit/emit_ptx.h"
 #include "jit/support/memory.h"
+#include "jit/support/status.h"
 
 enum { MAX_GROUPED_COST = 400, HUGE_NODES = 4000 };
 
@@ -49,13 +51,14 @@ static int count_parameters(const fg_writer *w, bool counts(fg_parameter))
     return count;
 }
 
-static void write_configuration(fg_writer *w)
+static void write_configuration(fg_writer *w, const fg_template *t)
 {
     const fg_signature *signature = w->program->signature;
     if (is_huge(w->program))
         fg_line(w, FG_CUDA_HUGE_LINE);
     fg_line(w, "#define FG_RANK %d", signature->variant);
-    fg_line(w, "#define FG_GROUP %d", fg_cuda_group(signature, fg_program_cost(w->program)));
+    fg_line(w, "#define FG_GROUP %d",
+            t ? t->group : fg_cuda_group(signature, fg_program_cost(w->program)));
     fg_line(w, "#define FG_SWEEPS %d", w->program->n_sweeps);
     fg_line(w, "#define FG_ROW_REDUCTIONS %d", w->program->n_row_reductions);
     fg_line(w, "#define FG_TOTALS %d", w->program->n_totals);
@@ -98,32 +101,6 @@ static void close_function(fg_writer *w)
     fg_line(w, "");
 }
 
-static void write_shared_input(fg_writer *w, fg_ref ref)
-{
-    const fg_node *node = &w->program->nodes[ref];
-    const int slot = (int)node->slot;
-    if (fg_parameter_at(w, slot).scope != FG_SCOPE_NUMBER)
-        fg_line(w, "%V = *a.p%d;", ref, slot);
-    else
-        fg_line(w, node->kind == FG_INT ? "%V = int_from_double(a.p%d);" : "%V = a.p%d;", ref,
-                slot);
-}
-
-static void write_setup(fg_writer *w)
-{
-    open_function(w, "setup", "");
-    FG_EACH_SLOT (slot, w) {
-        if (fg_is_table(fg_parameter_at(w, slot)))
-            fg_line(w, "s->table%d = a.p%d;", slot, slot);
-    }
-    FG_EACH_NODE (ref, w->program, FG_STAGE_SHARED) {
-        if (w->program->nodes[ref].op == FG_OP_INPUT)
-            write_shared_input(w, ref);
-    }
-    fg_write_stage(w, FG_STAGE_SHARED);
-    close_function(w);
-}
-
 static void write_store_axis_sums(fg_writer *w)
 {
     int n = 0;
@@ -153,19 +130,31 @@ static void write_finish(fg_writer *w)
     close_function(w);
 }
 
-static void write_kernel(fg_writer *w, const void *ptx_values)
+typedef struct target {
+    const fg_template *prewritten;
+    fg_ptx_value *ptx_values;
+} target;
+
+static void write_kernel(fg_writer *w, const void *context)
 {
+    const target *t = context;
     const fg_signature *signature = w->program->signature;
-    write_configuration(w);
+    write_configuration(w, t->prewritten);
     fg_paste(w, "", "memory", ".cuh");
     if (count_parameters(w, fg_is_fault_record))
         fg_paste(w, "", "fault", ".cuh");
     write_arguments(w);
-    if (ptx_values)
-        fg_use_ptx(w, (fg_ptx_value *)ptx_values);
+    if (t->ptx_values)
+        fg_use_ptx(w, t->ptx_values);
     fg_write_parts(w, "static __device__ __noinline__",
                    is_huge(w->program) ? "OWN_PRIMITIVES" : "");
-    write_setup(w);
+    if (t->prewritten) {
+        fg_write_cuda_splice(w);
+        fg_paste_template(w, t->prewritten);
+        return;
+    }
+    fg_line(w, "INLINE void setup(const arguments &a, shared *s, carried *c)");
+    fg_write_cuda_setup(w);
     fg_write_cuda_body(w);
     write_store_axis_sums(w);
     write_finish(w);
@@ -177,13 +166,18 @@ static void write_kernel(fg_writer *w, const void *ptx_values)
         fg_paste(w, "", "atomic_scatter", ".cuh");
 }
 
-fg_status fg_emit_cuda(fg_text *out, const fg_program *program)
+fg_status fg_emit_cuda(fg_text *out, const fg_program *program, const fg_template *t)
 {
+    if (t && fg_cuda_argument_bytes(program->signature) > FG_CUDA_MAX_SPLICED_BYTES)
+        return FG_FAIL(FG_ERR_LIMIT,
+                       "the callback's tensors and components take more than the %d bytes of "
+                       "arguments that a pre-written CUDA kernel has",
+                       FG_CUDA_MAX_SPLICED_BYTES);
     fg_ptx_value *values = is_huge(program) ? fg_allocate(program->n_nodes, sizeof *values) : NULL;
     if (is_huge(program) && !values)
         return FG_ERR_NOMEM;
     const fg_status status =
-        fg_write_kernel(out, program, "jit/cuda/", false, write_kernel, values);
+        fg_write_kernel(out, program, "jit/cuda/", false, write_kernel, &(target){t, values});
     fg_free(values);
     return status;
 }

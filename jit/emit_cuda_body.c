@@ -7,6 +7,41 @@ static bool writes(const fg_writer *w, int stage, int slot, fg_scope scope)
     return fg_result_stage(w->program, slot) == stage && fg_parameter_at(w, slot).scope == scope;
 }
 
+static bool is_supplied(const fg_writer *w, int slot)
+{
+    return fg_parameter_at(w, slot).access == FG_SUPPLIED;
+}
+
+static void write_shared_input(fg_writer *w, fg_ref ref)
+{
+    const fg_node *node = &w->program->nodes[ref];
+    const int slot = (int)node->slot;
+    if (is_supplied(w, slot))
+        fg_line(w, "%V = supplied[%d];", ref, fg_parameter_at(w, slot).position);
+    else if (fg_parameter_at(w, slot).scope != FG_SCOPE_NUMBER)
+        fg_line(w, "%V = *a.p%d;", ref, slot);
+    else
+        fg_line(w, node->kind == FG_INT ? "%V = int_from_double(a.p%d);" : "%V = a.p%d;", ref,
+                slot);
+}
+
+void fg_write_cuda_setup(fg_writer *w)
+{
+    fg_line(w, "{");
+    fg_enter_stage(w, FG_STAGE_SHARED);
+    FG_EACH_SLOT (slot, w) {
+        if (fg_is_table(fg_parameter_at(w, slot)))
+            fg_line(w, "s->table%d = a.p%d;", slot, slot);
+    }
+    FG_EACH_NODE (ref, w->program, FG_STAGE_SHARED) {
+        if (w->program->nodes[ref].op == FG_OP_INPUT)
+            write_shared_input(w, ref);
+    }
+    fg_write_stage(w, FG_STAGE_SHARED);
+    fg_line(w, "}");
+    fg_line(w, "");
+}
+
 /* What one item or row adds to the next stage's reductions, to sums over axes, and to faults. */
 static void write_terms(fg_writer *w, int stage)
 {
@@ -75,7 +110,7 @@ static void write_loads(fg_writer *w, int stage)
         if (node->op == FG_OP_TAKE_ROW)
             fg_line(w, "const auto taken%d = load_%s(a.p%d, at.in_table(%v));", ref,
                     access_name(fg_parameter_at(w, slot)), slot, node->operands[0]);
-        if (node->op != FG_OP_INPUT)
+        if (node->op != FG_OP_INPUT || is_supplied(w, slot))
             continue;
         const member m = member_of(w, slot);
         if (!is_loaded[m.slot])
@@ -91,6 +126,8 @@ static void write_item_leaf(fg_writer *w, fg_ref ref)
         fg_line(w, "%V = %v;", ref, node->operands[0]);
     } else if (node->op == FG_OP_TAKE_ROW) {
         fg_line(w, "%V = taken%d.item[k];", ref, ref);
+    } else if (node->op == FG_OP_INPUT && is_supplied(w, (int)node->slot)) {
+        fg_line(w, "%V = supplied[%d][k];", ref, fg_parameter_at(w, (int)node->slot).position);
     } else if (node->op == FG_OP_INPUT) {
         const member m = member_of(w, (int)node->slot);
         fg_line(w, m.width > 1 ? "%V = in%d.item[k * %d + %d];" : "%V = in%d.item[k];", ref, m.slot,
@@ -102,7 +139,9 @@ static void write_item_result(fg_writer *w, int slot)
 {
     const member m = member_of(w, slot);
     const fg_ref result = w->program->results[slot];
-    if (m.width > 1)
+    if (is_supplied(w, slot))
+        fg_line(w, "returned[%d][k] = %v;", fg_returned_position(fg_parameter_at(w, slot)), result);
+    else if (m.width > 1)
         fg_line(w, "out%d.item[k * %d + %d] = %v;", m.slot, m.width, m.component, result);
     else
         fg_line(w, "out%d.item[k] = %v;", slot, result);
@@ -127,15 +166,13 @@ static void write_item_loop(fg_writer *w, int stage)
 
 static bool stores_group(const fg_writer *w, int stage, int slot)
 {
-    return writes(w, stage, slot, FG_SCOPE_ITEM) && member_of(w, slot).slot == slot;
+    return writes(w, stage, slot, FG_SCOPE_ITEM) && member_of(w, slot).slot == slot &&
+           !is_supplied(w, slot);
 }
 
 /* All loads come before any store, which is what makes a call in place safe. */
-static void write_group(fg_writer *w, int stage, const char *name)
+void fg_write_cuda_group(fg_writer *w, int stage)
 {
-    fg_line(w, "INLINE void %s(const arguments &a, shared *s, %scarried *c, const place &at,", name,
-            w->program->signature->has_rows ? "row *r, " : "");
-    fg_line(w, "    real *terms, real *axis_terms)");
     fg_line(w, "{");
     fg_enter_stage(w, stage);
     write_loads(w, stage);
@@ -151,6 +188,14 @@ static void write_group(fg_writer *w, int stage, const char *name)
                     slot);
     }
     fg_line(w, "}");
+}
+
+static void write_group(fg_writer *w, int stage, const char *name)
+{
+    fg_line(w, "INLINE void %s(const arguments &a, shared *s, %scarried *c, const place &at,", name,
+            w->program->signature->has_rows ? "row *r, " : "");
+    fg_line(w, "    real *terms, real *axis_terms)");
+    fg_write_cuda_group(w, stage);
 }
 
 /* Rows */

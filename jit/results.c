@@ -194,6 +194,8 @@ static fg_expr result_of(const builder *p, fg_parameter parameter, fg_derivative
         return value_of(p, parameter, d.of);
     case FG_ROLE_VALUE_TANGENT:
         return value_of(p, parameter, d.value);
+    case FG_ROLE_COPY:
+        return fg_parameter_value(&p->s, 0);
     case FG_ROLE_WEIGHT: {
         const fg_expr sum = sum_of_all(p, p->s.roots[1]);
         return fg_where(fg_eq(sum, 0), 1, sum);

@@ -23,6 +23,7 @@ typedef enum fg_role {
     FG_ROLE_GRADIENT,
     FG_ROLE_GRADIENT_TANGENT, /* a call has these or gradients, not both */
     FG_ROLE_HESSIAN,          /* its position is row * K + column, among K gradients */
+    FG_ROLE_COPY,             /* of input 0, for which a pre-written kernel has no memory */
     FG_N_TENSOR_ROLES,
 
     FG_ROLE_WEIGHT = FG_N_TENSOR_ROLES, /* the divisor of a weighted mean */
@@ -55,6 +56,7 @@ typedef enum fg_access {
     FG_BROADCAST,
     FG_STRIDED,
     FG_INTERLEAVED, /* one component of contiguous structs, which are moved whole */
+    FG_SUPPLIED,    /* nowhere: it comes from, or goes to, a pre-written kernel's registers */
 } fg_access;
 
 typedef enum fg_combine { FG_COMBINE_SUM, FG_COMBINE_MAX, FG_COMBINE_MIN } fg_combine;
@@ -108,6 +110,12 @@ static inline bool fg_has_strides(fg_parameter parameter)
 static inline bool fg_is_table(fg_parameter parameter)
 {
     return parameter.scope == FG_SCOPE_TABLE && !fg_is_written(parameter);
+}
+
+/* Of a result that is FG_SUPPLIED. */
+static inline int fg_returned_position(fg_parameter parameter)
+{
+    return parameter.role == FG_ROLE_GRADIENT;
 }
 
 /* The first of a fault's parts stands for them all. */

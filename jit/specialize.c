@@ -40,6 +40,8 @@ static fg_expr value_of(const fg_specialized *s, fg_role role, int position, int
 /* A read is never shared, whatever its key, since its gradient is a term for each item or row. */
 static fg_level level_of_site(const fg_signature *signature, int site)
 {
+    if (signature->parameters[0].access == FG_SUPPLIED) /* a spliced function sums no gradient */
+        return FG_LEVEL_SHARED;
     for (int slot = 0; slot < signature->n_parameters; slot++) {
         const fg_parameter parameter = signature->parameters[slot];
         if (parameter.role == FG_ROLE_KEY && parameter.site == site)

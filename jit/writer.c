@@ -228,13 +228,13 @@ void fg_line(fg_writer *w, const char *format, ...)
 void fg_paste(fg_writer *w, const char *prefix, const char *name, const char *suffix)
 {
     char path[128];
-    const bool from_root = strncmp(name, "jit/", 4) == 0;
+    const bool from_root = strncmp(name, "jit/", 4) == 0 || strncmp(name, "src/", 4) == 0;
     snprintf(path, sizeof path, "%s%s%s%s", from_root ? "" : w->folder, prefix, name, suffix);
     int file = 0;
     while (file < fg_embedded_count && strcmp(fg_embedded_files[file].path, path) != 0)
         file++;
     if (file == fg_embedded_count)
-        fg_line(w, "#error %s is not listed in jit/meson.build", path);
+        fg_line(w, "#error %s is not among the prelude_files of a meson.build", path);
     if (file == fg_embedded_count || w->pasted[file])
         return;
     w->pasted[file] = true;
@@ -249,6 +249,18 @@ void fg_paste(fg_writer *w, const char *prefix, const char *name, const char *su
         text = end + 1;
     }
     fg_text_printf(w->out, "%s\n", text);
+}
+
+void fg_paste_template(fg_writer *w, const fg_template *t)
+{
+    fg_line(w, "#define SPLICE_COST %d", (int)fg_program_cost(w->program));
+    for (const fg_definition *d = t->definitions; d < t->definitions + t->n_definitions; d++) {
+        if (d->is_dtype)
+            fg_line(w, "#define %s %s", d->name, fg_dtype_name((fg_dtype)d->value));
+        else
+            fg_line(w, "#define %s %d", d->name, d->value);
+    }
+    fg_paste(w, "", t->path, "");
 }
 
 static void write_op(fg_writer *w, fg_ref ref)

@@ -13,6 +13,7 @@
 
 #include "jit/plan.h"
 #include "jit/support/text.h"
+#include "jit/template.h"
 
 enum { FG_NODES_PER_PART = 400 };
 
@@ -44,6 +45,9 @@ void fg_line(fg_writer *w, const char *format, ...);
 
 /* Pastes FOLDER/`prefix``name``suffix` and whatever that includes, each file once. */
 void fg_paste(fg_writer *w, const char *prefix, const char *name, const char *suffix);
+
+/* Defines its macros, and SPLICE_COST as fg_program_cost(), before it. */
+void fg_paste_template(fg_writer *w, const fg_template *t);
 
 /* Writes the structs `shared`, `row` and `carried`, and the parts. These are declared with
  * `attributes`, and begin with the line `prologue`. The shared stage's host must set s->tableN to

@@ -6,6 +6,7 @@ runtime_sources = files(
   'cpu/rows.c',
   'cpu/run.c',
   'cpu/scatter.c',
+  'cpu/tasks.c',
   'cpu/tiling.c',
   'cpu/workers.c',
   'cuda/cuda.c',
@@ -14,6 +15,7 @@ runtime_sources = files(
   'cuda/grid.c',
   'cuda/items.c',
   'cuda/nvrtc.c',
+  'cuda/prewritten.c',
   'cuda/rows.c',
   'cuda/scatter.c',
   'interp/interp.c',
@@ -41,6 +43,7 @@ runtime_sources = files(
   'runtime/settings.c',
   'runtime/shape.c',
   'runtime/source.c',
+  'runtime/step.c',
   'runtime/tensor.c',
   'runtime/transfer.c',
 )

@@ -7,7 +7,8 @@
  *     statistics  [batch, heads,    queries, 2]
  *
  * All may lack the first axis, or the first two. They may have any strides and floating types, but
- * `statistics` is f32 or f64. Consecutive heads share a key head, so kv_heads must divide heads.
+ * `statistics` is f64 if any tensor is, and else f32. Consecutive heads share a key head, so
+ * kv_heads must divide heads.
  *
  * A query that sees no key gives zeros and zero gradients. A key or value that no query sees is as
  * good as absent, even if it is NaN, and has a gradient of zero. */
@@ -18,7 +19,7 @@
 
 /** The first inputs of a score callback. All but the score are whole numbers. */
 enum {
-    FG_SCORE,       /**< scale * q·k */
+    FG_SCORE, /**< scale * q·k */
     FG_SCORE_BATCH,
     FG_SCORE_HEAD,  /**< of the query */
     FG_SCORE_QUERY, /**< its position among the keys */
@@ -57,7 +58,8 @@ typedef struct fg_scoring {
 
 /**
  * A NULL `scoring` means the defaults. `statistics` is for fg_attention_vjp(), and may be NULL. For
- * each query it gets two numbers whose sum is the logsumexp of its scores: both -inf if it has none.
+ * each query it gets two numbers whose sum is the logsumexp of its scores: both -inf if it has
+ * none.
  */
 FG_API fg_status fg_attention(fg_tensor *q, fg_tensor *k, fg_tensor *v, const fg_scoring *scoring,
                               fg_tensor *output, fg_tensor *statistics, const fg_options *options);

@@ -153,7 +153,7 @@ FG_API void fg_call_free(fg_call *call);
 
 /**
  * The source of a prepared call's main kernel, for reading. `f` is the function that it was
- * prepared from. Release the text with fg_string_free().
+ * prepared from, or NULL if there was none. Release the text with fg_string_free().
  */
 FG_API fg_status fg_call_source(char **out, const fg_call *call, const fg_function *f);
 

@@ -42,4 +42,14 @@ static inline fg_status fg_check_count(const char *what, long long count, int li
     return FG_OK;
 }
 
+/* For a struct of options that starts with its own size. */
+static inline fg_status fg_check_struct_size(const char *name, uint32_t size, size_t known,
+                                             const char *initializer)
+{
+    return size == known ? FG_OK
+                         : FG_FAIL(FG_ERR_ARGUMENT,
+                                   "%s->size is %u, but this library knows %zu: start from %s",
+                                   name, size, known, initializer);
+}
+
 #endif

@@ -153,7 +153,7 @@ static fg_status run(const char **arguments, const char *log_path)
 }
 
 static fg_status build(const workshop *shop, const fg_compiler *compiler, const fg_isa *isa,
-                       const fg_text *source, fg_text *binary)
+                       bool is_prewritten, const fg_text *source, fg_text *binary)
 {
     const char *arguments[40] = {compiler->path, "-o", shop->object, shop->source};
     const char **next = arguments + 4;
@@ -161,6 +161,8 @@ static fg_status build(const workshop *shop, const fg_compiler *compiler, const 
         *next++ = common_flags[i];
     for (const char *const *flag = isa->flags; *flag; flag++)
         *next++ = *flag;
+    if (is_prewritten) /* its loops are not optimized already */
+        *next++ = "-O2";
     if (source->length > HUGE_SOURCE_BYTES)
         *next++ = "-Og";
     if (strcasestr(source->data, "sleef")) /* linking it takes time, so only where it is called */
@@ -171,8 +173,8 @@ static fg_status build(const workshop *shop, const fg_compiler *compiler, const 
     return read_file(binary, shop->object);
 }
 
-fg_status fg_compiler_run(const fg_compiler *compiler, const fg_isa *isa, const fg_text *source,
-                          fg_text *binary)
+fg_status fg_compiler_run(const fg_compiler *compiler, const fg_isa *isa, bool is_prewritten,
+                          const fg_text *source, fg_text *binary)
 {
     workshop shop;
     const char *parent = fg_setting("TMPDIR");
@@ -184,7 +186,7 @@ fg_status fg_compiler_run(const fg_compiler *compiler, const fg_isa *isa, const 
     snprintf(shop.object, sizeof shop.object, "%s/kernel.so", shop.folder);
     snprintf(shop.log, sizeof shop.log, "%s/log", shop.folder);
 
-    const fg_status status = build(&shop, compiler, isa, source, binary);
+    const fg_status status = build(&shop, compiler, isa, is_prewritten, source, binary);
     unlink(shop.source);
     unlink(shop.object);
     unlink(shop.log);

@@ -18,7 +18,7 @@ fg_status fg_compiler_find(fg_compiler *compiler);
 
 /* Appends a shared object to `binary`. FG_ERR_COMPILE comes with the start of the compiler's log.
  */
-fg_status fg_compiler_run(const fg_compiler *compiler, const fg_isa *isa, const fg_text *source,
-                          fg_text *binary);
+fg_status fg_compiler_run(const fg_compiler *compiler, const fg_isa *isa, bool is_prewritten,
+                          const fg_text *source, fg_text *binary);
 
 #endif

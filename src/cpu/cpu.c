@@ -1,8 +1,9 @@
 /* The CPU back end: vector C, built by the host's compiler and run on a pool of threads. */
+#include "src/cpu/cpu.h"
+
 #include "jit/emit.h"
 #include "jit/support/memory.h"
 #include "jit/support/status.h"
-#include "src/cpu/compiler.h"
 #include "src/cpu/loader.h"
 #include "src/cpu/rows.h"
 #include "src/cpu/run.h"
@@ -16,16 +17,10 @@
 _Static_assert(sizeof(fg_tiling) <= FG_SCHEDULE_BYTES && sizeof(fg_row_tiling) <= FG_SCHEDULE_BYTES,
                "a pass has room for its tiling");
 
-typedef struct cpu {
-    const fg_isa *isa;
-    fg_workers workers;
-    fg_compiler compiler;
-} cpu;
-
 static fg_status open_device(fg_device *device, int ordinal)
 {
     (void)ordinal;
-    cpu *c = device->state = fg_allocate(1, sizeof *c);
+    fg_cpu *c = device->state = fg_allocate(1, sizeof *c);
     if (!c)
         return FG_ERR_NOMEM;
     FG_TRY(fg_isa_choose(&c->isa));
@@ -47,7 +42,7 @@ static fg_status open_device(fg_device *device, int ordinal)
 
 static void close_device(fg_device *device)
 {
-    cpu *c = device->state;
+    fg_cpu *c = device->state;
     if (c)
         fg_workers_free(&c->workers);
     fg_free(c);
@@ -55,38 +50,40 @@ static void close_device(fg_device *device)
 
 static void arrange(const fg_device *device, fg_pass *pass)
 {
-    const cpu *c = device->state;
+    const fg_cpu *c = device->state;
     if (pass->signature->has_rows)
         fg_choose_column_axis(pass, c->isa);
     else
         fg_choose_vector_axis(pass, c->isa);
 }
 
-static fg_status emit(fg_text *source, const fg_program *program, const fg_device *device)
+static fg_status emit(fg_text *source, const fg_program *program, const fg_template *t,
+                      const fg_device *device)
 {
     const fg_isa *isa;
     if (device)
-        isa = ((const cpu *)device->state)->isa;
+        isa = ((const fg_cpu *)device->state)->isa;
     else
         FG_TRY(fg_isa_choose(&isa));
-    return fg_emit_c(source, program, isa->name);
+    return fg_emit_c(source, program, t, isa->name);
 }
 
 static fg_status compile(fg_text *binary, const fg_text *source, const fg_signature *signature,
-                         fg_device *device)
+                         const fg_template *t, fg_device *device)
 {
     (void)signature;
-    const cpu *c = device->state;
+    const fg_cpu *c = device->state;
     if (!c->compiler.path[0])
         return FG_FAIL(FG_ERR_COMPILE, "%s", fg_device_fallback_reason(device));
-    return fg_compiler_run(&c->compiler, c->isa, source, binary);
+    return fg_compiler_run(&c->compiler, c->isa, t != NULL, source, binary);
 }
 
-static fg_status load(fg_device *device, const void *binary, size_t bytes, void **code)
+static fg_status load(fg_device *device, const void *binary, size_t bytes, const fg_template *t,
+                      void **code)
 {
     (void)device;
     fg_cpu_code *loaded;
-    FG_TRY(fg_cpu_code_load(&loaded, binary, bytes));
+    FG_TRY(fg_cpu_code_load(&loaded, binary, bytes, t != NULL));
     *code = loaded;
     return FG_OK;
 }
@@ -99,7 +96,7 @@ static void unload(fg_device *device, void *code)
 
 static size_t schedule(const fg_device *device, fg_pass *pass)
 {
-    const cpu *c = device->state;
+    const fg_cpu *c = device->state;
     size_t bytes = pass->signature->has_rows
                        ? fg_tile_rows(pass->schedule, pass, c->isa, c->workers.count)
                        : fg_tile_pass(pass->schedule, pass, c->isa, c->workers.count);
@@ -111,7 +108,7 @@ static size_t schedule(const fg_device *device, fg_pass *pass)
 
 static fg_status launch(fg_device *device, const fg_pass *pass, void *scratch)
 {
-    cpu *c = device->state;
+    fg_cpu *c = device->state;
     if (pass->signature->has_rows)
         fg_run_rows(pass, pass->schedule, &c->workers, scratch);
     else
@@ -125,6 +122,7 @@ static fg_status launch(fg_device *device, const fg_pass *pass, void *scratch)
 
 const fg_backend fg_cpu_backend = {
     .name = "cpu",
+    .processor = FG_ON_CPU,
     .rewrites = FG_FUSE_PRODUCTS | FG_LIFT_TAILS,
     .open = open_device,
     .close = close_device,

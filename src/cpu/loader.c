@@ -44,20 +44,23 @@ static fg_status open_library(void **library, const void *binary, size_t bytes)
     return *library ? FG_OK : FG_ERR_COMPILE;
 }
 
-static fg_status load(fg_cpu_code *code, const void *binary, size_t bytes)
+static fg_status load(fg_cpu_code *code, const void *binary, size_t bytes, bool is_prewritten)
 {
     FG_TRY(open_library(&code->library, binary, bytes));
-    const fg_cpu_kernel *kernel = dlsym(code->library, "fg_kernel");
+    const void *kernel = dlsym(code->library, is_prewritten ? "fg_tasks" : "fg_kernel");
     if (!kernel)
         return FG_FAIL(FG_ERR_COMPILE, "the compiler's output holds no kernel");
-    code->kernel = *kernel;
+    if (is_prewritten)
+        code->tasks = kernel;
+    else
+        code->kernel = *(const fg_cpu_kernel *)kernel;
     return FG_OK;
 }
 
-fg_status fg_cpu_code_load(fg_cpu_code **out, const void *binary, size_t bytes)
+fg_status fg_cpu_code_load(fg_cpu_code **out, const void *binary, size_t bytes, bool is_prewritten)
 {
     fg_cpu_code *code = fg_allocate(1, sizeof *code);
-    const fg_status status = code ? load(code, binary, bytes) : FG_ERR_NOMEM;
+    const fg_status status = code ? load(code, binary, bytes, is_prewritten) : FG_ERR_NOMEM;
     if (status == FG_OK)
         *out = code;
     else

@@ -19,7 +19,8 @@ typedef enum fg_entry {
 
 typedef struct fg_cuda_code {
     CUmodule module;
-    CUfunction entries[FG_N_ENTRIES];
+    CUfunction entries[FG_N_ENTRIES]; /* or those of its template */
+    CUfunction latch;                 /* follows a pre-written kernel that checks indices */
 } fg_cuda_code;
 
 #endif

@@ -10,6 +10,7 @@
 #include <string.h>
 
 _Static_assert(sizeof(fg_grid) <= FG_SCHEDULE_BYTES, "a pass has room for its grid");
+_Static_assert((int)FG_MAX_ENTRY_POINTS <= (int)FG_N_ENTRIES, "code has room for its entries");
 
 static void arrange(const fg_device *device, fg_pass *pass)
 {
@@ -17,10 +18,11 @@ static void arrange(const fg_device *device, fg_pass *pass)
     pass->signature->variant = (uint16_t)pass->rank;
 }
 
-static fg_status emit(fg_text *source, const fg_program *program, const fg_device *device)
+static fg_status emit(fg_text *source, const fg_program *program, const fg_template *t,
+                      const fg_device *device)
 {
     (void)device;
-    return fg_emit_cuda(source, program);
+    return fg_emit_cuda(source, program, t);
 }
 
 static uint8_t count_entries(const fg_signature *signature)
@@ -28,9 +30,14 @@ static uint8_t count_entries(const fg_signature *signature)
     return !signature->scatters ? FG_ENTRY_SORT : !signature->fast ? FG_ENTRY_CLEAR : FG_N_ENTRIES;
 }
 
-/* A byte after NVRTC's output says how many entry points it has. */
+static bool has_latch(const fg_signature *signature)
+{
+    return signature->parameters[signature->n_parameters - 1].role == FG_ROLE_FAULT;
+}
+
+/* A byte after NVRTC's output says how many entry points the emitter gave it. */
 static fg_status compile(fg_text *binary, const fg_text *source, const fg_signature *signature,
-                         fg_device *device)
+                         const fg_template *t, fg_device *device)
 {
     const fg_gpu *g = device->state;
     FG_TRY(fg_driver_refuse_fork());
@@ -38,7 +45,7 @@ static fg_status compile(fg_text *binary, const fg_text *source, const fg_signat
     const fg_status status =
         fg_nvrtc_compile(&g->nvrtc, source->data, signature->fast, binary, &log);
     fg_text_free(&log);
-    fg_text_append(binary, &(uint8_t){count_entries(signature)}, 1);
+    fg_text_append(binary, &(uint8_t){t ? has_latch(signature) : count_entries(signature)}, 1);
     return status;
 }
 
@@ -66,7 +73,22 @@ static fg_status load_module(const fg_gpu *g, fg_cuda_code *c, const uint8_t *bi
     return FG_OK;
 }
 
-static fg_status load(fg_device *device, const void *binary, size_t bytes, void **loaded)
+static fg_status load_prewritten(const fg_gpu *g, fg_cuda_code *c, const uint8_t *binary,
+                                 size_t bytes, const fg_entry_point *points)
+{
+    FG_TRY(FG_DRIVER(g, cuModuleLoadData, &c->module, binary));
+    for (int i = 0; i < FG_MAX_ENTRY_POINTS && points[i].name; i++) {
+        FG_TRY(FG_DRIVER(g, cuModuleGetFunction, &c->entries[i], c->module, points[i].name));
+        FG_TRY(FG_DRIVER(g, cuFuncSetAttribute, c->entries[i],
+                         FG_CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                         (int)points[i].shared_bytes));
+    }
+    return binary[bytes - 1] ? FG_DRIVER(g, cuModuleGetFunction, &c->latch, c->module, "fg_latch")
+                             : FG_OK;
+}
+
+static fg_status load(fg_device *device, const void *binary, size_t bytes, const fg_template *t,
+                      void **loaded)
 {
     const fg_gpu *g = device->state;
     fg_cuda_code *c = fg_allocate(1, sizeof *c);
@@ -74,7 +96,8 @@ static fg_status load(fg_device *device, const void *binary, size_t bytes, void 
         return FG_ERR_NOMEM;
     fg_status status = fg_gpu_enter(g);
     if (status == FG_OK)
-        status = fg_gpu_leave(g, load_module(g, c, binary, bytes));
+        status = fg_gpu_leave(g, t ? load_prewritten(g, c, binary, bytes, t->entries)
+                                   : load_module(g, c, binary, bytes));
     if (status == FG_OK)
         *loaded = c;
     else
@@ -136,6 +159,7 @@ static fg_status launch(fg_device *device, const fg_pass *pass, void *scratch)
 
 const fg_backend fg_cuda_backend = {
     .name = "cuda",
+    .processor = FG_ON_CUDA,
     .rewrites = FG_FUSE_PRODUCTS,
     .open = fg_gpu_open,
     .close = fg_gpu_close,

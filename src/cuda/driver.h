@@ -7,6 +7,7 @@
 /* A test defines this as it includes cuda.h, to check the calls below against that. */
 #ifndef FG_HAVE_CUDA_H
 typedef unsigned CUresult, CUdevice_attribute, CUpointer_attribute, CUstreamCaptureStatus;
+typedef unsigned CUfunction_attribute;
 typedef int CUdevice;
 typedef unsigned long long CUdeviceptr;
 typedef struct CUctx_st *CUcontext;
@@ -25,6 +26,7 @@ typedef struct CUevent_st *CUevent;
     X(CU_STREAM_NON_BLOCKING, 1) \
     X(CU_EVENT_DISABLE_TIMING, 2) \
     X(CU_POINTER_ATTRIBUTE_MEMORY_TYPE, 2) \
+    X(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 8) \
     X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75) \
     X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76)
 
@@ -60,6 +62,7 @@ typedef struct CUevent_st *CUevent;
     X(cuModuleLoadData, CUmodule *, const void *) \
     X(cuModuleUnload, CUmodule) \
     X(cuModuleGetFunction, CUfunction *, CUmodule, const char *) \
+    X(cuFuncSetAttribute, CUfunction, CUfunction_attribute, int) \
     X(cuLaunchKernel, CUfunction, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, \
       unsigned, CUstream, void **, void **)
 

@@ -13,7 +13,7 @@ _Static_assert(sizeof(fg_geometry) + FG_CUDA_MAX_ARGUMENT_BYTES <= MAX_KERNEL_PA
                "every driver takes a kernel's parameters");
 
 /* A group is moved by the widest instructions that divide it. */
-static bool is_aligned(const fg_pass *pass, int group)
+bool fg_grid_is_aligned(const fg_pass *pass, int group)
 {
     for (int slot = 0; slot < pass->signature->n_parameters; slot++) {
         const fg_parameter p = pass->signature->parameters[slot];
@@ -29,7 +29,7 @@ void fg_grid_plan(fg_grid *grid, const fg_pass *pass)
     const int group = fg_cuda_group(pass->signature, pass->kernel->footprint.cost);
     const int64_t real = (int64_t)fg_dtype_size(pass->signature->dtype);
     const int64_t total_bytes = pass->kernel->footprint.n_totals * real;
-    const fg_deal deal = {pass, group, is_aligned(pass, group), real,
+    const fg_deal deal = {pass, group, fg_grid_is_aligned(pass, group), real,
                           fg_least(FG_MAX_BLOCKS, MAX_PARTIAL_BYTES / fg_greatest(total_bytes, 1))};
 
     *grid = (fg_grid){.launches = 1, .argument_bytes = fg_cuda_argument_bytes(pass->signature)};

@@ -25,6 +25,9 @@ typedef struct fg_grid {
 
 void fg_grid_plan(fg_grid *grid, const fg_pass *pass);
 
+/* Whether every whole group of a packed operand can be moved by wide instructions. */
+bool fg_grid_is_aligned(const fg_pass *pass, int group);
+
 /* For one of the launches of a pass whose schedule is its grid. */
 fg_geometry fg_grid_geometry(const fg_pass *pass, void *scratch, unsigned launch);
 

@@ -1,4 +1,6 @@
 /* The reference device: one item and one node at a time, sharing no loop with the others. */
+#include "src/interp/interp.h"
+
 #include "jit/evaluate.h"
 #include "src/interp/scatter.h"
 #include "src/runtime/cascade.h"
@@ -7,6 +9,7 @@
 #include "src/runtime/host_memory.h"
 
 #include <stdio.h>
+#include <string.h>
 
 typedef struct schedule {
     size_t cells, totals, axis_sums, row_sums, row_maxima; /* offsets into the scratch memory */
@@ -18,6 +21,8 @@ typedef struct machine {
     fg_cell *cells;
     fg_cascade totals, axis_sums, row_sums, row_maxima;
     int64_t index[FG_MAX_RANK];
+    const double *supplied;
+    double *returned;
 } machine;
 
 static fg_parameter parameter_at(const machine *m, int slot)
@@ -42,6 +47,8 @@ static fg_cell load(const machine *m, const fg_node *node)
     const int64_t offset =
         offset_of(m, slot) + (node->op == FG_OP_INPUT ? 0 : m->cells[node->operands[0]].integer);
 
+    if (parameter.access == FG_SUPPLIED)
+        return fg_cell_of(m->supplied[parameter.position], FG_REAL, m->pass->signature->dtype);
     if (parameter.role == FG_ROLE_INDEX)
         return (fg_cell){.integer = offset};
     if (parameter.scope == FG_SCOPE_NUMBER)
@@ -91,6 +98,8 @@ static void write_results(machine *m, int stage)
             continue;
         if (parameter.scope == FG_SCOPE_AXES)
             fg_cascade_next(&m->axis_sums)[term++] = result_of(m, slot).real;
+        else if (parameter.access == FG_SUPPLIED)
+            m->returned[fg_returned_position(parameter)] = result_of(m, slot).real;
         else if (parameter.role != FG_ROLE_FAULT)
             store(m, slot, result_of(m, slot));
         else if (fg_is_fault_record(parameter))
@@ -265,6 +274,21 @@ static size_t make_schedule(const fg_device *device, fg_pass *pass)
     return bytes;
 }
 
+size_t fg_interp_splice_bytes(const fg_pass *pass)
+{
+    return ((const fg_program *)pass->kernel->code)->n_nodes * sizeof(fg_cell);
+}
+
+void fg_interp_splice(const fg_pass *pass, void *scratch, const int64_t *index,
+                      const double *supplied, double *returned)
+{
+    machine m = {pass, pass->kernel->code, scratch, .supplied = supplied};
+    m.returned = returned;
+    memcpy(m.index, index, (size_t)pass->rank * sizeof *index);
+    for (int stage = FG_STAGE_CONSTANT; stage <= FG_STAGE_BODY; stage++)
+        run_stage(&m, stage);
+}
+
 static void unload(fg_device *device, void *code)
 {
     (void)device;
@@ -281,6 +305,7 @@ static fg_status open_device(fg_device *device, int ordinal)
 
 const fg_backend fg_interp_backend = {
     .name = "interp",
+    .processor = FG_ON_INTERP,
     .open = open_device,
     .uses_host_memory = true,
     .allocate = fg_host_allocate,

@@ -5,6 +5,7 @@
 #include "jit/binding.h"
 #include "jit/plan.h"
 #include "jit/support/text.h"
+#include "jit/template.h"
 
 #include <fusegrad/tensor.h>
 
@@ -15,6 +16,7 @@ typedef struct fg_backend fg_backend;
 /* What scheduling needs to know of a program. It is cached with the code. */
 typedef struct fg_footprint {
     uint32_t n_totals, n_sweeps, n_row_reductions, cost;
+    uint32_t reads_first_input;
 } fg_footprint;
 
 typedef struct fg_kernel {
@@ -23,7 +25,7 @@ typedef struct fg_kernel {
     fg_footprint footprint;
 } fg_kernel;
 
-enum { FG_SCHEDULE_BYTES = 512 };
+enum { FG_SCHEDULE_BYTES = 512, FG_JOB_BYTES = 1024 };
 
 /* Units of work in order of their keys, and otherwise as they were. */
 typedef struct fg_order {
@@ -69,12 +71,36 @@ typedef struct fg_pass {
     int n_scatters;
 
     void *schedule; /* FG_SCHEDULE_BYTES for the back end */
+
+    /* Only for a pre-written kernel, whose own operands are in its job. */
+    void *job; /* FG_JOB_BYTES */
+    fg_template *source;
+    const struct fg_edition *edition;
 } fg_pass;
+
+/* A pre-written kernel as one kind of device has it. */
+typedef struct fg_edition {
+    /* Fills in pass->source, and may reorder the axes. The reference has no source. */
+    void (*configure)(const fg_device *device, fg_pass *pass);
+
+    /* As a back end's, but that scratch memory holds anything, and launch() counts its launches. */
+    size_t (*schedule)(const fg_device *device, fg_pass *pass);
+    fg_status (*launch)(fg_device *device, const fg_pass *pass, void *scratch);
+} fg_edition;
+
+typedef enum fg_processor { FG_ON_INTERP, FG_ON_CPU, FG_ON_CUDA, FG_N_PROCESSORS } fg_processor;
+
+typedef struct fg_prewritten {
+    /* Fills in pass->job, and may reorder or merge the axes, which are the items' own. */
+    void (*describe)(fg_pass *pass, const void *operands);
+    const fg_edition *editions[FG_N_PROCESSORS];
+} fg_prewritten;
 
 /* The runtime holds the device's lock around all but open, close and the memory calls, which
  * may come from any thread at any time. */
 struct fg_backend {
     const char *name;
+    fg_processor processor;
     unsigned rewrites; /* for fg_plan() */
 
     /* Sets the device's state, description and target. close() follows even a failed open(). */
@@ -100,10 +126,12 @@ struct fg_backend {
 
     /* A back end without emit() and compile() interprets: its code is the program itself. With no
      * device, emit() writes what one on this host would get. */
-    fg_status (*emit)(fg_text *source, const fg_program *program, const fg_device *device);
+    fg_status (*emit)(fg_text *source, const fg_program *program, const fg_template *t,
+                      const fg_device *device);
     fg_status (*compile)(fg_text *binary, const fg_text *source, const fg_signature *signature,
-                         fg_device *device);
-    fg_status (*load)(fg_device *device, const void *binary, size_t bytes, void **code);
+                         const fg_template *t, fg_device *device);
+    fg_status (*load)(fg_device *device, const void *binary, size_t bytes, const fg_template *t,
+                      void **code);
     void (*unload)(fg_device *device, void *code);
 
     /* Fills in the schedule, and gives the bytes of scratch memory that a launch needs. Scratch is

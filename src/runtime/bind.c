@@ -9,7 +9,7 @@
 enum {
     NO_SITE = UINT16_MAX, /* of the scatter that sums a broadcast input's gradient */
     /* The count, columns, divisor, weights' sum, three kinds of index, and a fault. */
-    MAX_EXTRAS = 7 + FG_FAULT_PARTS,
+    MAX_EXTRAS = 7 + FG_FAULT_PARTS + FG_MAX_GUESTS,
 };
 
 /* Scatters */
@@ -178,7 +178,8 @@ static void bind_tensor(fg_pass *pass, const fg_binder *b, const fg_argument *it
 {
     const int64_t stride = it->components ? it->tensor->strides[it->tensor->shape.rank - 1] : 0;
     fg_parameter parameter = it->parameter;
-    parameter.width = it->taken ? 0 : struct_width(it->components, stride);
+    parameter.width =
+        it->taken || b->request->prewritten ? 0 : struct_width(it->components, stride);
     for (int k = 0, count = bound_components(b->request, it); k < count; k++) {
         parameter.component = (uint16_t)k;
         bind_element(pass, it, parameter, k * stride);
@@ -385,5 +386,8 @@ void fg_bind_pass(fg_pass *pass, const fg_binder *b, fg_duty duty)
     }
     pass->signature->scatters = pass->n_scatters > 0;
     bind_extras(pass, b, duty);
-    fg_lay_out(pass, b->device->backend, b->device);
+    if (b->request->prewritten)
+        fg_lay_out_job(pass, b->request->prewritten, b->request->operands, b->device);
+    else
+        fg_lay_out(pass, b->device->backend, b->device);
 }

@@ -16,7 +16,7 @@ fg_status fg_find_needs(fg_needs *needs, const fg_request *request, const fg_arg
 typedef struct fg_binder {
     const fg_request *request;
     fg_arguments *arguments;
-    const fg_device *device;
+    fg_device *device;
     char *staging;
     fg_scatter *scatters;
 } fg_binder;

@@ -1,22 +1,21 @@
-/* A call bound to its tensors: the passes to launch, their kernels, and scratch memory. */
+/* A call: steps that run one after another, and the memory between them. */
 #ifndef FG_RUNTIME_CALL_H
 #define FG_RUNTIME_CALL_H
 
-#include "src/runtime/request.h"
+#include "src/runtime/step.h"
 
-/* Its memory only grows, so binding it again to what it has seen allocates nothing. */
+enum { FG_MAX_STEPS = 8, FG_MAX_TEMPORARIES = 6 };
+
 struct fg_call {
     fg_device *device;
-    fg_arguments arguments;
-    fg_pass *passes; /* followed by the scatters, and the signatures, bindings and schedules */
-    int n_passes;
-    bool checks_indices;
-    void *scratch; /* the back end's, on the device */
-    void *staging; /* what one launch leaves for the next, on the device */
-    size_t argument_bytes, pass_bytes, scratch_bytes, staging_bytes;
+    int n_steps, n_temporaries, n_held;
+    fg_tensor **held; /* by a prepared call */
+    fg_scratches scratches;
+    fg_block temporaries[FG_MAX_TEMPORARIES];
+    fg_step steps[FG_MAX_STEPS];
 };
 
-/* An unbound call. It does not keep its device alive. */
+/* A call with no steps. It does not keep its device alive. */
 fg_status fg_call_create(fg_call **out, fg_device *device);
 void fg_call_destroy(fg_call *call);
 
@@ -25,5 +24,19 @@ fg_status fg_check_loss(const fg_function *f, fg_reduction reduction, int n_inpu
 
 /* Runs a request at once if `out` is NULL, and else prepares it. */
 fg_status fg_submit(fg_call **out, const fg_request *request);
+
+/* Likewise for the steps that a recipe adds. None runs unless all could be added. */
+typedef fg_status fg_recipe(fg_call *call, const void *context);
+fg_status fg_submit_steps(fg_call **out, fg_device *device, fg_recipe *recipe, const void *context);
+
+/* For recipes. */
+fg_status fg_add_step(fg_call *call, const fg_request *request);
+void fg_swap_last_steps(fg_call *call);
+
+/* A transient tensor in the call's own memory, which holds anything at first. */
+fg_status fg_add_temporary(fg_tensor *out, fg_call *call, fg_dtype dtype, const fg_shape *shape);
+
+/* Has a prepared call keep a tensor alive, as it does those of its requests. Takes NULL. */
+fg_status fg_hold(fg_call *call, fg_tensor *tensor);
 
 #endif

@@ -107,6 +107,7 @@ void fg_device_close(fg_device *device)
     if (device->backend->close)
         device->backend->close(device);
     fg_function_free(device->identity);
+    fg_function_free(device->counting);
     fg_free(device->fallback_reason);
     pthread_mutex_destroy(&device->lock);
     fg_free(device);

@@ -22,6 +22,7 @@ struct fg_device {
     _Atomic(char *) fallback_reason;
     _Atomic(fg_fault *) fault; /* in the device's memory, once a call has checked indices */
     fg_function *identity;     /* what reductions and copies run */
+    fg_function *counting;     /* fills a tensor with indices; traced under the lock when needed */
 
     pthread_mutex_t lock; /* guards what follows, and the back end's state */
     struct fg_cached_kernel *kernels;

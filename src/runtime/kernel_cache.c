@@ -21,58 +21,67 @@ typedef struct fg_cached_kernel {
     UT_hash_handle hh;
 } cached_kernel;
 
+typedef struct order {
+    const fg_function *f;
+    const fg_signature *signature;
+    const fg_template *into;
+} order;
+
 /* An image, as the disk cache keeps it, is the footprint followed by the back end's binary. */
-static fg_status load_image(fg_kernel *kernel, fg_device *device, const fg_text *image)
+static fg_status load_image(fg_kernel *kernel, fg_device *device, const order *o,
+                            const fg_text *image)
 {
     const size_t header = sizeof kernel->footprint;
     memcpy(&kernel->footprint, image->data, header);
     kernel->backend = device->backend;
-    return device->backend->load(device, image->data + header, image->length - header,
+    return device->backend->load(device, image->data + header, image->length - header, o->into,
                                  &kernel->code);
 }
 
 static fg_footprint footprint_of(const fg_program *program)
 {
+    bool reads_first_input = false;
+    for (const fg_node *node = program->nodes; node < program->nodes + program->n_nodes; node++)
+        reads_first_input |= node->op == FG_OP_INPUT && node->slot == 0;
     return (fg_footprint){(uint32_t)program->n_totals, (uint32_t)program->n_sweeps,
-                          (uint32_t)program->n_row_reductions, fg_program_cost(program)};
+                          (uint32_t)program->n_row_reductions, fg_program_cost(program),
+                          reads_first_input};
 }
 
-static fg_status compile_image(fg_text *image, fg_device *device, const fg_function *f,
-                               const fg_signature *signature)
+static fg_status compile_image(fg_text *image, fg_device *device, const order *o)
 {
     fg_program *program;
-    FG_TRY(fg_plan(&program, f, signature, device->backend->rewrites));
+    FG_TRY(fg_plan(&program, o->f, o->signature, device->backend->rewrites));
     const fg_footprint footprint = footprint_of(program);
     fg_text_append(image, &footprint, sizeof footprint);
 
     fg_text source = {0};
-    fg_status status = device->backend->emit(&source, program, device);
+    fg_status status = device->backend->emit(&source, program, o->into, device);
     fg_program_free(program);
     if (status == FG_OK)
-        status = device->backend->compile(image, &source, signature, device);
+        status = device->backend->compile(image, &source, o->signature, o->into, device);
     fg_text_free(&source);
     return status == FG_OK ? fg_text_status(image) : status;
 }
 
-static bool load_from_disk(cached_kernel *entry, fg_device *device)
+static bool load_from_disk(cached_kernel *entry, fg_device *device, const order *o)
 {
     fg_text image = {0};
     const bool loaded = fg_disk_cache_read(&image, entry->key, device->backend->name) &&
                         image.length > sizeof(fg_footprint) &&
-                        load_image(&entry->kernel, device, &image) == FG_OK;
+                        load_image(&entry->kernel, device, o, &image) == FG_OK;
     fg_text_free(&image);
     if (loaded)
         fg_device_count(device, FG_DISK_HITS);
     return loaded;
 }
 
-static fg_status compile(cached_kernel *entry, fg_device *device, const fg_function *f,
-                         const fg_signature *signature)
+static fg_status compile(cached_kernel *entry, fg_device *device, const order *o)
 {
     fg_text image = {0};
-    fg_status status = compile_image(&image, device, f, signature);
+    fg_status status = compile_image(&image, device, o);
     if (status == FG_OK)
-        status = load_image(&entry->kernel, device, &image);
+        status = load_image(&entry->kernel, device, o, &image);
     if (status == FG_OK) {
         fg_disk_cache_write(&image, entry->key, device->backend->name);
         fg_device_count(device, FG_COMPILES);
@@ -82,24 +91,22 @@ static fg_status compile(cached_kernel *entry, fg_device *device, const fg_funct
 }
 
 /* The reference does not fuse, so it gives what the callback gives on plain numbers. */
-static fg_status interpret(fg_kernel *kernel, fg_device *device, const fg_function *f,
-                           const fg_signature *signature, fg_counter counter)
+static fg_status interpret(fg_kernel *kernel, fg_device *device, const order *o, fg_counter counter)
 {
     fg_program *program;
-    FG_TRY(fg_plan(&program, f, signature, fg_interp_backend.rewrites));
+    FG_TRY(fg_plan(&program, o->f, o->signature, fg_interp_backend.rewrites));
     *kernel = (fg_kernel){&fg_interp_backend, program, footprint_of(program)};
     fg_device_count(device, counter);
     return FG_OK;
 }
 
-static fg_status create(cached_kernel *entry, fg_device *device, const fg_function *f,
-                        const fg_signature *signature)
+static fg_status create(cached_kernel *entry, fg_device *device, const order *o)
 {
     if (!device->backend->compile)
-        return interpret(&entry->kernel, device, f, signature, FG_COMPILES);
-    if (load_from_disk(entry, device))
+        return interpret(&entry->kernel, device, o, FG_COMPILES);
+    if (load_from_disk(entry, device, o))
         return FG_OK;
-    const fg_status status = compile(entry, device, f, signature);
+    const fg_status status = compile(entry, device, o);
     if (status != FG_ERR_COMPILE || !device->backend->uses_host_memory || device->strict)
         return status;
 
@@ -107,7 +114,7 @@ static fg_status create(cached_kernel *entry, fg_device *device, const fg_functi
         device->fallback_reason = fg_copy_string(fg_last_error(), strlen(fg_last_error()));
     if (!device->fallback_reason)
         return FG_ERR_NOMEM;
-    return interpret(&entry->kernel, device, f, signature, FG_FALLBACKS);
+    return interpret(&entry->kernel, device, o, FG_FALLBACKS);
 }
 
 static void destroy(cached_kernel *entry, fg_device *device)
@@ -131,15 +138,14 @@ static void make_room(fg_device *device)
     }
 }
 
-static fg_status add(cached_kernel **out, fg_key key, fg_device *device, const fg_function *f,
-                     const fg_signature *signature)
+static fg_status add(cached_kernel **out, fg_key key, fg_device *device, const order *o)
 {
     cached_kernel *entry = fg_allocate(1, sizeof *entry);
     if (!entry)
         return FG_ERR_NOMEM;
     entry->key = key;
     const uint64_t mode = fg_float_mode_enter(false);
-    const fg_status status = create(entry, device, f, signature);
+    const fg_status status = create(entry, device, o);
     fg_float_mode_leave(mode);
     if (status != FG_OK) {
         fg_free(entry);
@@ -157,15 +163,17 @@ static fg_status add(cached_kernel **out, fg_key key, fg_device *device, const f
 }
 
 fg_status fg_kernel_acquire(fg_kernel **out, fg_device *device, const fg_function *f,
-                            const fg_signature *signature)
+                            const fg_signature *signature, const fg_template *t)
 {
-    const fg_key key = fg_key_of(signature, fg_signature_bytes(signature->n_parameters));
+    fg_key key = fg_key_of(signature, fg_signature_bytes(signature->n_parameters));
+    if (t && t->path)
+        key = fg_key_of((fg_key[]){key, fg_template_key(t)}, 2 * sizeof key);
     cached_kernel *entry;
     HASH_FIND(hh, device->kernels, &key, sizeof key, entry);
     if (entry)
         fg_device_count(device, FG_MEMORY_HITS);
     else
-        FG_TRY(add(&entry, key, device, f, signature));
+        FG_TRY(add(&entry, key, device, &(order){f, signature, t}));
     entry->holders++;
     entry->last_used = ++device->clock;
     *out = &entry->kernel;

@@ -7,9 +7,9 @@
 /* Beyond this many on one device, the least recently used kernel that no call holds is unloaded. */
 enum { FG_MAX_LOADED_KERNELS = 512 };
 
-/* Both need the device's lock. */
+/* Both need the device's lock. The function is spliced into `t`, unless that is NULL. */
 fg_status fg_kernel_acquire(fg_kernel **out, fg_device *device, const fg_function *f,
-                            const fg_signature *signature);
+                            const fg_signature *signature, const fg_template *t);
 void fg_kernel_release(fg_kernel *kernel);
 
 void fg_kernels_free(fg_device *device);

@@ -1,5 +1,7 @@
 #include "src/runtime/layout.h"
 
+#include "src/runtime/device.h"
+
 #include <stdlib.h>
 
 #define EACH_STRIDED(slot, pass)                                                                   \
@@ -70,9 +72,22 @@ static bool continues_inner(const fg_pass *pass, int axis)
     return is_kept(pass, axis) == is_kept(pass, axis - 1);
 }
 
-static void simplify_axes(fg_pass *pass)
+int fg_pass_add_unit_axis(fg_pass *pass)
 {
-    const int first = pass->signature->has_rows; /* the columns stay where they are */
+    append_unit_axis(pass, pass->rank, 0);
+    return pass->rank++;
+}
+
+fg_binding *fg_pass_add_guest(fg_pass *pass)
+{
+    const int slot = pass->signature->n_parameters++;
+    pass->signature->parameters[slot] = (fg_parameter){.scope = FG_SCOPE_ITEM};
+    pass->bindings[slot] = (fg_binding){0};
+    return &pass->bindings[slot];
+}
+
+void fg_pass_simplify(fg_pass *pass, int first)
+{
     for (int axis = pass->rank; axis-- > first;) {
         if (pass->extents[axis] == 1)
             remove_axis(pass, axis);
@@ -95,6 +110,8 @@ static void simplify_axes(fg_pass *pass)
 
 static fg_access access_of(fg_parameter parameter, long long stride)
 {
+    if (parameter.access == FG_SUPPLIED)
+        return FG_SUPPLIED;
     if (parameter.role == FG_ROLE_INDEX || parameter.scope == FG_SCOPE_AXES)
         return FG_STRIDED;
     if (stride == 0 && !fg_is_written(parameter))
@@ -104,17 +121,36 @@ static fg_access access_of(fg_parameter parameter, long long stride)
     return stride == 1 ? FG_CONTIGUOUS : FG_STRIDED;
 }
 
-void fg_lay_out(fg_pass *pass, const fg_backend *backend, const fg_device *device)
+static void complete_signature(fg_pass *pass)
 {
-    simplify_axes(pass);
-    if (backend->arrange)
-        backend->arrange(device, pass);
     pass->signature->keeps_innermost = is_kept(pass, 0);
     EACH_STRIDED (slot, pass) {
         fg_parameter *parameter = &pass->signature->parameters[slot];
         const int axis = parameter->scope == FG_SCOPE_ROW ? 1 - pass->signature->column_axis : 0;
         parameter->access = access_of(*parameter, pass->bindings[slot].strides[axis]);
     }
+}
+
+void fg_lay_out(fg_pass *pass, const fg_backend *backend, const fg_device *device)
+{
+    fg_pass_simplify(pass, pass->signature->has_rows); /* the columns stay where they are */
+    if (backend->arrange)
+        backend->arrange(device, pass);
+    complete_signature(pass);
+}
+
+void fg_lay_out_job(fg_pass *pass, const fg_prewritten *kernel, const void *operands,
+                    const fg_device *device)
+{
+    const fg_edition *edition = kernel->editions[device->backend->processor];
+    const uint16_t n_parameters = pass->signature->n_parameters;
+    kernel->describe(pass, operands);
+    pass->signature->n_parameters = n_parameters;
+    *pass->source = (fg_template){.group = 1};
+    if (edition->configure)
+        edition->configure(device, pass);
+    pass->signature->variant = device->backend->processor == FG_ON_CUDA ? (uint16_t)pass->rank : 0;
+    complete_signature(pass);
 }
 
 bool fg_pass_is_aligned(const fg_pass *pass, int slot, size_t bytes)

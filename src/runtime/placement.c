@@ -194,11 +194,27 @@ static fg_status widen_to_output(const fg_request *request, fg_arguments *a)
     return FG_OK;
 }
 
+/* A spliced function runs for the items that its kernel supplies, and for no others. */
+static fg_status check_spliced_input(const fg_request *request, const fg_arguments *a,
+                                     const fg_argument *it)
+{
+    const fg_shape *items = &a->list[0].tensor->shape, own = fg_item_shape(it);
+    fg_shape widened = *items;
+    if (it->taken && it->rank)
+        return FG_FAIL(FG_ERR_SHAPE, "%s has shape %s, but fg_take() must consume every axis here",
+                       fg_name_of(request, it).text, fg_describe(&it->tensor->shape).text);
+    return fg_shape_broadcast(&widened, &own) && fg_shapes_equal(&widened, items)
+               ? FG_OK
+               : wrong_shape(request, it, "broadcast to", items);
+}
+
 static fg_status find_items(const fg_request *request, fg_arguments *a)
 {
     a->has_rows = request->f->usage.has_rows;
     for (int i = 0; i < request->f->n_inputs; i++) {
         FG_TRY(split_input(request, &a->list[i]));
+        if (request->n_unlisted)
+            FG_TRY(check_spliced_input(request, a, &a->list[i]));
         a->has_rows |= a->list[i].taken && a->list[i].rank;
     }
     if (a->has_rows)
@@ -474,6 +490,7 @@ static fg_status place(const fg_request *request, fg_arguments *a, fg_argument *
         return place_cotangent(request, a, it);
     case FG_ROLE_VALUE:
     case FG_ROLE_VALUE_TANGENT:
+    case FG_ROLE_COPY:
         return place_value(request, a, it);
     case FG_ROLE_HESSIAN:
         return place_hessian(request, a, it);

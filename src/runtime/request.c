@@ -18,6 +18,7 @@ static const struct {
     [FG_ROLE_GRADIENT] = {"grads", PER_INPUT},
     [FG_ROLE_GRADIENT_TANGENT] = {"products", PER_INPUT},
     [FG_ROLE_HESSIAN] = {"hessian", ONE},
+    [FG_ROLE_COPY] = {"product", ONE},
 };
 
 static int count_of(const fg_request *request, fg_role role)
@@ -38,8 +39,9 @@ fg_argument_name fg_name_of(const fg_request *request, const fg_argument *argume
         return (fg_argument_name){"loss"};
 
     fg_argument_name name;
-    snprintf(name.text, sizeof name.text, roles[role].count == ONE ? "%s" : "%s[%d]",
-             roles[role].name, argument->parameter.position);
+    snprintf(
+        name.text, sizeof name.text, roles[role].count == ONE ? "%s" : "%s[%d]", roles[role].name,
+        argument->parameter.position - (roles[role].count == PER_INPUT ? request->n_unlisted : 0));
     return name;
 }
 
@@ -48,11 +50,7 @@ fg_status fg_options_read(const fg_options *options, bool *fast)
     *fast = false;
     if (!options)
         return FG_OK;
-    if (options->size != sizeof *options)
-        return FG_FAIL(
-            FG_ERR_ARGUMENT,
-            "options->size is %u, but this library knows %zu: start from FG_OPTIONS_INIT",
-            options->size, sizeof *options);
+    FG_TRY(fg_check_struct_size("options", options->size, sizeof *options, "FG_OPTIONS_INIT"));
     if (options->math != FG_MATH_EXACT && options->math != FG_MATH_FAST)
         return FG_FAIL(FG_ERR_ARGUMENT, "options->math is %d, which is no mode",
                        (int)options->math);
@@ -84,7 +82,7 @@ fg_status fg_request_device(const fg_request *request, fg_device **device)
 
 int fg_request_capacity(const fg_request *request)
 {
-    return 3 * request->f->n_inputs + 2 * request->f->n_outputs;
+    return 3 * request->f->n_inputs + 2 * request->f->n_outputs + 1;
 }
 
 static void gather(fg_arguments *a, const fg_request *request, fg_role role)
@@ -94,7 +92,10 @@ static void gather(fg_arguments *a, const fg_request *request, fg_role role)
         if (tensors[i])
             a->list[a->count++] = (fg_argument){
                 .tensor = tensors[i],
-                .parameter = {.position = (uint16_t)i, .role = role, .dtype = tensors[i]->dtype}};
+                .parameter = {.position = (uint16_t)i,
+                              .role = role,
+                              .dtype = tensors[i]->dtype,
+                              .access = tensors[i]->is_supplied ? FG_SUPPLIED : FG_CONTIGUOUS}};
     }
 }
 

@@ -13,6 +13,10 @@ typedef struct fg_request {
     fg_tensor *const *tensors[FG_N_TENSOR_ROLES];
     enum { FG_CALL_LOSS, FG_CALL_MAP, FG_CALL_VJP, FG_CALL_REDUCE } kind;
     unsigned reduced_axes; /* of FG_CALL_REDUCE: a bit for each */
+
+    int n_unlisted;                  /* leading inputs that the user's own list lacks */
+    const fg_prewritten *prewritten; /* the kernel that the function is spliced into, if any */
+    const void *operands;            /* for that kernel's describe() */
 } fg_request;
 
 /* A tensor's axes are those that fg_take() consumes, those of the items, and then any components.

@@ -33,13 +33,14 @@ static void add_parameters(fg_signature *signature, const fg_function *f, fg_red
 }
 
 static fg_status write_source(char **out, const fg_backend *backend, const fg_device *device,
-                              const fg_function *f, const fg_signature *signature)
+                              const fg_function *f, const fg_signature *signature,
+                              const fg_template *t)
 {
     fg_text source = {0};
     fg_program *program;
     fg_status status = fg_plan(&program, f, signature, backend->rewrites);
     if (status == FG_OK)
-        status = backend->emit(&source, program, device);
+        status = backend->emit(&source, program, t, device);
     fg_program_free(program);
     return fg_text_release(out, &source, status);
 }
@@ -71,21 +72,35 @@ fg_status fg_kernel_source(char **out, const fg_function *f, const char *target,
     *signature = (fg_signature){.dtype = dtype, .fast = fast, .variant = 1};
     add_parameters(signature, f, reduction, input_flags);
 
-    const fg_status status = write_source(out, backend, NULL, f, signature);
+    const fg_status status = write_source(out, backend, NULL, f, signature, NULL);
     fg_free(signature);
     return status;
+}
+
+/* The last pass of the first step that runs `f`, or NULL. */
+static const fg_pass *main_pass(const fg_call *call, const fg_function *f)
+{
+    for (const fg_step *step = call->steps; step < call->steps + call->n_steps; step++) {
+        const fg_pass *pass = &step->passes[step->n_passes - 1];
+        if (memcmp(&pass->signature->function, &f->key, sizeof f->key) == 0)
+            return pass;
+    }
+    return NULL;
 }
 
 fg_status fg_call_source(char **out, const fg_call *call, const fg_function *f)
 {
     FG_REQUIRE_OUT(out);
     FG_REQUIRE(call);
-    FG_REQUIRE(f);
-    const fg_signature *signature = call->passes[call->n_passes - 1].signature;
-    if (memcmp(&signature->function, &f->key, sizeof f->key) != 0)
+    const fg_device *device = call->device;
+    if (!f && call->n_steps > 0 && !call->steps[0].passes->job)
+        return FG_FAIL(FG_ERR_ARGUMENT, "f is NULL");
+    f = f ? f : device->identity;
+    const fg_pass *pass = main_pass(call, f);
+    if (!pass)
         return FG_FAIL(FG_ERR_ARGUMENT, "the call was not prepared from this function");
-    if (!call->device->backend->emit)
+    if (!device->backend->emit)
         return FG_FAIL(FG_ERR_ARGUMENT, "there is source for cpu and cuda, not for '%s'",
-                       call->device->name);
-    return write_source(out, call->device->backend, call->device, f, signature);
+                       device->name);
+    return write_source(out, device->backend, device, f, pass->signature, pass->source);
 }

@@ -115,6 +115,21 @@ fg_status fg_tensor_wrap(fg_tensor **out, fg_device *device, fg_dtype dtype, int
     return publish(out, &t);
 }
 
+fg_status fg_tensor_transient(fg_tensor *out, fg_device *device, fg_dtype dtype,
+                              const fg_shape *shape, void *data)
+{
+    *out = (fg_tensor){.device = device};
+    FG_TRY(set_layout(out, dtype, shape->rank, shape->extents, NULL));
+    return set_address(out, data, 0);
+}
+
+fg_tensor fg_tensor_alias(const fg_tensor *tensor)
+{
+    fg_tensor alias = {0};
+    memcpy(&alias, tensor, offsetof(fg_tensor, references));
+    return alias;
+}
+
 fg_status fg_tensor_number(fg_tensor **out, double value)
 {
     FG_REQUIRE_OUT(out);

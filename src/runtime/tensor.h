@@ -14,6 +14,7 @@ struct fg_tensor {
     fg_dtype dtype;
     bool may_overlap_itself;
     bool is_read_only; /* an index plan, or a view of one */
+    bool is_supplied;  /* by a pre-written kernel: it has a shape but no memory */
     fg_order order;    /* of an index plan */
     fg_shape shape;
     int64_t strides[FG_MAX_RANK];
@@ -22,6 +23,18 @@ struct fg_tensor {
     void *allocation; /* which this tensor releases */
     fg_tensor *owner; /* of a view's memory */
 };
+
+/* A row-major tensor in the caller's own variable, which need last only until a step is bound. */
+fg_status fg_tensor_transient(fg_tensor *out, fg_device *device, fg_dtype dtype,
+                              const fg_shape *shape, void *data);
+
+/* A transient copy of a tensor's description, to be changed. */
+fg_tensor fg_tensor_alias(const fg_tensor *tensor);
+
+static inline bool fg_is_transient(const fg_tensor *tensor)
+{
+    return tensor->references == 0;
+}
 
 fg_tensor *fg_tensor_retain(fg_tensor *tensor);
 

@@ -15,9 +15,9 @@ static fg_text latest_log;
 static int n_compiled;
 
 static fg_status compile(fg_text *binary, const fg_text *source, const fg_signature *signature,
-                         fg_device *device)
+                         const fg_template *t, fg_device *device)
 {
-    (void)device;
+    (void)t, (void)device;
     const size_t start = binary->length;
     fg_text_free(&latest_log);
     ASSERT_OK(fg_nvrtc_compile(&nvrtc, source->data, signature->fast, binary, &latest_log));
@@ -26,9 +26,10 @@ static fg_status compile(fg_text *binary, const fg_text *source, const fg_signat
     return FG_OK;
 }
 
-static fg_status load(fg_device *device, const void *binary, size_t bytes, void **code)
+static fg_status load(fg_device *device, const void *binary, size_t bytes, const fg_template *t,
+                      void **code)
 {
-    (void)device, (void)binary, (void)bytes;
+    (void)device, (void)binary, (void)bytes, (void)t;
     *code = NULL;
     return FG_OK;
 }

@@ -1,0 +1,120 @@
+#include "jit/emit_c_splice.h"
+
+#include "jit/emit_c_memory.h"
+
+static bool is_walked(const fg_writer *w, int slot)
+{
+    const fg_parameter parameter = fg_parameter_at(w, slot);
+    return fg_has_strides(parameter) && parameter.access != FG_SUPPLIED;
+}
+
+static bool is_index(const fg_writer *w, int slot)
+{
+    return fg_parameter_at(w, slot).role == FG_ROLE_INDEX;
+}
+
+static const char *type_at(const fg_writer *w, int slot)
+{
+    return fg_dtype_type(fg_parameter_at(w, slot).dtype);
+}
+
+static void write_state(fg_writer *w)
+{
+    fg_line(w, "struct splice {");
+    fg_line(w, "struct shared shared;");
+    fg_line(w, "struct carried carried;");
+    fg_line(w, "const fg_binding *bindings;");
+    FG_EACH_SLOT (slot, w) {
+        if (is_walked(w, slot))
+            fg_line(w, is_index(w, slot) ? "%s p%d;" : "%s *p%d;", type_at(w, slot), slot);
+    }
+    fg_line(w, "};");
+    fg_line(w, "");
+}
+
+static void write_begin(fg_writer *w)
+{
+    fg_line(w, "static void splice_begin(struct splice *at, const fg_binding *b,");
+    fg_line(w, "    const i64 *index, int rank, const real *supplied)");
+    fg_line(w, "{");
+    fg_line(w, "setup(b, &at->shared, &at->carried, supplied);");
+    fg_line(w, "at->bindings = b;");
+    FG_EACH_SLOT (slot, w) {
+        if (is_walked(w, slot) && is_index(w, slot))
+            fg_line(w, "at->p%d = batch_offset(b[%d].strides, index, rank);", slot, slot);
+        else if (is_walked(w, slot))
+            fg_line(w, "at->p%d = (%s *)b[%d].data + batch_offset(b[%d].strides, index, rank);",
+                    slot, type_at(w, slot), slot, slot);
+    }
+    fg_line(w, "}");
+    fg_line(w, "");
+}
+
+static void write_pointer(fg_writer *w, int slot)
+{
+    fg_line(w, "const __auto_type p%d = at->p%d + line * b[%d].strides[1];", slot, slot, slot);
+    if (fg_parameter_at(w, slot).access == FG_STRIDED)
+        fg_line(w, "const i64 step%d = b[%d].strides[0];", slot, slot);
+    if (is_index(w, slot))
+        fg_line(w, "const integer ramp%d = int_ramp(step%d);", slot, slot);
+}
+
+static void write_loads(fg_writer *w)
+{
+    FG_EACH_NODE (ref, w->program, FG_STAGE_BODY) {
+        const fg_node *node = &w->program->nodes[ref];
+        if (!w->is_large && fg_is_loaded(node))
+            fg_line(w, "%s %v;", fg_kind_type(node->kind), ref);
+    }
+    fg_line(w, "if (n == LANES) {");
+    fg_write_loads(w, FG_STAGE_BODY, 0, FG_MOVE_WHOLE);
+    fg_line(w, "} else {");
+    fg_write_loads(w, FG_STAGE_BODY, 0, FG_MOVE_PARTIAL);
+    fg_line(w, "}");
+}
+
+static void write_results(fg_writer *w, fg_move move)
+{
+    FG_EACH_SLOT (slot, w) {
+        const fg_parameter parameter = fg_parameter_at(w, slot);
+        if (fg_is_fault_record(parameter))
+            fg_write_fault_check(w, slot, move);
+        else if (fg_is_written(parameter) && parameter.access == FG_SUPPLIED)
+            fg_line(w, "returned[%d] = %v;", fg_returned_position(parameter),
+                    w->program->results[slot]);
+        else if (fg_is_written(parameter) && is_walked(w, slot))
+            fg_write_store(w, slot, move);
+    }
+}
+
+static void write_call(fg_writer *w)
+{
+    fg_line(w, "INLINE void splice(struct splice *at, i64 line, i64 i, int n,");
+    fg_line(w, "    const real *supplied, real *returned)");
+    fg_line(w, "{");
+    fg_line(w, "const fg_binding *b = at->bindings;");
+    fg_line(w, "struct shared *s = &at->shared;");
+    fg_line(w, "struct carried *c = &at->carried;");
+    fg_enter_stage(w, FG_STAGE_BODY);
+    FG_EACH_SLOT (slot, w) {
+        if (is_walked(w, slot))
+            write_pointer(w, slot);
+    }
+    write_loads(w);
+    fg_write_stage(w, FG_STAGE_BODY);
+    fg_line(w, "if (n == LANES) {");
+    write_results(w, FG_MOVE_WHOLE);
+    fg_line(w, "} else {");
+    write_results(w, FG_MOVE_PARTIAL);
+    fg_line(w, "}");
+    fg_line(w, "}");
+    fg_line(w, "");
+}
+
+void fg_write_c_splice(fg_writer *w)
+{
+    fg_paste(w, "", "tasks", ".h");
+    write_state(w);
+    write_begin(w);
+    write_call(w);
+}

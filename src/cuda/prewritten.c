@@ -1,0 +1,45 @@
+#include "src/cuda/prewritten.h"
+
+#include "jit/support/status.h"
+#include "src/cuda/code.h"
+#include "src/cuda/gpu.h"
+#include "src/cuda/grid.h"
+
+#include <inttypes.h>
+
+int fg_cuda_architecture(const fg_device *device)
+{
+    return ((const fg_gpu *)device->state)->nvrtc.architecture;
+}
+
+bool fg_cuda_splice_is_aligned(const fg_pass *pass)
+{
+    return fg_grid_is_aligned(pass, pass->source->group);
+}
+
+static fg_status queue(fg_gpu *g, const fg_pass *pass, int entry, unsigned blocks,
+                       const void *first)
+{
+    const fg_cuda_code *c = pass->kernel->code;
+    const fg_entry_point *point = &pass->source->entries[entry];
+    fg_grid_pack_arguments(pass, g->arguments);
+    FG_TRY(FG_DRIVER(g, cuLaunchKernel, c->entries[entry], blocks, 1, 1, point->threads, 1, 1,
+                     point->shared_bytes, g->stream, (void *[]){(void *)first, g->arguments},
+                     NULL));
+    return c->latch ? FG_DRIVER(g, cuLaunchKernel, c->latch, 1, 1, 1, 1, 1, 1, 0, g->stream,
+                                (void *[]){g->arguments}, NULL)
+                    : FG_OK;
+}
+
+fg_status fg_cuda_launch_entry(fg_device *device, const fg_pass *pass, int entry, int64_t blocks,
+                               const void *first)
+{
+    fg_gpu *g = device->state;
+    if (blocks == 0)
+        return FG_OK;
+    if (blocks > INT32_MAX)
+        return FG_FAIL(FG_ERR_LIMIT, "%" PRId64 " blocks are more than a launch can have", blocks);
+    FG_TRY(fg_gpu_enter(g));
+    fg_device_count(device, FG_LAUNCHES);
+    return fg_gpu_leave(g, queue(g, pass, entry, (unsigned)blocks, first));
+}

@@ -1,0 +1,18 @@
+/* What the host side of a pre-written CUDA kernel needs. */
+#ifndef FG_CUDA_PREWRITTEN_H
+#define FG_CUDA_PREWRITTEN_H
+
+#include "src/runtime/backend.h"
+
+/* 10 * major + minor of the compute capability that kernels are compiled for. */
+int fg_cuda_architecture(const fg_device *device);
+
+/* Whether the spliced function may move whole groups by wide instructions: see `place`. */
+bool fg_cuda_splice_is_aligned(const fg_pass *pass);
+
+/* Queues and counts one of the template's entry points, unless there are no blocks. Its parameters
+ * are the struct at `first`, of at most FG_CUDA_MAX_JOB_BYTES, and the function's arguments. */
+fg_status fg_cuda_launch_entry(fg_device *device, const fg_pass *pass, int entry, int64_t blocks,
+                               const void *first);
+
+#endif

@@ -1,0 +1,32 @@
+/* One call of attention, from its checks to its steps. */
+#ifndef FG_KERNELS_ATTENTION_ATTENTION_H
+#define FG_KERNELS_ATTENTION_ATTENTION_H
+
+#include <fusegrad/attention.h>
+
+#include "src/kernels/attention/job.h"
+#include "src/kernels/roster.h"
+
+typedef struct fg_attention_call {
+    fg_tensor *q, *k, *v;
+    const fg_scoring *scoring;
+    fg_tensor *output, *statistics;
+    const fg_options *options;
+    bool is_backward;
+    fg_tensor *cotangent, *grad_q, *grad_k, *grad_v;
+    fg_tensor *const *grads;
+
+    /* From fg_attention_check(). */
+    fg_roster roster;
+    fg_callee callee;
+    fg_attention_job job;
+} fg_attention_call;
+
+fg_status fg_attention_check(fg_attention_call *c);
+
+/* Takes NULL. The tensor has some of the last of the four axes. */
+fg_heads fg_heads_of(const fg_tensor *t);
+
+extern const fg_edition fg_attention_reference, fg_attention_on_cpu, fg_attention_on_cuda;
+
+#endif

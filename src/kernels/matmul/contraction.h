@@ -1,0 +1,36 @@
+/* A product and its two gradients are one contraction of three tensors, with a different one as
+ * the target. So each runs the same kernel, and none needs a transposed copy. */
+#ifndef FG_KERNELS_MATMUL_CONTRACTION_H
+#define FG_KERNELS_MATMUL_CONTRACTION_H
+
+#include "src/kernels/matmul/job.h"
+#include "src/runtime/tensor.h"
+
+typedef enum fg_side { FG_SIDE_A, FG_SIDE_B, FG_SIDE_PRODUCT, FG_N_SIDES } fg_side;
+
+typedef struct fg_shared_axis {
+    int64_t extent;
+    int of[FG_N_SIDES]; /* which of each side's own axes it is, or -1 */
+} fg_shared_axis;
+
+typedef struct fg_contraction {
+    int rank;
+    fg_shared_axis axes[FG_MAX_RANK + 2]; /* N, K and M, then the batch axes from the last */
+    fg_shape product;
+
+    const fg_tensor *tensors[FG_N_SIDES]; /* the target's is not read */
+    fg_side target;
+    bool allows_tf32;
+} fg_contraction;
+
+/* Fills in the axes and the product's shape, or refuses the operands. */
+fg_status fg_contraction_of(fg_contraction *c, const fg_shape *a, const fg_shape *b);
+
+/* Its operands are a contraction, and its items are the target's. */
+extern const fg_prewritten fg_matmul_kernel;
+extern const fg_edition fg_matmul_reference, fg_matmul_on_cpu, fg_matmul_on_cuda;
+
+/* Up to this many rows, a product is bound by reading `b`. */
+enum { FG_FEW_ROWS = 4 };
+
+#endif

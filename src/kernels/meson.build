@@ -1,0 +1,6 @@
+# The library compiles kernel_sources. It embeds prelude_files, for a device to compile.
+kernel_sources = files('roster.c')
+prelude_files += files('tensor_cores.cuh')
+subdir('attention')
+subdir('matmul')
+subdir('softmax')

@@ -1,0 +1,37 @@
+/* What the plain editions share. They compute in double, one element at a time, and serve `interp`
+ * and a CPU that has no compiler. */
+#ifndef FG_KERNELS_REFERENCE_H
+#define FG_KERNELS_REFERENCE_H
+
+#include "src/interp/interp.h"
+#include "src/runtime/device.h"
+#include "src/runtime/float_mode.h"
+#include "src/runtime/host_memory.h"
+
+/* Splits a number into an index for each axis from `first` on, innermost first. */
+static inline void fg_unravel(int64_t *index, int64_t number, const long long *extents, int first,
+                              int rank)
+{
+    for (int axis = first; axis < rank; number /= extents[axis++])
+        index[axis] = number % extents[axis];
+}
+
+static inline int64_t fg_offset_at(const int64_t *index, const long long *strides, int rank)
+{
+    int64_t offset = 0;
+    for (int axis = 0; axis < rank; axis++)
+        offset += index[axis] * strides[axis];
+    return offset;
+}
+
+static inline fg_status fg_run_reference(fg_device *device, const fg_pass *pass, void *scratch,
+                                         void run(const fg_pass *, void *scratch))
+{
+    const uint64_t mode = fg_float_mode_enter(false);
+    run(pass, scratch);
+    fg_float_mode_leave(mode);
+    fg_device_count(device, FG_LAUNCHES);
+    return FG_OK;
+}
+
+#endif

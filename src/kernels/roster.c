@@ -1,0 +1,156 @@
+#include "src/kernels/roster.h"
+
+#include "jit/support/status.h"
+
+#include <stdio.h>
+
+void fg_roster_add(fg_roster *roster, const char *name, fg_tensor *tensor, unsigned use)
+{
+    if (tensor || !(use & FG_OPTIONAL))
+        roster->members[roster->count++] = (fg_member){name, tensor, use};
+}
+
+static fg_status check_function(const char *what, const fg_callee *callee)
+{
+    const fg_function *f = callee->f;
+    if (f->n_inputs != callee->n_supplied + callee->n_inputs)
+        return FG_FAIL(FG_ERR_ARGUMENT,
+                       "the %s has %d inputs, but gets %d from the kernel and n_inputs is %d", what,
+                       f->n_inputs, callee->n_supplied, callee->n_inputs);
+    if (f->n_roots != 1 || f->outputs[0].components)
+        return FG_FAIL(FG_ERR_ARGUMENT, "the %s must give one value, with no components or weight",
+                       what);
+    if (f->usage.has_rows)
+        return FG_FAIL(FG_ERR_ARGUMENT,
+                       "the %s sees one tile at a time, so it cannot have row operations", what);
+    for (int i = 0; i < callee->n_supplied; i++) {
+        if (f->usage.inputs[i].taken || f->usage.inputs[i].components)
+            return FG_FAIL(FG_ERR_ARGUMENT,
+                           "input %d of the %s is one value from the kernel, and not for fg_at() "
+                           "or fg_take() to look into",
+                           i, what);
+    }
+    return FG_OK;
+}
+
+fg_status fg_roster_add_callee(fg_roster *roster, const char *what, const fg_callee *callee,
+                               unsigned use)
+{
+    FG_TRY(fg_check_count("inputs of a callback", callee->n_inputs, FG_MAX_SPLICED_INPUTS));
+    if (!callee->f)
+        return callee->n_inputs ? FG_FAIL(FG_ERR_ARGUMENT, "there are inputs, but no %s", what)
+                                : FG_OK;
+    FG_TRY(check_function(what, callee));
+    if (callee->n_inputs && !callee->inputs)
+        return FG_FAIL(FG_ERR_ARGUMENT, "inputs is NULL");
+    for (int i = 0; i < callee->n_inputs; i++) {
+        roster->members[roster->count++] =
+            (fg_member){"inputs", callee->inputs[i], use | FG_ANY_TYPE | FG_ANY_KIND, i + 1};
+        if (callee->grads && callee->grads[i])
+            roster->members[roster->count++] =
+                (fg_member){"grads", callee->grads[i], use | FG_WRITTEN, i + 1};
+    }
+    return FG_OK;
+}
+
+static fg_argument_name name_of(const fg_member *m)
+{
+    fg_argument_name name;
+    snprintf(name.text, sizeof name.text, m->number ? "%s[%d]" : "%s", m->name, m->number - 1);
+    return name;
+}
+
+static fg_status check_member(const fg_member *m, const fg_member *first)
+{
+    const fg_tensor *t = m->tensor;
+    if (!t)
+        return FG_FAIL(FG_ERR_ARGUMENT, "%s is NULL", name_of(m).text);
+    if (!t->device && !(m->use & FG_ANY_KIND))
+        return FG_FAIL(FG_ERR_ARGUMENT, "%s is a number, but must be a tensor on a device",
+                       name_of(m).text);
+    if (t->device && t->device != first->tensor->device)
+        return FG_FAIL(FG_ERR_DEVICE,
+                       "%s is on %s, but %s is on %s: a call's tensors need one device handle",
+                       name_of(m).text, t->device->name, first->name, first->tensor->device->name);
+    if (!fg_is_floating(t->dtype) && !(m->use & FG_ANY_TYPE))
+        return FG_FAIL(FG_ERR_ARGUMENT, "%s of shape %s is %s, but must be f32, f64, f16 or bf16",
+                       name_of(m).text, fg_describe(&t->shape).text, fg_dtype_name(t->dtype));
+    if (m->use & FG_WRITTEN && t->may_overlap_itself)
+        return FG_FAIL(FG_ERR_OVERLAP, "the strides of %s may make its elements overlap each other",
+                       name_of(m).text);
+    return FG_OK;
+}
+
+static fg_status check_apart(const fg_member *output, const fg_member *other)
+{
+    const fg_tensor *a = output->tensor, *b = other->tensor;
+    const bool may_coincide =
+        output->use & other->use & FG_ELEMENTWISE && !(other->use & FG_WRITTEN);
+    if (a->size == 0 || b->size == 0 || a->high <= b->low || b->high <= a->low ||
+        (may_coincide && fg_tensors_coincide(a, b)) || !fg_tensors_overlap(a, b))
+        return FG_OK;
+    return FG_FAIL(FG_ERR_OVERLAP, "%s overlaps %s: %s", name_of(output).text, name_of(other).text,
+                   may_coincide ? "it can only be exactly that tensor, or apart from it"
+                                : "it needs memory of its own");
+}
+
+fg_status fg_roster_check(fg_roster *roster)
+{
+    const fg_member *first = roster->members, *end = first + roster->count;
+    bool writes = false;
+    roster->dtype = FG_F32;
+    for (const fg_member *m = first; m < end; m++) {
+        FG_TRY(check_member(m, first));
+        writes |= m->use & FG_WRITTEN;
+        if (m->tensor->device && m->tensor->dtype == FG_F64)
+            roster->dtype = FG_F64;
+    }
+    if (!writes)
+        return FG_FAIL(FG_ERR_ARGUMENT, "every output is NULL, so there is nothing to compute");
+    for (const fg_member *m = first; m < end; m++) {
+        for (const fg_member *other = first; m->use & FG_WRITTEN && other < end; other++)
+            FG_TRY(other == m ? FG_OK : check_apart(m, other));
+    }
+    roster->device = first->tensor->device;
+    return FG_OK;
+}
+
+fg_status fg_roster_hold(const fg_roster *roster, fg_call *call)
+{
+    for (int i = 0; i < roster->count; i++)
+        FG_TRY(fg_hold(call, roster->members[i].tensor));
+    return FG_OK;
+}
+
+fg_status fg_roster_supply(fg_tensor *out, const fg_roster *roster, const fg_shape *shape)
+{
+    *out =
+        (fg_tensor){roster->device, .dtype = roster->dtype, .is_supplied = true, .shape = *shape};
+    return fg_shape_size(shape, 1, &out->size);
+}
+
+fg_status fg_require_shape(const char *name, const fg_tensor *tensor, const fg_shape *shape,
+                           const char *reason)
+{
+    if (!tensor || fg_shapes_equal(&tensor->shape, shape))
+        return FG_OK;
+    return FG_FAIL(FG_ERR_SHAPE, "%s has shape %s, but must have the shape %s %s", name,
+                   fg_describe(&tensor->shape).text, fg_describe(shape).text, reason);
+}
+
+void fg_callee_list(fg_tensor **list, const fg_callee *callee, fg_tensor *const *supplied,
+                    fg_tensor *const *own)
+{
+    for (int i = 0; i < callee->n_supplied; i++)
+        *list++ = supplied[i];
+    for (int i = 0; i < callee->n_inputs; i++)
+        *list++ = own ? own[i] : NULL;
+}
+
+bool fg_callee_has_grads(const fg_callee *callee)
+{
+    bool any = false;
+    for (int i = 0; callee->grads && i < callee->n_inputs; i++)
+        any |= callee->grads[i] != NULL;
+    return any;
+}

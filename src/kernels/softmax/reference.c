@@ -1,0 +1,85 @@
+#include "src/kernels/reference.h"
+#include "src/kernels/softmax/editions.h"
+
+typedef struct row {
+    const fg_softmax_job *job;
+    int64_t index[FG_MAX_RANK];
+} row;
+
+#define EACH_INDEX(r, length) for ((r)->index[0] = 0; (r)->index[0] < (length); (r)->index[0]++)
+
+static double load(const row *r, const fg_rows *t)
+{
+    return fg_host_load(t->data, t->dtype, fg_offset_at(r->index, t->strides, r->job->rank));
+}
+
+static void store(const row *r, double value)
+{
+    const fg_rows *t = &r->job->result;
+    fg_host_store(t->data, t->dtype, fg_offset_at(r->index, t->strides, r->job->rank), value);
+}
+
+static double greatest_value(row *r)
+{
+    double greatest = -INFINITY;
+    EACH_INDEX (r, r->job->extents[0]) {
+        const double x = load(r, &r->job->values);
+        greatest = x > greatest || isnan(x) ? x : greatest;
+    }
+    return greatest;
+}
+
+static double below(const row *r, double greatest)
+{
+    const double x = load(r, &r->job->values);
+    return x == greatest && x != -INFINITY ? 0 : greatest == -INFINITY ? x : x - greatest;
+}
+
+static void forward(row *r)
+{
+    const double greatest = greatest_value(r);
+    double sum = greatest == -INFINITY;
+    EACH_INDEX (r, r->job->extents[0])
+        sum += exp(below(r, greatest));
+    EACH_INDEX (r, r->job->extents[0])
+        store(r, r->job->is_log ? below(r, greatest) - log(sum) : exp(below(r, greatest)) / sum);
+}
+
+static void backward(row *r)
+{
+    const fg_softmax_job *job = r->job;
+    const bool is_masked = job->is_log && greatest_value(r) == -INFINITY;
+    double sum = 0;
+    EACH_INDEX (r, job->extents[0]) {
+        const double y = load(r, &job->values), dy = load(r, &job->cotangent);
+        sum += job->is_log ? dy : y == 0 ? 0 : y * dy;
+    }
+    EACH_INDEX (r, job->extents[0]) {
+        const double y = load(r, &job->values), dy = load(r, &job->cotangent);
+        store(r, job->is_log ? (is_masked ? 0 : dy - exp(y) * sum) : y == 0 ? 0 : y * (dy - sum));
+    }
+}
+
+static void run(const fg_pass *pass, void *scratch)
+{
+    (void)scratch;
+    row r = {pass->job};
+    for (int64_t number = 0; pass->count > 0 && number < r.job->rows; number++) {
+        fg_unravel(r.index, number, r.job->extents, 1, r.job->rank);
+        (r.job->is_backward ? backward : forward)(&r);
+    }
+}
+
+static size_t schedule(const fg_device *device, fg_pass *pass)
+{
+    (void)device;
+    (void)pass;
+    return 0;
+}
+
+static fg_status launch(fg_device *device, const fg_pass *pass, void *scratch)
+{
+    return fg_run_reference(device, pass, scratch, run);
+}
+
+const fg_edition fg_softmax_reference = {NULL, schedule, launch};

@@ -1,0 +1,174 @@
+/* A step is one pass for each set of axes that some output is summed over, or just one if there is
+ * no such output. The last pass also writes the per-item and shared outputs, so an input that is
+ * overwritten has served all passes by then. A weighted mean adds up its weights before all these.
+ */
+#include "src/runtime/step.h"
+
+#include "jit/support/memory.h"
+#include "jit/support/status.h"
+#include "src/runtime/bind.h"
+#include "src/runtime/fault.h"
+#include "src/runtime/kernel_cache.h"
+
+fg_status fg_block_ensure(fg_block *block, fg_device *device, size_t bytes)
+{
+    void *larger;
+    if (bytes <= block->bytes)
+        return FG_OK;
+    FG_TRY(device->backend->allocate(device, bytes, &larger));
+    fg_block_release(block, device);
+    *block = (fg_block){larger, bytes};
+    return FG_OK;
+}
+
+void fg_block_release(const fg_block *block, fg_device *device)
+{
+    if (block->memory)
+        device->backend->release(device, block->memory);
+}
+
+void fg_step_release(fg_step *step, fg_device *device)
+{
+    fg_block_release(&step->staging, device);
+    fg_free(step->passes);
+    fg_free(step->arguments.list);
+}
+
+/* Gives a block of at least `bytes`: the old one, or a new one in its place. NULL on failure. */
+static void *ensure(void *block, size_t *capacity, size_t bytes)
+{
+    if (bytes <= *capacity)
+        return block;
+    fg_free(block);
+    block = fg_allocate(1, bytes);
+    *capacity = block ? bytes : 0;
+    return block;
+}
+
+/* The least set of reduced axes above `previous` that an output has, or 0 if there is none. */
+static unsigned next_reduced_axes(const fg_arguments *a, unsigned previous)
+{
+    unsigned next = 0;
+    for (int i = a->first_output; i < a->count; i++) {
+        const unsigned own = a->list[i].reduced_axes;
+        if (own > previous && (!next || own < next))
+            next = own;
+    }
+    return next;
+}
+
+static fg_status allocate_passes(fg_step *step, int n_passes, const fg_needs *needs,
+                                 fg_binder *binder)
+{
+    const bool is_prewritten = binder->request->prewritten;
+    size_t each = 0, total = 0;
+    const size_t signature = fg_reserve(&each, fg_signature_bytes(needs->n_parameters));
+    const size_t bindings = fg_reserve(&each, (size_t)needs->n_parameters * sizeof(fg_binding));
+    const size_t schedule = fg_reserve(&each, FG_SCHEDULE_BYTES);
+    const size_t job = fg_reserve(&each, is_prewritten ? FG_JOB_BYTES : 0);
+    const size_t source = fg_reserve(&each, is_prewritten ? sizeof(fg_template) : 0);
+    fg_reserve(&total, (size_t)n_passes * sizeof(fg_pass));
+    const size_t first_scatter = fg_reserve(&total, (size_t)needs->n_scatters * sizeof(fg_scatter));
+    const size_t first = fg_reserve(&total, (size_t)n_passes * each);
+
+    step->passes = ensure(step->passes, &step->pass_bytes, total);
+    if (!step->passes)
+        return FG_ERR_NOMEM;
+    binder->scatters = (fg_scatter *)((char *)step->passes + first_scatter);
+    for (int i = 0; i < n_passes; i++) {
+        char *own = (char *)step->passes + first + (size_t)i * each;
+        step->passes[i].signature = (fg_signature *)(own + signature);
+        step->passes[i].bindings = (fg_binding *)(own + bindings);
+        step->passes[i].schedule = own + schedule;
+        step->passes[i].job = is_prewritten ? own + job : NULL;
+        step->passes[i].source = is_prewritten ? (fg_template *)(own + source) : NULL;
+    }
+    return FG_OK;
+}
+
+static fg_status add_pass(fg_step *step, fg_scratches *scratches, const fg_binder *binder,
+                          fg_duty duty)
+{
+    const fg_prewritten *prewritten = binder->request->prewritten;
+    fg_device *device = binder->device;
+    fg_pass *pass = &step->passes[step->n_passes];
+    fg_bind_pass(pass, binder, duty);
+    FG_TRY(fg_kernel_acquire(&pass->kernel, device, binder->request->f, pass->signature,
+                             pass->source));
+    step->n_passes++;
+    if (!prewritten)
+        return fg_block_ensure(&scratches->traced, device,
+                               pass->kernel->backend->schedule(device, pass));
+    pass->edition = prewritten->editions[pass->kernel->backend->processor];
+    return fg_block_ensure(&scratches->prewritten, device, pass->edition->schedule(device, pass));
+}
+
+/* Every pass starts with the same arguments, which are all that can be numbers. */
+static void read_numbers(fg_step *step)
+{
+    const fg_arguments *a = &step->arguments;
+    for (const fg_argument *it = a->list; it < a->list + a->first_output; it++) {
+        for (int i = 0; it->parameter.scope == FG_SCOPE_NUMBER && it->tensor && i < step->n_passes;
+             i++)
+            step->passes[i].bindings[it->slot].number = it->tensor->number;
+    }
+}
+
+static void forget_transients(fg_step *step)
+{
+    const fg_arguments *a = &step->arguments;
+    read_numbers(step);
+    for (fg_argument *it = a->list; it < a->list + a->count; it++)
+        it->tensor = fg_is_transient(it->tensor) ? NULL : it->tensor;
+}
+
+fg_status fg_step_bind(fg_step *step, fg_device *device, fg_scratches *scratches,
+                       const fg_request *request)
+{
+    fg_arguments *a = &step->arguments;
+    a->list = ensure(a->list, &step->argument_bytes,
+                     (size_t)fg_request_capacity(request) * sizeof *a->list);
+    if (!a->list)
+        return FG_ERR_NOMEM;
+    FG_TRY(fg_request_check(request, device, a));
+
+    fg_needs needs;
+    FG_TRY(fg_find_needs(&needs, request, a));
+    FG_TRY(fg_block_ensure(&step->staging, device, needs.staging_bytes));
+    step->checks_indices = request->f->usage.checks_indices;
+    if (step->checks_indices)
+        FG_TRY(fg_fault_prepare(device));
+
+    const unsigned first_axes = next_reduced_axes(a, 0);
+    int n_passes = 1 + a->divides_by_weights;
+    for (unsigned axes = first_axes; axes && (axes = next_reduced_axes(a, axes));)
+        n_passes++;
+    fg_binder binder = {request, a, device, step->staging.memory};
+    FG_TRY(allocate_passes(step, n_passes, &needs, &binder));
+
+    if (a->divides_by_weights)
+        FG_TRY(add_pass(step, scratches, &binder, (fg_duty){.sums_weights = true}));
+    for (unsigned axes = first_axes; step->n_passes < n_passes; axes = next_reduced_axes(a, axes))
+        FG_TRY(add_pass(step, scratches, &binder,
+                        (fg_duty){axes, .is_last = step->n_passes == n_passes - 1}));
+    forget_transients(step);
+    return FG_OK;
+}
+
+void fg_step_unbind(fg_step *step)
+{
+    while (step->n_passes > 0)
+        fg_kernel_release(step->passes[--step->n_passes].kernel);
+}
+
+fg_status fg_step_launch(fg_step *step, fg_device *device, const fg_scratches *scratches)
+{
+    read_numbers(step);
+    if (step->passes->job)
+        return step->passes->edition->launch(device, step->passes, scratches->prewritten.memory);
+    for (const fg_pass *pass = step->passes; pass < step->passes + step->n_passes; pass++) {
+        FG_TRY(pass->kernel->backend->launch(device, pass, scratches->traced.memory));
+        fg_device_count(device, FG_LAUNCHES);
+    }
+    return FG_OK;
+}

@@ -1,0 +1,40 @@
+/* One request bound to its tensors: the passes to launch, and their kernels. */
+#ifndef FG_RUNTIME_STEP_H
+#define FG_RUNTIME_STEP_H
+
+#include "src/runtime/request.h"
+
+/* Device memory that only grows. */
+typedef struct fg_block {
+    void *memory;
+    size_t bytes;
+} fg_block;
+
+fg_status fg_block_ensure(fg_block *block, fg_device *device, size_t bytes);
+void fg_block_release(const fg_block *block, fg_device *device);
+
+/* A call's steps share these. Traced kernels rely on what they left in theirs. */
+typedef struct fg_scratches {
+    fg_block traced, prewritten;
+} fg_scratches;
+
+/* Starts zeroed. Binding it again to what it has seen allocates nothing. */
+typedef struct fg_step {
+    fg_arguments arguments;
+    fg_pass *passes; /* followed by the scatters, and the signatures, bindings and schedules */
+    int n_passes;
+    bool checks_indices;
+    fg_block staging; /* what one launch leaves for the next */
+    size_t argument_bytes, pass_bytes;
+} fg_step;
+
+/* These need the device's lock. Binding does all that can fail before anything is written, and
+ * unbinding follows whatever the outcome. */
+fg_status fg_step_bind(fg_step *step, fg_device *device, fg_scratches *scratches,
+                       const fg_request *request);
+fg_status fg_step_launch(fg_step *step, fg_device *device, const fg_scratches *scratches);
+void fg_step_unbind(fg_step *step);
+
+void fg_step_release(fg_step *step, fg_device *device);
+
+#endif
