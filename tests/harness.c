@@ -1,5 +1,6 @@
 #include "tests/harness.h"
 
+#include "jit/support/memory.h"
 #include "src/runtime/host_memory.h"
 
 #include <errno.h>
@@ -32,14 +33,29 @@ void assert_close(double got, double want, double tolerance, const char *what, i
         ck_abort_msg("line %d: %s is %.17g, not %.17g within %g", line, what, got, want, tolerance);
 }
 
-void add_device_test(TCase *tests, const TTest *test)
+bool is_tested(int which)
 {
     const char *chosen = getenv("FUSEGRAD_TEST_DEVICES");
-    for (int which = 0; which < n_devices; which++) {
-        /* NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): n_devices is within the array */
-        if (!chosen || strstr(chosen, device_names[which]))
+    return which < n_devices && (!chosen || strstr(chosen, device_names[which]));
+}
+
+void add_device_test(TCase *tests, const TTest *test)
+{
+    for (int which = 0; which < COUNT(device_names); which++) {
+        if (is_tested(which))
             tcase_add_loop_test(tests, test, which, which + 1);
     }
+}
+
+static bool refuse(size_t bytes)
+{
+    ck_abort_msg("allocated %zu bytes", bytes);
+    return false;
+}
+
+void forbid_allocations(bool is_forbidden)
+{
+    fg_allocation_gate = is_forbidden ? refuse : NULL;
 }
 
 int device_count(void)

@@ -33,12 +33,16 @@ enum { ON_INTERP, ON_CPU, ON_CUDA };
 /* Run a test once for each device that can run here, or else each that $FUSEGRAD_TEST_DEVICES
  * lists. It opens its own with open_device(_i). */
 void add_device_test(TCase *tests, const TTest *test);
+bool is_tested(int which);
 int device_count(void);
 fg_device *open_device(int which);
 
 /* Has `cpu` use one of them from now on. False if the host lacks it. */
 enum { N_INSTRUCTION_SETS = 4 };
 bool choose_instruction_set(int which);
+
+/* Meanwhile, any memory that the library allocates on the host fails the test. */
+void forbid_allocations(bool is_forbidden);
 
 /* A new empty folder, removed when the program ends. The path lasts as long. */
 const char *scratch_folder(void);

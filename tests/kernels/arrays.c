@@ -6,14 +6,6 @@
 
 enum { MARGIN = 8 };
 
-static int64_t size_of(shape s)
-{
-    int64_t size = 1;
-    for (int axis = 0; axis < s.rank; axis++)
-        size *= s.extents[axis];
-    return size;
-}
-
 /* Gives the elements that the view spans, with its gaps. */
 static int64_t choose_strides(int64_t *strides, shape s, unsigned layout)
 {

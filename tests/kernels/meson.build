@@ -1,13 +1,14 @@
 kernels_rig = static_library(
   'kernels_rig',
   'arrays.c',
+  'products.c',
   'targets.c',
   include_directories: harness_includes,
   dependencies: check_dep,
 )
 
 kernel_suites = {
-  'kernels': [],
+  'kernels': ['epilogue', 'matmul', 'refusals', 'softmax'],
   # These have the stand-in pose as one GPU after another, and so cannot run on a real one.
   'driver': [],
 }

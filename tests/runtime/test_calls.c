@@ -1,5 +1,4 @@
 /* Each kind of call, on small cases worked by hand. */
-#include "jit/support/memory.h"
 #include "tests/harness.h"
 
 #include <math.h>
@@ -218,12 +217,6 @@ START_TEST(new_sizes_and_numbers_need_no_new_kernel)
 }
 END_TEST
 
-static bool refuse(size_t bytes)
-{
-    ck_abort_msg("allocated %zu bytes", bytes);
-    return false;
-}
-
 START_TEST(warm_and_prepared_calls_allocate_nothing)
 {
     device = open_device(_i);
@@ -236,7 +229,7 @@ START_TEST(warm_and_prepared_calls_allocate_nothing)
     ASSERT_OK(fg_prepare_value_and_grad(&call, f, FG_SUM, 3, in, loss, grads, NULL));
     ck_assert_uint_eq(fg_device_counter(device, FG_LAUNCHES), 0);
 
-    for (int round = 0; round < 2; round++, fg_allocation_gate = refuse) {
+    for (int round = 0; round < 2; round++, forbid_allocations(true)) {
         ASSERT_OK(fg_value_and_grad(f, FG_SUM, 3, in, loss, grads, NULL));
         ASSERT_OK(fg_value_and_grad(f, FG_MEAN, 3, big_in, loss, grads, NULL));
     }
@@ -245,7 +238,7 @@ START_TEST(warm_and_prepared_calls_allocate_nothing)
     fg_tensor_free(a);
     fg_tensor_free(in[2]);
     ASSERT_OK(fg_call_run(call));
-    fg_allocation_gate = NULL;
+    forbid_allocations(false);
     ASSERT_HOLDS(loss, 29);
     ASSERT_HOLDS(grads[1], 4, 6, 8);
     fg_call_free(call);

@@ -95,7 +95,7 @@ double *values_of(const fg_tensor *tensor)
     return values;
 }
 
-static int64_t size_of(shape s)
+int64_t size_of(shape s)
 {
     int64_t size = 1;
     for (int axis = 0; axis < s.rank; axis++)

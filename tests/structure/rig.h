@@ -38,6 +38,7 @@ fg_tensor *copy_of(const fg_tensor *tensor);
 fg_tensor *view_of(fg_tensor *base, int64_t offset, shape s, const int64_t *strides);
 fg_tensor *plan_of(fg_tensor *indices);
 shape shape_of(const fg_tensor *tensor);
+int64_t size_of(shape s);
 
 double *zeros(int64_t count);
 double *random_values(int64_t count, double low, double high);
