@@ -181,7 +181,10 @@ static fg_expr index_of(const builder *p, int kind)
 static fg_expr fault_part(const builder *p, int part)
 {
     const bool per_row = p->s.batch.has_rows && fg_level_of(p->bad.source) < FG_LEVEL_ITEM;
-    const fg_expr parts[FG_FAULT_PARTS] = {per_row ? fg_neg(p->bad.source) : p->bad.source,
+    const int n_unlisted = p->s.signature->n_unlisted;
+    const fg_expr source =
+        n_unlisted ? fg_max(fg_sub(p->bad.source, n_unlisted), 0) : p->bad.source;
+    const fg_expr parts[FG_FAULT_PARTS] = {per_row ? fg_neg(source) : source,
                                            index_of(p, per_row ? FG_INDEX_ROW : FG_INDEX_ITEM),
                                            p->bad.value, p->bad.limit};
     return parts[part];

@@ -86,8 +86,9 @@ typedef struct fg_signature {
     uint8_t column_axis; /* 0, or 1 where vectors run along the rows */
     uint8_t loss_per_row;
     uint8_t scatters;
-    uint16_t rows_are_empty;
-    uint16_t variant; /* the back end's to choose, and its emitter's to read */
+    uint8_t rows_are_empty;
+    uint8_t n_unlisted; /* leading inputs that a report of a bad index does not count */
+    uint16_t variant;   /* the back end's to choose, and its emitter's to read */
     uint16_t n_parameters;
     fg_parameter parameters[]; /* the function's inputs come first, in order */
 } fg_signature;

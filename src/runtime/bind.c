@@ -347,6 +347,7 @@ static void start_pass(fg_pass *pass, const fg_binder *b, unsigned reduced_axes)
                                       .dtype = a->dtype,
                                       .combine = combine_of(b->request->reduction),
                                       .fast = a->fast,
+                                      .n_unlisted = (uint8_t)b->request->n_unlisted,
                                       .has_rows = a->has_rows,
                                       .loss_per_row = a->loss_per_row};
     pass->signature->rows_are_empty = a->has_rows && a->items.extents[a->items.rank - 1] == 0;

@@ -40,6 +40,8 @@ static fg_status add_product(fg_call *call, const matmul *m, fg_side target,
     FG_TRY(fg_roster_supply(&supplied, &m->roster, &output->shape));
     if (epilogue)
         fg_callee_list(inputs, epilogue, inputs, epilogue->inputs);
+    for (int i = 1; output != tensors[target] && inputs[i]; i++)
+        inputs[i] = fg_tensors_coincide(inputs[i], tensors[target]) ? output : inputs[i];
     return fg_add_step(
         call,
         &(fg_request){

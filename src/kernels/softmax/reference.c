@@ -35,12 +35,29 @@ static double below(const row *r, double greatest)
     return x == greatest && x != -INFINITY ? 0 : greatest == -INFINITY ? x : x - greatest;
 }
 
+/* Summed plainly in double, a long row of f64 would lose more than the compiled editions do. */
+static double sum_of_exponentials(row *r, double greatest)
+{
+    long double sum = greatest == -INFINITY;
+    EACH_INDEX (r, r->job->extents[0])
+        sum += exp(below(r, greatest));
+    return (double)sum;
+}
+
+static double sum_of_cotangents(row *r)
+{
+    long double sum = 0;
+    EACH_INDEX (r, r->job->extents[0]) {
+        const double y = load(r, &r->job->values), dy = load(r, &r->job->cotangent);
+        sum += r->job->is_log ? dy : y == 0 ? 0 : y * dy;
+    }
+    return (double)sum;
+}
+
 static void forward(row *r)
 {
     const double greatest = greatest_value(r);
-    double sum = greatest == -INFINITY;
-    EACH_INDEX (r, r->job->extents[0])
-        sum += exp(below(r, greatest));
+    const double sum = sum_of_exponentials(r, greatest);
     EACH_INDEX (r, r->job->extents[0])
         store(r, r->job->is_log ? below(r, greatest) - log(sum) : exp(below(r, greatest)) / sum);
 }
@@ -49,11 +66,7 @@ static void backward(row *r)
 {
     const fg_softmax_job *job = r->job;
     const bool is_masked = job->is_log && greatest_value(r) == -INFINITY;
-    double sum = 0;
-    EACH_INDEX (r, job->extents[0]) {
-        const double y = load(r, &job->values), dy = load(r, &job->cotangent);
-        sum += job->is_log ? dy : y == 0 ? 0 : y * dy;
-    }
+    const double sum = sum_of_cotangents(r);
     EACH_INDEX (r, job->extents[0]) {
         const double y = load(r, &job->values), dy = load(r, &job->cotangent);
         store(r, job->is_log ? (is_masked ? 0 : dy - exp(y) * sum) : y == 0 ? 0 : y * (dy - sum));
