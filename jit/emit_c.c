@@ -35,7 +35,7 @@ static void paste_for_parameter(fg_writer *w, fg_parameter parameter)
         fg_paste(w, "", "fault", ".h");
     if (fg_is_transposed(parameter))
         fg_paste(w, "", "structs", ".h");
-    if (fg_is_integer(parameter.dtype))
+    if (fg_is_wide_integer(parameter.dtype))
         fg_paste(w, "", parameter.role == FG_ROLE_INDEX ? "integer" : "integer_memory", ".h");
 }
 
@@ -50,6 +50,7 @@ static void write_prelude(fg_writer *w, const char *isa)
     paste_for_ops(w);
     FG_EACH_SLOT (slot, w)
         paste_for_parameter(w, fg_parameter_at(w, slot));
+    fg_write_narrow_moves(w);
     if (w->program->signature->has_rows)
         fg_paste(w, "", "rows", ".h");
 }
@@ -76,6 +77,8 @@ static void write_shared_input(fg_writer *w, fg_ref ref)
         fg_line(w, "%V = supplied[%d];", ref, parameter.position);
     else if (parameter.scope == FG_SCOPE_NUMBER)
         fg_line(w, "%V = %s(b[%d].number);", ref, is_integer ? "int_from_double" : "splat", slot);
+    else if (fg_is_narrow(parameter.dtype))
+        fg_line(w, "%V = broadcast_%s(b[%d].data);", ref, fg_dtype_name(parameter.dtype), slot);
     else
         fg_line(w, "%V = %s(*(%s *)b[%d].data);", ref, is_integer ? "int_splat" : "splat",
                 fg_dtype_type(parameter.dtype), slot);
@@ -134,8 +137,7 @@ static void write_finish(fg_writer *w)
     fg_write_stage(w, program->last_stage);
     FG_EACH_SLOT (slot, w) {
         if (fg_result_stage(program, slot) == program->last_stage)
-            fg_line(w, "*(%s *)b[%d].data = %v[0];", fg_dtype_type(fg_parameter_at(w, slot).dtype),
-                    slot, program->results[slot]);
+            fg_write_shared_store(w, slot);
     }
     close_function(w);
 }

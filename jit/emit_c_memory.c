@@ -2,7 +2,33 @@
 
 bool fg_is_transposed(fg_parameter parameter)
 {
-    return parameter.access == FG_INTERLEAVED && !fg_is_integer(parameter.dtype);
+    return parameter.access == FG_INTERLEAVED && !fg_is_wide_integer(parameter.dtype);
+}
+
+void fg_write_narrow_moves(fg_writer *w)
+{
+    unsigned used = 0, in_structs = 0, in_tables = 0; /* a bit for each type */
+    FG_EACH_SLOT (slot, w) {
+        const fg_parameter parameter = fg_parameter_at(w, slot);
+        used |= (unsigned)fg_is_narrow(parameter.dtype) << parameter.dtype;
+        in_structs |= (unsigned)fg_is_transposed(parameter) << parameter.dtype;
+    }
+    for (const fg_node *node = w->program->nodes; node < w->program->nodes + w->program->n_nodes;
+         node++) {
+        if (node->op == FG_OP_TAKE || node->op == FG_OP_TAKE_ROW)
+            in_tables |= 1U << fg_parameter_at(w, (int)node->slot).dtype;
+    }
+    for (fg_dtype dtype = 0; used >> dtype; dtype++) {
+        const char *name = fg_dtype_name(dtype), *type = fg_dtype_type(dtype);
+        if (!(used >> dtype & 1))
+            continue;
+        fg_paste(w, "", fg_is_half(dtype) ? "halves" : "small_integers", ".h");
+        if (in_structs >> dtype & 1)
+            fg_line(w, "DEFINE_STRUCT_MOVES(%s, %s, PICK_HANDS)", name, type);
+        if (in_tables >> dtype & 1)
+            fg_line(w, "DEFINE_NARROW_TAKE(%s, %s, u%d)", name, type,
+                    8 * (int)fg_dtype_size(dtype));
+    }
 }
 
 void fg_write_pointer(fg_writer *w, int slot, int axis)
@@ -63,6 +89,8 @@ static void write_load(fg_writer *w, fg_ref ref, fg_move move)
         fg_line(w, "%v = int_add(ramp%d, int_splat(p%d + i * step%d));", ref, slot, slot, slot);
     else if (node->op == FG_OP_TAKE_ROW && w->program->signature->column_axis == 1)
         fg_line(w, "%v = take_%s(p%d, %v);", ref, dtype, slot, node->operands[0]);
+    else if (parameter.access == FG_BROADCAST && fg_is_narrow(parameter.dtype))
+        fg_line(w, "%v = broadcast_%s(p%d);", ref, dtype, slot);
     else if (parameter.access == FG_BROADCAST)
         fg_line(w, "%v = %ssplat(*p%d);", ref, node->kind == FG_INT ? "int_" : "", slot);
     else if (first >= 0)
@@ -106,7 +134,7 @@ void fg_write_store(fg_writer *w, int slot, fg_move move)
     const fg_parameter parameter = fg_parameter_at(w, slot);
     const char *dtype = fg_dtype_name(parameter.dtype);
     const char *verb =
-        move == FG_MOVE_STREAMING && !fg_is_integer(parameter.dtype) ? "stream" : "store";
+        move == FG_MOVE_STREAMING && !fg_is_wide_integer(parameter.dtype) ? "stream" : "store";
     const fg_ref value = w->program->results[slot];
     const int first = struct_of(w, slot, move);
 
@@ -131,4 +159,14 @@ void fg_write_fault_check(fg_writer *w, int slot, fg_move move)
     const fg_ref *parts = w->program->results + slot;
     fg_line(w, "check_fault(b[%d].data, %s, %v, %v, %v, %v);", slot,
             move == FG_MOVE_PARTIAL ? "n" : "LANES", parts[0], parts[1], parts[2], parts[3]);
+}
+
+void fg_write_shared_store(fg_writer *w, int slot)
+{
+    const fg_dtype dtype = fg_parameter_at(w, slot).dtype;
+    const fg_ref value = w->program->results[slot];
+    if (fg_is_narrow(dtype))
+        fg_line(w, "store_first_%s(b[%d].data, 1, %v);", fg_dtype_name(dtype), slot, value);
+    else
+        fg_line(w, "*(%s *)b[%d].data = %v[0];", fg_dtype_type(dtype), slot, value);
 }

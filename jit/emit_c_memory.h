@@ -12,6 +12,9 @@ typedef enum fg_move { FG_MOVE_PARTIAL, FG_MOVE_WHOLE, FG_MOVE_STREAMING } fg_mo
 /* Whether it is moved together with the other components of its struct. */
 bool fg_is_transposed(fg_parameter parameter);
 
+/* Adds to the prelude what moves the types of one or two bytes, for those that the kernel has. */
+void fg_write_narrow_moves(fg_writer *w);
+
 /* Points it at the start of the tile, whose vectors run along `axis`. */
 void fg_write_pointer(fg_writer *w, int slot, int axis);
 
@@ -23,6 +26,9 @@ void fg_write_store(fg_writer *w, int slot, fg_move move);
 
 /* For the slot of a fault's record. */
 void fg_write_fault_check(fg_writer *w, int slot, fg_move move);
+
+/* Stores the first lane of a shared result. */
+void fg_write_shared_store(fg_writer *w, int slot);
 
 static inline bool fg_is_loaded(const fg_node *node)
 {

@@ -14,15 +14,19 @@ static bool is_huge(const fg_program *program)
     return program->n_nodes > HUGE_NODES;
 }
 
-/* Four give 16-byte loads, unless structs already do, or four would strain the registers. */
+/* Enough to give the widest operand 16-byte loads, unless so many would strain the registers. */
 int fg_cuda_group(const fg_signature *signature, uint32_t cost)
 {
+    size_t widest = 0;
     for (int slot = 0; slot < signature->n_parameters; slot++) {
         const fg_parameter parameter = signature->parameters[slot];
-        if ((size_t)fg_cuda_packed_width(parameter) * fg_dtype_size(parameter.dtype) >= 16)
-            return 1;
+        const size_t bytes =
+            (size_t)fg_cuda_packed_width(parameter) * fg_dtype_size(parameter.dtype);
+        widest = bytes > widest ? bytes : widest;
     }
-    return cost <= MAX_GROUPED_COST ? 4 : 1;
+    if (widest >= 16 || cost > MAX_GROUPED_COST)
+        return 1;
+    return widest > 0 && widest <= 2 && cost <= MAX_GROUPED_COST / 2 ? 8 : 4;
 }
 
 size_t fg_cuda_argument_bytes(const fg_signature *signature)
@@ -41,6 +45,11 @@ static bool is_shared_output(fg_parameter parameter)
 static bool is_axis_sum(fg_parameter parameter)
 {
     return parameter.scope == FG_SCOPE_AXES;
+}
+
+static bool is_narrow(fg_parameter parameter)
+{
+    return fg_is_narrow(parameter.dtype);
 }
 
 static int count_parameters(const fg_writer *w, bool counts(fg_parameter))
@@ -141,6 +150,8 @@ static void write_kernel(fg_writer *w, const void *context)
     const fg_signature *signature = w->program->signature;
     write_configuration(w, t->prewritten);
     fg_paste(w, "", "memory", ".cuh");
+    if (count_parameters(w, is_narrow) || signature->scatters & FG_SCATTERS_HALVES)
+        fg_paste(w, "", "narrow", ".cuh");
     if (count_parameters(w, fg_is_fault_record))
         fg_paste(w, "", "fault", ".cuh");
     write_arguments(w);

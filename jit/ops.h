@@ -109,6 +109,8 @@ enum { FG_MAX_ARITY = 3 };
     X(ANCHOR,        anchor,        2, .expand = fg_expand_identity, .slope = fg_slope_add) \
     X(COPYSIGN,      copysign,      2, .eval.two = copysign, .flat = true) \
     X(TO_REAL,       to_real,       1, .eval.one = identity, .flat = true, .typing = FG_INT_TO_REAL) \
+    /* What a load of bool, u8, i16 or u16 gave, as the integer that it is. */ \
+    X(SMALL_INT,     small_int,     1, .eval.one = identity, .flat = true, .typing = FG_REAL_TO_INT) \
     /* Totals over all items, or all rows if there are any:
      of x by the call's way of combining, and the sum of x*y. */ \
     X(TOTAL,         total,         1, .flat = true, .totals = true, .verbatim = true) \

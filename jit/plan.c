@@ -1,6 +1,7 @@
 #include "jit/plan.h"
 
 #include "jit/lift.h"
+#include "jit/ranges.h"
 #include "jit/results.h"
 #include "jit/stages.h"
 #include "jit/support/memory.h"
@@ -77,6 +78,17 @@ static fg_status lift_tails(planner *p)
     return fg_lift_exponentials(p->graph, p->roots, from);
 }
 
+static fg_status keep_real(planner *p)
+{
+    bool has_small_integers = false;
+    for (int slot = 0; slot < p->signature->n_parameters; slot++)
+        has_small_integers |= fg_is_small_integer(p->signature->parameters[slot].dtype);
+    if (!has_small_integers)
+        return FG_OK;
+    const fg_rooted from = move_on(p);
+    return fg_keep_small_integers_real(p->graph, p->roots, from, p->signature);
+}
+
 static fg_status run_passes(fg_program *program, planner *p, const fg_function *f,
                             unsigned rewrites)
 {
@@ -92,6 +104,8 @@ static fg_status run_passes(fg_program *program, planner *p, const fg_function *
 
     FG_TRY(fg_build_results(p->graph, p->roots, f, p->signature));
     FG_TRY(lower(p, fg_rebuild_same));
+    if (rewrites & FG_KEEP_REAL)
+        FG_TRY(keep_real(p));
     if (rewrites & FG_LIFT_TAILS)
         FG_TRY(lift_tails(p));
     if (rewrites & FG_FUSE_PRODUCTS)

@@ -46,6 +46,7 @@ typedef struct fg_program {
 enum {
     FG_FUSE_PRODUCTS = 1, /* each that only one sum uses becomes a multiply-add */
     FG_LIFT_TAILS = 2,    /* see jit/lift.h */
+    FG_KEEP_REAL = 4,     /* see jit/ranges.h */
 };
 
 fg_status fg_plan(fg_program **out, const fg_function *f, const fg_signature *signature,

@@ -236,7 +236,7 @@ static fg_status build(builder *p, fg_ref *roots)
         const fg_parameter parameter = signature->parameters[slot];
         if (fg_is_written(parameter))
             *roots++ = fg_graph_ref(p->s.graph, result_of(p, parameter, p->derivatives[slot]),
-                                    fg_is_integer(parameter.dtype) ? FG_INT : FG_REAL);
+                                    fg_is_wide_integer(parameter.dtype) ? FG_INT : FG_REAL);
     }
     return fg_graph_status(p->s.graph);
 }

@@ -2,9 +2,8 @@
 #ifndef FG_JIT_SIGNATURE_H
 #define FG_JIT_SIGNATURE_H
 
+#include "jit/dtypes.h"
 #include "jit/support/hash.h"
-
-#include <fusegrad/base.h>
 
 typedef enum fg_role {
     FG_ROLE_INPUT,
@@ -85,13 +84,15 @@ typedef struct fg_signature {
     uint8_t has_rows;
     uint8_t column_axis; /* 0, or 1 where vectors run along the rows */
     uint8_t loss_per_row;
-    uint8_t scatters;
+    uint8_t scatters; /* 0, or the flags below */
     uint8_t rows_are_empty;
     uint8_t n_unlisted; /* leading inputs that a report of a bad index does not count */
     uint16_t variant;   /* the back end's to choose, and its emitter's to read */
     uint16_t n_parameters;
     fg_parameter parameters[]; /* the function's inputs come first, in order */
 } fg_signature;
+
+enum { FG_SCATTERS = 1, FG_SCATTERS_HALVES = 2 };
 
 static inline size_t fg_signature_bytes(int n_parameters)
 {
@@ -123,26 +124,6 @@ static inline int fg_returned_position(fg_parameter parameter)
 static inline bool fg_is_fault_record(fg_parameter parameter)
 {
     return parameter.role == FG_ROLE_FAULT && parameter.position == 0;
-}
-
-static inline bool fg_is_half(fg_dtype dtype)
-{
-    return dtype == FG_F16 || dtype == FG_BF16;
-}
-
-static inline bool fg_is_floating(fg_dtype dtype)
-{
-    return dtype == FG_F32 || dtype == FG_F64 || fg_is_half(dtype);
-}
-
-static inline bool fg_is_small_integer(fg_dtype dtype)
-{
-    return dtype == FG_BOOL || dtype == FG_U8 || dtype == FG_I16 || dtype == FG_U16;
-}
-
-static inline bool fg_is_integer(fg_dtype dtype)
-{
-    return dtype == FG_I32 || dtype == FG_I64 || fg_is_small_integer(dtype);
 }
 
 #endif

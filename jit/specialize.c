@@ -22,14 +22,19 @@ static fg_level level_of(fg_scope scope)
 
 static fg_kind kind_of(fg_parameter parameter)
 {
-    return fg_is_integer(parameter.dtype) ? FG_INT : FG_REAL;
+    return fg_is_wide_integer(parameter.dtype) ? FG_INT : FG_REAL;
+}
+
+static fg_expr as_traced(fg_parameter parameter, fg_expr load)
+{
+    return fg_is_small_integer(parameter.dtype) ? FG_APPLY(SMALL_INT, load) : load;
 }
 
 fg_expr fg_parameter_value(const fg_specialized *s, int slot)
 {
     const fg_parameter parameter = s->signature->parameters[slot];
-    return fg_graph_leaf(s->graph, FG_OP_INPUT, kind_of(parameter), level_of(parameter.scope),
-                         slot);
+    return as_traced(parameter, fg_graph_leaf(s->graph, FG_OP_INPUT, kind_of(parameter),
+                                              level_of(parameter.scope), slot));
 }
 
 static fg_expr value_of(const fg_specialized *s, fg_role role, int position, int component)
@@ -60,7 +65,7 @@ fg_expr fg_table_value(const fg_specialized *s, int slot, int site)
                           .slot = (uint32_t)slot};
     const fg_expr offset =
         fg_mul(s->keys[site], value_of(s, FG_ROLE_STRIDE, table.position, table.role));
-    return fg_graph_node(s->graph, take, &offset);
+    return as_traced(table, fg_graph_node(s->graph, take, &offset));
 }
 
 static int input_slot(const fg_specialized *s, const fg_node *node)

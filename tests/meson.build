@@ -32,12 +32,16 @@ suites = {
   'jit': ['formulas', 'in_callback', 'plan', 'random_graphs', 'trace'],
   'runtime': ['cache', 'calls', 'higher_order', 'layouts', 'refusals', 'tensors', 'threads'],
   'structure': ['bad_indices', 'components', 'losses', 'mixtures', 'refusals', 'rows', 'tables'],
+  'storage': ['calls', 'formats', 'integers'],
   'interp': ['interp'],
   'cpu': ['host', 'tails'],
   'cuda': ['compile', 'streams', 'structure'],
 }
 extra_sources = {'compile': files('../bench/ours/job.c', '../bench/ours/workloads.c')}
 rigs = {'structure': static_library('structure_rig', 'structure/rig.c', include_directories: harness_includes, dependencies: check_dep)}
+rigs += {
+  'storage': static_library('storage_rig', 'storage/variants.c', link_with: rigs['structure'], include_directories: harness_includes, dependencies: check_dep),
+}
 foreach suite, names : suites
   foreach name : names
     program = executable(

@@ -25,14 +25,15 @@ typedef fg_status fg_loss_callback(double *loss, void *user);
  * Each element is moved in turn and put back, at four calls of `loss` each, so keep the tensors
  * small. Use f64 where you can: in f32, rounding hides errors below about a percent. Returns
  * FG_ERR_GRADIENT, with a message that names the worst entry, if its error exceeds `tolerance`.
- * `worst` may be NULL. Infinite elements are skipped.
+ * `worst` may be NULL. Infinite elements are skipped. Tensors of f16 or bf16 are refused.
  */
 FG_API fg_status fg_check_gradients(fg_gradient_error *worst, fg_loss_callback *loss, void *user,
                                     int n_inputs, fg_tensor *const *inputs, fg_tensor *const *grads,
                                     double tolerance);
 
 /** Likewise for the sum of `f` over the items, and for the gradients that fusegrad gives it in the
- * inputs whose positions `wrt` lists, or in all that hold reals if that is NULL. */
+ * inputs whose positions `wrt` lists, or in all that hold reals if that is NULL. Those of f16
+ * or bf16 are checked on a copy in the type that the call computes in. */
 FG_API fg_status fg_check_function(fg_gradient_error *worst, const fg_function *f, int n_inputs,
                                    fg_tensor *const *inputs, int n_wrt, const int *wrt,
                                    double tolerance);

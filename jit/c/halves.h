@@ -3,8 +3,7 @@
 #ifndef FG_HALVES_H
 #define FG_HALVES_H
 
-#include "isa/narrow.h"
-#include "vector.h"
+#include "narrow_moves.h"
 
 /* Structs, so that C cannot take their bits for a number. */
 typedef struct {
@@ -37,25 +36,25 @@ INLINE float_bits shift_to_even(float_bits x, int shift)
 
 INLINE real load_bf16(const bf16 *p)
 {
-    return from_floats((floats)((float_bits)load_shorts(p) << 16));
+    return from_floats((floats)((float_bits)widen_u16s(p) << 16));
 }
 
-INLINE shorts round_to_bf16(real v)
+INLINE u16s round_to_bf16(real v)
 {
     const floats x = before_rounding(v);
-    return to_shorts(
+    return to_u16s(
         (ints)blend_bits(x == x, shift_to_even((float_bits)x, 16), (float_bits){0} + 0x7fff));
 }
 
-#if VECTOR_BITS >= 256
+#if VECTOR_BITS >= 256 /* whatever has AVX2 and FMA has F16C */
 INLINE real load_f16(const f16 *p)
 {
     floats x;
-    __asm__("vcvtph2ps %1, %0" : "=v"(x) : "m"(*(const shorts *)p));
+    __asm__("vcvtph2ps %1, %0" : "=v"(x) : "m"(*(const u16s *)p));
     return from_floats(x);
 }
 
-INLINE shorts round_to_f16(real v)
+INLINE u16s round_to_f16(real v)
 {
     u16 rounded __attribute__((vector_size(LANES > 8 ? 32 : 16)));
     __asm__("vcvtps2ph $0, %1, %0" : "=v"(rounded) : "v"(before_rounding(v)));
@@ -66,7 +65,7 @@ enum { F16_REBIAS = (127 - 15) << 23 };
 
 INLINE real load_f16(const f16 *p)
 {
-    const ints bits = load_shorts(p), magnitude = bits & 0x7fff;
+    const ints bits = widen_u16s(p), magnitude = bits & 0x7fff;
     const float_bits normal = (float_bits)((magnitude << 13) + F16_REBIAS);
     const float_bits special = (float_bits)(magnitude >= 0x7c00) & 0x7f800000;
     const floats subnormal = __builtin_convertvector(magnitude, floats) * 0x1p-24f;
@@ -75,74 +74,20 @@ INLINE real load_f16(const f16 *p)
                  (float_bits)(bits ^ magnitude) << 16));
 }
 
-INLINE shorts round_to_f16(real v)
+INLINE u16s round_to_f16(real v)
 {
     const float_bits bits = (float_bits)before_rounding(v), magnitude = bits & 0x7fffffff;
     const floats x = (floats)magnitude;
     const float_bits normal = shift_to_even(magnitude - F16_REBIAS, 13);
     const float_bits subnormal = (float_bits)(x + 0.5f) & 0x7ff; /* its last place is 2^-24 */
     const float_bits special = ((float_bits)(x != x) & 0x3ff) | 0x7c00;
-    return to_shorts(
+    return to_u16s(
         (ints)(blend_bits(x < 0x1p-14f, subnormal, blend_bits(x < 0x1p16f, normal, special)) |
                (bits ^ magnitude) >> 16));
 }
 #endif
 
-#define READ_BITS(lane, p) p[stride * (lane)].bits
-#define WRITE_BITS(lane, v) p[stride * (lane)].bits = v[lane]
-
-#define DEFINE_HALF_MOVES(T)                                                                       \
-    INLINE void store_##T(T *p, real v)                                                            \
-    {                                                                                              \
-        *(shorts *)p = round_to_##T(v);                                                            \
-    }                                                                                              \
-                                                                                                   \
-    INLINE void stream_##T(T *p, real v)                                                           \
-    {                                                                                              \
-        stream_shorts(p, round_to_##T(v));                                                         \
-    }                                                                                              \
-                                                                                                   \
-    OUT_OF_LINE real gather_some_##T(const T *p, i64 stride, int n)                                \
-    {                                                                                              \
-        T lanes[LANES] = {0};                                                                      \
-        for (int lane = 0; lane < n; lane++)                                                       \
-            lanes[lane] = p[stride * lane];                                                        \
-        return load_##T(lanes);                                                                    \
-    }                                                                                              \
-                                                                                                   \
-    OUT_OF_LINE void scatter_some_##T(T *p, i64 stride, int n, real v)                             \
-    {                                                                                              \
-        const shorts rounded = round_to_##T(v);                                                    \
-        for (int lane = 0; lane < n; lane++)                                                       \
-            WRITE_BITS(lane, rounded);                                                             \
-    }                                                                                              \
-                                                                                                   \
-    ROUTINE real gather_##T(const T *p, i64 stride, int n)                                         \
-    {                                                                                              \
-        if (IS_FULL(n))                                                                            \
-            return load_##T((const T *)&(shorts){EACH_LANE(READ_BITS, p)});                        \
-        return gather_some_##T(p, stride, n);                                                      \
-    }                                                                                              \
-                                                                                                   \
-    INLINE void scatter_##T(T *p, i64 stride, int n, real v)                                       \
-    {                                                                                              \
-        scatter_some_##T(p, stride, n, v);                                                         \
-    }                                                                                              \
-                                                                                                   \
-    INLINE real load_first_##T(const T *p, int n)                                                  \
-    {                                                                                              \
-        return n == LANES ? load_##T(p) : gather_some_##T(p, 1, n);                                \
-    }                                                                                              \
-                                                                                                   \
-    INLINE void store_first_##T(T *p, int n, real v)                                               \
-    {                                                                                              \
-        if (n == LANES)                                                                            \
-            store_##T(p, v);                                                                       \
-        else                                                                                       \
-            scatter_some_##T(p, 1, n, v);                                                          \
-    }
-
-DEFINE_HALF_MOVES(f16)
-DEFINE_HALF_MOVES(bf16)
+DEFINE_NARROW_MOVES(f16, f16, u16)
+DEFINE_NARROW_MOVES(bf16, bf16, u16)
 
 #endif

@@ -113,6 +113,11 @@ ROUTINE integer fg_to_int(real x)
                      PARTS(CONVERTED(BESIDE(fitting, scalar), i64)));
 }
 
+INLINE integer fg_small_int(real x)
+{
+    return PARTS(CONVERTED(BESIDE(__builtin_convertvector(x, VECTOR_OF(int)), int), i64));
+}
+
 /* By the rule of fg_to_int. */
 ROUTINE integer int_from_double(double x)
 {

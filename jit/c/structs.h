@@ -82,8 +82,16 @@ INLINE real join_halves(half low, half high)
 #define IN_MEMORY_ORDER(v, width, k)                                                               \
     SHUFFLE(v[2 * k % width], v[(2 * k + 1) % width], WHOLE_HALVES,                                \
             2 * k / width + (2 * k + 1) / width * 2)
+/* For the types that are only loaded a whole vector at a time. */
+#define PICK_HANDS(dtype, type, p, width, k)                                                       \
+    ({                                                                                             \
+        const real low = load_##dtype(p + k / 2 * LANES);                                          \
+        const real high = load_##dtype(p + (width + k) / 2 * LANES);                               \
+        SHUFFLE(low, high, WHOLE_HALVES, k % 2 + (width + k) % 2 * 2);                             \
+    })
 #else
 #define LOAD_HANDS(dtype, type, p, width, k) load_##dtype(p + k * LANES)
+#define PICK_HANDS LOAD_HANDS
 #define IN_MEMORY_ORDER(v, width, k) v[k]
 #endif
 
@@ -96,20 +104,20 @@ INLINE real join_halves(half low, half high)
             verb##_##dtype(p + k * LANES, IN_MEMORY_ORDER(v, width, k));                           \
     }
 
-#define DEFINE_STRUCT_MOVES(dtype, type)                                                           \
+#define DEFINE_STRUCT_MOVES(dtype, type, hands)                                                    \
     INLINE void load_structs_##dtype(const type *p, int width, real *v)                            \
     {                                                                                              \
         UNROLLED                                                                                   \
         for (int k = 0; k < width; k++)                                                            \
-            v[k] = LOAD_HANDS(dtype, type, p, width, k);                                           \
+            v[k] = hands(dtype, type, p, width, k);                                                \
         transpose(v, width, 1);                                                                    \
     }                                                                                              \
     DEFINE_STORE(store, dtype, type)                                                               \
     DEFINE_STORE(stream, dtype, type)
 
-DEFINE_STRUCT_MOVES(f32, float)
+DEFINE_STRUCT_MOVES(f32, float, LOAD_HANDS)
 #if FG_BITS == 64
-DEFINE_STRUCT_MOVES(f64, double)
+DEFINE_STRUCT_MOVES(f64, double, LOAD_HANDS)
 #endif
 
 #endif

@@ -5,10 +5,10 @@ extern "C" __global__ void __launch_bounds__(FG_BLOCK_THREADS)
     fg_clear(const __grid_constant__ fg_scatter_batch batch)
 {
     const fg_scatter_job &job = batch.jobs[blockIdx.y];
-    const i64 entries = job.accumulates ? 0 : (i64)job.n_keys * job.width;
+    const i64 entries = job.earlier ? 0 : (i64)job.n_keys * job.width;
     for (i64 i = blockIdx.x * FG_BLOCK_THREADS + threadIdx.x; i < entries;
          i += gridDim.x * FG_BLOCK_THREADS) {
-        if (job.is_double)
+        if (job.type == FG_SUMS_F64)
             ((double *)job.sums)[i] = 0;
         else
             ((float *)job.sums)[i] = 0;
@@ -23,7 +23,7 @@ extern "C" __global__ void __launch_bounds__(FG_BLOCK_THREADS)
          i += gridDim.x * FG_BLOCK_THREADS) {
         const i64 unit = i / job.width, column = i % job.width;
         const i64 entry = (i64)job.keys[unit] * job.width + column;
-        if (job.is_double)
+        if (job.type == FG_SUMS_F64)
             atomicAdd((double *)job.sums + entry, term_at(job, unit, column));
         else
             atomicAdd((float *)job.sums + entry, term_at(job, unit, column));

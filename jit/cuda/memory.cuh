@@ -22,7 +22,7 @@ template <typename T, int WIDTH = 1> struct group {
 
 constexpr __device__ int widest_move(int bytes)
 {
-    return bytes % 16 == 0 ? 16 : bytes % 8 == 0 ? 8 : 4;
+    return bytes % 16 == 0 ? 16 : bytes & -bytes;
 }
 
 template <typename T, int N> struct alignas(widest_move(N * sizeof(T))) packed {
@@ -76,7 +76,7 @@ INLINE group<T, WIDTH> load_each(const view<T> &v, const place &at, i64 step)
     group<T, WIDTH> g;
 #pragma unroll
     for (int i = 0; i < FG_GROUP * WIDTH; i++)
-        g.item[i] = i / WIDTH < at.count ? first[i / WIDTH * step + i % WIDTH] : 1;
+        g.item[i] = i / WIDTH < at.count ? (value<T>)first[i / WIDTH * step + i % WIDTH] : 1;
     return g;
 }
 

@@ -93,6 +93,7 @@ INLINE integer take_i64(const i64 *table, integer offset) { return table[(i64)of
 /* The hardware's conversion saturates, but turns NaN into the least integer. */
 INLINE integer int_from_double(double x) { return x == x ? __double2ll_rz(x) : 0; }
 INLINE integer fg_to_int(real x) { return int_from_double(x); }
+INLINE integer fg_small_int(real x) { return (int)x; }
 /* clang-format on */
 
 INLINE integer fg_int_div(integer a, integer b)

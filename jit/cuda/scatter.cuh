@@ -101,9 +101,18 @@ INLINE real sum_range(const fg_scatter_job &job, range nodes, i64 column)
     return sum.result(0);
 }
 
-template <typename T> INLINE void store_sum(T *entry, real sum, bool accumulates)
+INLINE void store_sum(const fg_scatter_job &job, i64 entry, real sum)
 {
-    *entry = accumulates ? *entry + sum : sum;
+    if (job.type == FG_SUMS_F64)
+        ((double *)job.sums)[entry] = sum;
+#ifdef FG_JIT_CUDA_HALVES_CUH /* only the kernels that need them have these types */
+    else if (job.type == FG_SUMS_F16)
+        ((f16 *)job.sums)[entry] = sum;
+    else if (job.type == FG_SUMS_BF16)
+        ((bf16 *)job.sums)[entry] = sum;
+#endif
+    else
+        ((float *)job.sums)[entry] = sum;
 }
 
 INLINE void sum_key(const fg_scatter_job &job, int key, int member)
@@ -114,10 +123,7 @@ INLINE void sum_key(const fg_scatter_job &job, int key, int member)
     for (i64 column = member; column < job.width; column += job.threads_per_key) {
         const i64 entry = (i64)key * job.width + column;
         const real sum = sum_range(job, units, column);
-        if (job.is_double)
-            store_sum((double *)job.sums + entry, sum, job.accumulates);
-        else
-            store_sum((float *)job.sums + entry, sum, job.accumulates);
+        store_sum(job, entry, job.earlier ? ((const real *)job.earlier)[entry] + sum : sum);
     }
 }
 
@@ -125,7 +131,7 @@ INLINE void sum_key(const fg_scatter_job &job, int key, int member)
 extern "C" __global__ void __launch_bounds__(FG_BLOCK_THREADS, 1)
     fg_sum_keys(const __grid_constant__ fg_scatter_batch batch)
 {
-    if (blockIdx.y > 0 && batch.jobs[blockIdx.y].accumulates)
+    if (blockIdx.y > 0 && batch.jobs[blockIdx.y].earlier)
         return;
     unsigned n = blockIdx.y;
     do {
@@ -133,7 +139,7 @@ extern "C" __global__ void __launch_bounds__(FG_BLOCK_THREADS, 1)
         for (i64 i = blockIdx.x * FG_BLOCK_THREADS + threadIdx.x;
              i < (i64)job.n_keys * job.threads_per_key; i += gridDim.x * FG_BLOCK_THREADS)
             sum_key(job, i / job.threads_per_key, i % job.threads_per_key);
-    } while (++n < gridDim.y && batch.jobs[n].accumulates);
+    } while (++n < gridDim.y && batch.jobs[n].earlier);
 }
 
 #endif

@@ -18,14 +18,16 @@ enum {
     FG_BATCH_JOBS = 16,
 };
 
+enum fg_sum_type { FG_SUMS_F32, FG_SUMS_F64, FG_SUMS_F16, FG_SUMS_BF16 };
+
 typedef struct fg_scatter_job {
     /* As fg_scatter has them. */
     void *sums;
-    const void *terms;
+    const void *earlier, *terms;
     const int *keys;
     long long unit_stride, term_stride;
     int n_keys, n_units, width;
-    int is_double, accumulates;
+    enum fg_sum_type type;
 
     const int *sorted_keys, *sorted_units; /* a plan's, or where the sort leaves them */
     void *runs;                            /* [level - 1][node][width] */

@@ -123,7 +123,7 @@ static fg_status launch(fg_device *device, const fg_pass *pass, void *scratch)
 const fg_backend fg_cpu_backend = {
     .name = "cpu",
     .processor = FG_ON_CPU,
-    .rewrites = FG_FUSE_PRODUCTS | FG_LIFT_TAILS,
+    .rewrites = FG_FUSE_PRODUCTS | FG_LIFT_TAILS | FG_KEEP_REAL,
     .open = open_device,
     .close = close_device,
     .uses_host_memory = true,

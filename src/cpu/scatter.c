@@ -51,11 +51,12 @@ static void carry(sums s)
     }
 }
 
-static void store(const fg_scatter *job, int64_t first, sums s)
+static void store(const run *r, int64_t first, sums s)
 {
+    const fg_scatter job = *r->job;
     for (int64_t i = 0; i < s.width; i++) {
-        const double before = job->accumulates ? fg_host_load(job->sums, job->dtype, first + i) : 0;
-        fg_host_store(job->sums, job->dtype, first + i, before + (s.earlier[i] + s.recent[i]));
+        const double before = job.earlier ? fg_host_load(job.earlier, r->term_dtype, first + i) : 0;
+        fg_host_store(job.sums, job.dtype, first + i, before + (s.earlier[i] + s.recent[i]));
     }
 }
 
@@ -134,7 +135,7 @@ static void merge_chunks(const run *r, int64_t first_key, int64_t end_key)
         for (int64_t i = 0; i < width; i++)
             merged.recent[i] += other.earlier[i] + other.recent[i];
     }
-    store(r->job, first, merged);
+    store(r, first, merged);
 }
 
 /* Sums in order of the keys */
@@ -167,7 +168,7 @@ static int64_t sum_key(const run *r, int64_t key, int64_t first)
             if ((++at - first) % MAX_PLAIN_TERMS == 0)
                 carry(s);
         }
-        store(&job, key * job.width + done, s);
+        store(r, key * job.width + done, s);
     }
     return at;
 }

@@ -160,7 +160,7 @@ static fg_status launch(fg_device *device, const fg_pass *pass, void *scratch)
 const fg_backend fg_cuda_backend = {
     .name = "cuda",
     .processor = FG_ON_CUDA,
-    .rewrites = FG_FUSE_PRODUCTS,
+    .rewrites = FG_FUSE_PRODUCTS | FG_KEEP_REAL,
     .open = fg_gpu_open,
     .close = fg_gpu_close,
     .allocate = fg_gpu_allocate,

@@ -20,6 +20,7 @@ typedef struct batch {
     char *scratch; /* NULL while it is being measured */
     size_t bytes;
     int sort_steps;
+    bool rounds; /* some sums are narrower than their terms, and so cannot be added in place */
     int64_t shares, slabs, key_threads, elements;
 } batch;
 
@@ -50,6 +51,13 @@ static void plan_sort(batch *b, fg_scatter_job *job)
     }
 }
 
+static enum fg_sum_type sum_type(fg_dtype dtype)
+{
+    if (fg_is_half(dtype))
+        return dtype == FG_F16 ? FG_SUMS_F16 : FG_SUMS_BF16;
+    return dtype == FG_F32 ? FG_SUMS_F32 : FG_SUMS_F64;
+}
+
 static void add_job(batch *b, const fg_scatter *s, fg_dtype term_dtype)
 {
     const int64_t threads_per_key =
@@ -58,6 +66,7 @@ static void add_job(batch *b, const fg_scatter *s, fg_dtype term_dtype)
     fg_scatter_job *job = &b->parameter.jobs[b->n_jobs++];
     *job = (fg_scatter_job){
         .sums = s->sums,
+        .earlier = s->earlier,
         .terms = s->terms,
         .keys = s->keys,
         .unit_stride = s->unit_stride,
@@ -65,8 +74,7 @@ static void add_job(batch *b, const fg_scatter *s, fg_dtype term_dtype)
         .n_keys = (int)s->n_keys,
         .n_units = (int)s->n_units,
         .width = (int)s->width,
-        .is_double = s->dtype == FG_F64,
-        .accumulates = s->accumulates,
+        .type = sum_type(s->dtype),
         .sorted_keys = s->planned.keys,
         .sorted_units = s->planned.units,
         .runs = reserve(b, most_runs * s->width, fg_dtype_size(term_dtype)),
@@ -74,6 +82,7 @@ static void add_job(batch *b, const fg_scatter *s, fg_dtype term_dtype)
     };
     if (!s->planned.keys && s->n_units > 0)
         plan_sort(b, job);
+    b->rounds |= s->dtype != term_dtype;
     b->slabs = fg_greatest(b->slabs, fg_divide_up(s->n_units, FG_SPAN_UNITS) *
                                          fg_divide_up(s->width, FG_SLAB_COLUMNS));
     b->key_threads = fg_greatest(b->key_threads, s->n_keys * threads_per_key);
@@ -136,8 +145,9 @@ fg_status fg_cuda_scatter(fg_device *device, const fg_pass *pass, char *scratch)
     const fg_cuda_code *code = pass->kernel->code;
     batch b;
     for (int next = 0; fill_batch(&b, pass, &next, scratch);) {
-        FG_TRY(pass->signature->fast && b.sort_steps ? sum_atomically(device, code->entries, &b)
-                                                     : sum_in_order(device, code->entries, &b));
+        const bool is_atomic = pass->signature->fast && b.sort_steps && !b.rounds;
+        FG_TRY(is_atomic ? sum_atomically(device, code->entries, &b)
+                         : sum_in_order(device, code->entries, &b));
     }
     return FG_OK;
 }

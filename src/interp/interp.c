@@ -53,7 +53,7 @@ static fg_cell load(const machine *m, const fg_node *node)
         return (fg_cell){.integer = offset};
     if (parameter.scope == FG_SCOPE_NUMBER)
         return fg_cell_of(binding->number, node->kind, m->pass->signature->dtype);
-    if (fg_is_integer(parameter.dtype))
+    if (fg_is_wide_integer(parameter.dtype))
         return (fg_cell){.integer = fg_host_load_integer(binding->data, parameter.dtype, offset)};
     return (fg_cell){.real = fg_host_load(binding->data, parameter.dtype, offset)};
 }
@@ -67,7 +67,7 @@ static void store(const machine *m, int slot, fg_cell value)
 {
     void *data = m->pass->bindings[slot].data;
     const fg_dtype dtype = parameter_at(m, slot).dtype;
-    if (fg_is_integer(dtype))
+    if (fg_is_wide_integer(dtype))
         fg_host_store_integer(data, dtype, offset_of(m, slot), value.integer);
     else
         fg_host_store(data, dtype, offset_of(m, slot), value.real);

@@ -13,7 +13,7 @@ void fg_plain_scatter(const fg_scatter *job, fg_dtype term_dtype, void *scratch)
     for (int64_t i = 0; job->n_keys > 0 && i < job->width; i++) {
         for (int64_t key = 0; key < job->n_keys; key++)
             sums[key] =
-                job->accumulates ? fg_host_load(job->sums, job->dtype, key * job->width + i) : 0;
+                job->earlier ? fg_host_load(job->earlier, term_dtype, key * job->width + i) : 0;
         for (int64_t unit = 0; unit < job->n_units; unit++)
             sums[job->keys[unit]] += fg_host_load(job->terms, term_dtype,
                                                   unit * job->unit_stride + i * job->term_stride);

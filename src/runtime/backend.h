@@ -36,8 +36,8 @@ typedef struct fg_order {
  * unit is an item or a row. Counts fit in 32 bits, and every address is the device's. */
 typedef struct fg_scatter {
     void *sums;
-    fg_dtype dtype;   /* of the sums; terms have the type that the pass computes in */
-    bool accumulates; /* an earlier scatter has written the sums, and this one adds to them */
+    fg_dtype dtype;      /* of the sums; all else has the type that the pass computes in */
+    const void *earlier; /* NULL, or the sums of the scatter before, which this one adds to */
     int64_t n_keys, n_units, width;
 
     /* The kernel writes these. Keys are in range, unless there is none to be in. */

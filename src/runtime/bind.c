@@ -20,6 +20,7 @@ typedef struct staged_scatter {
     bool per_row, has_columns;
     fg_scatter scatter;
     size_t keys, terms;
+    size_t wide_sums; /* 0, or where the scatters before this one leave their sums unrounded */
 } staged_scatter;
 
 /* Steps through the sites that add to a gradient, from a site of -1. */
@@ -33,6 +34,13 @@ static bool next_site(const fg_usage *usage, const fg_argument *gradient, int *s
         ++*site;
     while (*site < usage->n_sites && usage->sites[*site].table != gradient->parameter.position);
     return *site < usage->n_sites;
+}
+
+static bool is_last_of_several(const fg_usage *usage, const fg_argument *gradient, int site)
+{
+    int first = -1;
+    return next_site(usage, gradient, &first) && first != site &&
+           !next_site(usage, gradient, &site);
 }
 
 /* Without columns, each component's terms are consecutive, so that kernels store whole vectors. */
@@ -59,6 +67,8 @@ static staged_scatter stage(const fg_request *request, const fg_arguments *a,
     const int64_t n_terms = job->width * (s.has_columns ? job->n_units : job->term_stride);
     s.keys = fg_reserve(bytes, (size_t)job->n_units * sizeof(int32_t));
     s.terms = fg_reserve(bytes, (size_t)n_terms * fg_dtype_size(a->dtype));
+    if (t->dtype != a->dtype && is_last_of_several(&request->f->usage, gradient, site))
+        s.wide_sums = fg_reserve(bytes, (size_t)t->size * fg_dtype_size(a->dtype));
     return s;
 }
 
@@ -232,12 +242,19 @@ static void bind_scatters(fg_pass *pass, const fg_binder *b, const fg_argument *
         const staged_scatter s = stage(b->request, b->arguments, gradient, site, bytes);
         fg_scatter *job = &b->scatters[pass->n_scatters];
         *job = s.scatter;
-        job->accumulates = pass->n_scatters > first;
+        for (fg_scatter *before = b->scatters + first; s.wide_sums && before < job; before++) {
+            before->sums = b->staging + s.wide_sums;
+            before->dtype = b->arguments->dtype;
+        }
         job->keys = (const int32_t *)(b->staging + s.keys);
         job->terms = b->staging + s.terms;
         job->planned = planned_order(b, &s);
         bind_terms(pass, b, gradient, &s);
+        pass->signature->scatters |=
+            FG_SCATTERS | (fg_is_half(job->dtype) ? FG_SCATTERS_HALVES : 0);
     }
+    for (int i = first + 1; i < pass->n_scatters; i++)
+        b->scatters[i].earlier = b->scatters[i - 1].sums;
 }
 
 /* Keys come after all terms, since each role's parameters are consecutive. */
@@ -385,7 +402,6 @@ void fg_bind_pass(fg_pass *pass, const fg_binder *b, fg_duty duty)
         else
             bind_tensor(pass, b, it);
     }
-    pass->signature->scatters = pass->n_scatters > 0;
     bind_extras(pass, b, duty);
     if (b->request->prewritten)
         fg_lay_out_job(pass, b->request->prewritten, b->request->operands, b->device);

@@ -100,6 +100,11 @@ static fg_status check_arguments(checker *c, int n_inputs, fg_tensor *const *inp
             return FG_FAIL(FG_ERR_SHAPE, "grads[%d] does not have the shape of inputs[%d]", i, i);
         if (fg_is_integer(inputs[i]->dtype) || fg_is_integer(grads[i]->dtype))
             return FG_FAIL(FG_ERR_ARGUMENT, "inputs[%d] or its gradient holds integers", i);
+        if (fg_is_half(inputs[i]->dtype) || fg_is_half(grads[i]->dtype))
+            return FG_FAIL(
+                FG_ERR_ARGUMENT,
+                "inputs[%d] is %s and its gradient %s, but finite differences need f32 or f64", i,
+                fg_dtype_name(inputs[i]->dtype), fg_dtype_name(grads[i]->dtype));
         if (inputs[i]->dtype == FG_F32 || grads[i]->dtype == FG_F32)
             c->epsilon = FLT_EPSILON;
     }
@@ -129,8 +134,7 @@ fg_status fg_check_gradients(fg_gradient_error *worst, fg_loss_callback *loss, v
 
 typedef struct summed_function {
     const fg_function *f;
-    fg_tensor *const *inputs;
-    fg_tensor **grads, *loss;
+    fg_tensor **inputs, **grads, *loss;
 } summed_function;
 
 static fg_status sum_function(double *loss, void *user)
@@ -144,6 +148,15 @@ static fg_status sum_function(double *loss, void *user)
     FG_TRY(fg_tensor_read(s->loss, &stored, fg_tensor_bytes(s->loss)));
     *loss = s->loss->dtype == FG_F32 ? stored.narrow : stored.wide;
     return FG_OK;
+}
+
+/* f16 and bf16 are too coarse to step in, so a copy stands in for such an input. */
+static fg_status widen(fg_tensor **input, fg_dtype dtype)
+{
+    fg_tensor *half = *input;
+    FG_TRY(
+        fg_tensor_create(input, half->device, dtype, half->shape.rank, half->shape.extents, NULL));
+    return fg_map(half->device->identity, 1, &half, 1, input, NULL);
 }
 
 /* The outputs take the type that the inputs give the call, so that the user's own kernel is
@@ -171,6 +184,8 @@ static fg_status differentiate(summed_function *s, int n_wrt, const int *wrt)
                            k, i);
         if (!wrt && fg_is_integer(s->inputs[i]->dtype))
             continue;
+        if (fg_is_half(s->inputs[i]->dtype))
+            FG_TRY(widen(&s->inputs[i], dtype));
         const fg_shape *shape = &s->inputs[i]->shape;
         FG_TRY(fg_tensor_create(&s->grads[i], device, dtype, shape->rank, shape->extents, NULL));
     }
@@ -182,15 +197,22 @@ fg_status fg_check_function(fg_gradient_error *worst, const fg_function *f, int 
 {
     FG_TRY(fg_check_loss(f, FG_SUM, n_inputs));
     FG_REQUIRE(inputs);
-    summed_function s = {f, inputs, fg_allocate((size_t)n_inputs, sizeof(fg_tensor *)), NULL};
-    if (!s.grads)
+    fg_tensor **tensors = fg_allocate((size_t)n_inputs, 2 * sizeof(fg_tensor *));
+    if (!tensors)
         return FG_ERR_NOMEM;
+    summed_function s = {f, tensors, tensors + n_inputs, NULL};
+    for (int i = 0; i < n_inputs; i++)
+        s.inputs[i] = inputs[i];
     fg_status status = differentiate(&s, n_wrt, wrt);
     if (status == FG_OK)
-        status = fg_check_gradients(worst, sum_function, &s, n_inputs, inputs, s.grads, tolerance);
-    for (int i = 0; i < n_inputs; i++)
+        status =
+            fg_check_gradients(worst, sum_function, &s, n_inputs, s.inputs, s.grads, tolerance);
+    for (int i = 0; i < n_inputs; i++) {
+        if (s.inputs[i] != inputs[i])
+            fg_tensor_free(s.inputs[i]);
         fg_tensor_free(s.grads[i]);
-    fg_free(s.grads);
+    }
+    fg_free(tensors);
     fg_tensor_free(s.loss);
     return status;
 }

@@ -9,6 +9,11 @@
 
 #include <string.h>
 
+static size_t order_offset(const fg_tensor *indices)
+{
+    return (size_t)fg_round_up((int64_t)fg_tensor_bytes(indices), sizeof(int32_t));
+}
+
 /* `image` holds the indices, and has room for their order after them. */
 static fg_status append_order(char *image, const fg_tensor *indices)
 {
@@ -22,7 +27,7 @@ static fg_status append_order(char *image, const fg_tensor *indices)
     }
     const fg_order order = fg_order_by_key(keys, count, INT32_MAX, keys + count);
     char *after_keys =
-        mempcpy(image + fg_tensor_bytes(indices), order.keys, (size_t)count * sizeof *keys);
+        mempcpy(image + order_offset(indices), order.keys, (size_t)count * sizeof *keys);
     memcpy(after_keys, order.units, (size_t)count * sizeof *keys);
     fg_free(keys);
     return FG_OK;
@@ -38,7 +43,7 @@ static fg_status make_plan(fg_tensor **out, const fg_tensor *indices, char *imag
 
     const fg_status status =
         fg_tensor_view(out, whole, 0, indices->shape.rank, indices->shape.extents, NULL);
-    const int32_t *keys = (const int32_t *)(whole->data + fg_tensor_bytes(indices));
+    const int32_t *keys = (const int32_t *)(whole->data + order_offset(indices));
     if (status == FG_OK)
         (*out)->order = (fg_order){keys, keys + indices->size};
     fg_tensor_free(whole);
@@ -50,14 +55,15 @@ fg_status fg_index_plan(fg_tensor **out, fg_tensor *indices)
     FG_REQUIRE_OUT(out);
     FG_REQUIRE(indices);
     if (!fg_is_integer(indices->dtype))
-        return FG_FAIL(FG_ERR_ARGUMENT, "indices is %s, but a plan is made of i32 or i64",
+        return FG_FAIL(FG_ERR_ARGUMENT, "indices is %s, but a plan is made of integers",
                        fg_dtype_name(indices->dtype));
     FG_TRY(fg_check_count("indices in a plan", indices->size, INT32_MAX - 1));
 
     const size_t element = fg_dtype_size(indices->dtype);
-    const int64_t length = indices->size * (int64_t)(1 + 2 * sizeof(int32_t) / element);
-    char *image = fg_allocate((size_t)length, element);
-    const fg_status status = image ? make_plan(out, indices, image, length) : FG_ERR_NOMEM;
+    const size_t bytes = order_offset(indices) + 2 * (size_t)indices->size * sizeof(int32_t);
+    char *image = fg_allocate(bytes, 1);
+    const fg_status status =
+        image ? make_plan(out, indices, image, (int64_t)(bytes / element)) : FG_ERR_NOMEM;
     fg_free(image);
     return status;
 }

@@ -51,6 +51,17 @@ static fg_status copy_through_twin(fg_tensor *t, void *to, const void *from)
     return status;
 }
 
+/* A copy as reals would change the bits of NaNs and bools. */
+static fg_status copy_as_unsigned(fg_tensor *t, void *to, const void *from)
+{
+    fg_tensor *bits;
+    FG_TRY(fg_tensor_view(&bits, t, 0, t->shape.rank, t->shape.extents, t->strides));
+    bits->dtype = fg_dtype_size(t->dtype) == 1 ? FG_U8 : FG_U16;
+    const fg_status status = copy_through_twin(bits, to, from);
+    fg_tensor_free(bits);
+    return status;
+}
+
 static fg_status transfer(fg_tensor *t, void *to, const void *from, size_t bytes)
 {
     if (bytes != fg_tensor_bytes(t))
@@ -75,7 +86,8 @@ static fg_status transfer(fg_tensor *t, void *to, const void *from, size_t bytes
         return to ? backend->download(t->device, to, t->data, bytes)
                   : backend->upload(t->device, t->data, from, bytes);
     if (!backend->uses_host_memory)
-        return copy_through_twin(t, to, from);
+        return fg_is_narrow(t->dtype) ? copy_as_unsigned(t, to, from)
+                                      : copy_through_twin(t, to, from);
     copy_elements(t, to, from);
     return FG_OK;
 }
