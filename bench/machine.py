@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
 
-from rows import Work
+from row import Work
 
 CACHED_BYTES = 2**20  # a call that moves less never waits for memory
 

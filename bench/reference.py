@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+import bfloat16
 from workloads import Arrays
 
 
@@ -22,7 +23,8 @@ class Reference:
         return "PyTorch" if importlib.util.find_spec("torch") else "interp"
 
     def compute(self, kind: str, inputs: Arrays) -> Arrays:
-        wide = [array.astype("float64") if array.dtype.kind == "f" else array for array in inputs]
+        values = map(bfloat16.decode, inputs)
+        wide = [array.astype("float64") if array.dtype.kind == "f" else array for array in values]
         return _by_torch(kind, wide) if self.name == "PyTorch" else self._interpret(kind, wide)
 
     def _interpret(self, kind: str, inputs: Arrays) -> Arrays:

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from machine import Bound, Machine
-from rows import Row, Target
+from row import Row, Target
 from sides import Figures
 
 NONE = "-"
@@ -43,10 +43,10 @@ class Result:
 
     @property
     def met(self) -> str | None:
-        """The highest target reached: "goal", "must" or "neither"; None without a ratio."""
+        """The highest target reached: "goal", "must" or "neither"; None if there is no telling."""
         if self.ours and self.ours["extra_mib"] > self.row.work.max_extra_mib:
             return "neither"
-        if self.ratio is None:
+        if self.ratio is None or not self.row.must or not self.row.goal:
             return None
         if not self._reaches(self.row.must):
             return "neither"
@@ -74,6 +74,7 @@ class Files:
 
 
 def json_line(result: Result, machine: Machine) -> str:
+    must, goal = result.row.must, result.row.goal
     return json.dumps(
         {
             "workload": result.row.name,
@@ -82,9 +83,9 @@ def json_line(result: Result, machine: Machine) -> str:
             "peer": result.fastest_peer and result.fastest_peer.partition(":")[0],
             "peer_seconds": result.peer_seconds,
             "ratio": result.ratio,
-            "must": result.row.must.ratio,
-            "goal": result.row.goal.ratio,
-            "targets": {"must": asdict(result.row.must), "goal": asdict(result.row.goal)},
+            "must": must and must.ratio,
+            "goal": goal and goal.ratio,
+            "targets": {"must": must and asdict(must), "goal": goal and asdict(goal)},
             "met": result.met,
             "limit": result.bound and result.bound[0],
             "share": result.share,
@@ -130,7 +131,9 @@ def _checks(result: Result) -> dict[str, str]:
     }
 
 
-def _target(target: Target) -> str:
+def _target(target: Target | None) -> str:
+    if not target:
+        return NONE
     share = f" and {target.share:.0%}" if target.share else ""
     lag = f" and empty + {duration(target.lag)}" if target.lag else ""
     return f"{target.ratio:g}{share}{lag}"

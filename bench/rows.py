@@ -1,56 +1,11 @@
-"""The rows of the benchmark: each one's work, its targets and the peers that it is timed beside."""
+"""The rows of the benchmark. Those of the pre-written kernels come from prewritten_rows.py."""
 
 import math
-from dataclasses import dataclass, replace
-from enum import Enum, auto
+from dataclasses import replace
 
+import prewritten_rows
+from row import PAST_L2, Row, Target, Timing, Work
 from workloads import VOCABULARY
-
-MAX_EXTRA_MIB = 16  # what a one-launch call may hold beyond its inputs and outputs
-
-
-class Timing(Enum):
-    WARM = auto()  # a repeated call, from its start to a finished result
-    QUEUED = auto()  # a call's part of a batch that is queued on a GPU and waited for once
-    COLD = auto()  # a process's first call, with an empty disk cache
-    RESTART = auto()  # a process's first call, with the kernel in the disk cache
-
-
-@dataclass(frozen=True)
-class Work:
-    kind: str  # names the inputs and formula, on every side
-    items: int
-    dtype: str
-    fmas: int  # per item, estimated as docs/benchmarks.md describes
-    tolerance: float = 1e-4  # leaves room for the peers' approximate functions and plain sums
-    max_extra_mib: float = MAX_EXTRA_MIB
-    copies: int = 1  # the items are this many copies of one seeded block; see problem.py
-    stand_in_items: int = 1031  # in a block: a prime, which no shared array's size is a multiple of
-
-    def times(self, copies: int) -> "Work":
-        return replace(self, items=self.items * copies, copies=copies)
-
-    def shrunk(self) -> "Work":
-        """Few enough items for the stand-in driver, yet several blocks of threads."""
-        return replace(self, items=self.stand_in_items).times(3) if self.copies > 1 else self
-
-
-@dataclass(frozen=True)
-class Target:
-    ratio: float  # the least ratio of the fastest peer's time to ours
-    share: float | None = None  # the least share of the machine's limit
-    lag: float | None = None  # the most seconds beyond an empty kernel
-
-
-@dataclass(frozen=True)
-class Row:
-    name: str
-    work: Work
-    must: Target
-    goal: Target
-    peers: str  # each is LIBRARY or LIBRARY:WORD+WORD, with the words that peers/ explains
-    timing: Timing = Timing.WARM
-
 
 FOCAL = Work("focal", 2**24, "float32", fmas=40)
 PEAKS = Work("peaks", 2**24, "float32", fmas=54)
@@ -159,7 +114,6 @@ CPU_ROWS = (
     ),
 )
 
-PAST_L2 = 16  # times the items, so that a row leaves a GPU's cache
 GPU_PEERS = "torch:compile torch:compile+fast+tune jax"
 
 
@@ -191,4 +145,8 @@ GPU_ROWS = (
     _gpu_arithmetic_row("peaks-hessian", PEAKS_HESSIAN),
 )
 
-ROWS = {"cpu": CPU_ROWS, "cuda": GPU_ROWS}
+# For each device, by a name that selects the whole group.
+GROUPS: dict[str, dict[str, tuple[Row, ...]]] = {
+    "cpu": {"traced": CPU_ROWS, "prewritten": prewritten_rows.CPU_ROWS},
+    "cuda": {"traced": GPU_ROWS, "prewritten": prewritten_rows.GPU_ROWS},
+}

@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import large_graph
@@ -16,7 +16,8 @@ from machine import measure
 from peers import Missing
 from problem import Failure, Problem
 from reference import Reference
-from rows import ROWS, Row, Timing
+from row import Row, Timing
+from rows import GROUPS
 
 PATIENCE = {"cpu": 1200, "cuda": 120}  # seconds for a side's process, beyond its timed calls
 
@@ -76,17 +77,21 @@ def run_all(runner: sides.Runner, args: argparse.Namespace) -> Iterator[Update]:
 
 
 def progress(name: str, side: str, message: str) -> None:
-    print(f"{name:<13} {side:<24} {message}", file=sys.stderr, flush=True)
+    print(f"{name:<14} {side:<30} {message}", file=sys.stderr, flush=True)
+
+
+def names_in(groups: Mapping[str, Sequence[Row]]) -> list[str]:
+    return [*groups, *(row.name for rows in groups.values() for row in rows)]
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     add = parser.add_argument
-    names = {device: [row.name for row in rows] for device, rows in ROWS.items()}
+    names = {device: names_in(groups) for device, groups in GROUPS.items()}
     names["cpu"].append(large_graph.NAME)  # both emitters run on the host
     choices = {device: ", ".join(names[device]) for device in names}
     add("workloads", nargs="*", metavar="WORKLOAD", help=f"default: all of {choices['cpu']}")
-    add("--device", choices=ROWS, default="cpu", help=f"default: cpu; cuda has {choices['cuda']}")
+    add("--device", choices=GROUPS, default="cpu", help=f"default: cpu; cuda has {choices['cuda']}")
     add("--json", action="store_true", help="print a line of JSON per workload")
     add("--no-peers", action="store_true", help="time fusegrad alone")
     add("--peer", action="append", help="in place of a row's own, such as jax:w512; repeatable")
@@ -100,7 +105,8 @@ def parse_arguments() -> argparse.Namespace:
     chosen = args.workloads or names[args.device]
     if unknown := [name for name in chosen if name not in names[args.device]]:
         parser.error(f"unknown workload {unknown[0]}; choose from {choices[args.device]}")
-    args.rows = [row for row in ROWS[args.device] if row.name in chosen]
+    groups = GROUPS[args.device].items()
+    args.rows = [row for name, rows in groups for row in rows if {name, row.name} & set(chosen)]
     args.large_graph = large_graph.NAME in chosen
     if not 0 < args.seconds < math.inf or not args.limit > 0:
         parser.error("--seconds and --limit must be positive")

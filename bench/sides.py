@@ -30,13 +30,12 @@ from typing import Any
 from machine import Machine
 from peers import Missing
 from problem import Failure, Problem
-from rows import Timing
+from row import Timing
 
 Figures = dict[str, Any]
 
 THREADS = len(os.sched_getaffinity(0))
 MAX_STARTS = 7  # processes per side in a start-up row
-BATCH = 100  # so that the first launch and the last wait are lost in a batch's time
 
 # Peers allocate in every call. These let malloc keep freed memory, on huge pages, as our side's
 # tensors are kept.
@@ -81,7 +80,7 @@ class Runner:
         if timing is Timing.WARM:
             return self._run(side, problem, shared_cache, f"{self.seconds} 0\n")
         if timing is Timing.QUEUED:
-            batch = 2 if self.machine.is_stand_in else BATCH
+            batch = 2 if self.machine.is_stand_in else problem.work.batch
             return self._run(side, problem, shared_cache, f"{self.seconds} {batch}\n")
         if timing is Timing.RESTART:
             self._run(side, problem, shared_cache)

@@ -32,7 +32,7 @@ fg_tensor *append(tensor_list *list, fg_tensor *tensor)
     return list->at[list->count++] = tensor;
 }
 
-static fg_tensor *create(job *j, fg_dtype dtype, int rank, const int64_t *shape)
+fg_tensor *job_tensor(job *j, fg_dtype dtype, int rank, const int64_t *shape)
 {
     fg_tensor *tensor;
     require(fg_tensor_create(&tensor, j->device, dtype, rank, shape, NULL));
@@ -42,17 +42,12 @@ static fg_tensor *create(job *j, fg_dtype dtype, int rank, const int64_t *shape)
 
 fg_tensor *job_like(job *j, const fg_tensor *model)
 {
-    return create(j, fg_tensor_dtype(model), fg_tensor_rank(model), fg_tensor_shape(model));
+    return job_tensor(j, fg_tensor_dtype(model), fg_tensor_rank(model), fg_tensor_shape(model));
 }
 
 fg_tensor *job_scalar(job *j, fg_dtype dtype)
 {
-    return create(j, dtype, 0, NULL);
-}
-
-fg_tensor *job_square(job *j, fg_dtype dtype, int64_t side)
-{
-    return create(j, dtype, 2, (int64_t[]){side, side});
+    return job_tensor(j, dtype, 0, NULL);
 }
 
 fg_tensor *job_number(job *j, double value)
@@ -93,17 +88,28 @@ static void *map_buffer(size_t bytes)
     return buffer;
 }
 
+/* NumPy has no bf16, so its bits come as u16. */
+static fg_dtype dtype_in(const char *header, const char *path)
+{
+    static const struct {
+        const char *code;
+        fg_dtype dtype;
+    } types[] = {{"'<f4'", FG_F32}, {"'<f8'", FG_F64}, {"'<u2'", FG_BF16}, {"'<i4'", FG_I32}};
+    for (size_t i = 0; i < sizeof types / sizeof *types; i++)
+        if (strstr(header, types[i].code))
+            return types[i].dtype;
+    die("%s: not an f32, f64, bf16 or i32 array", path);
+}
+
 /* A .npy file is ten bytes of preamble, one line that describes the array, then its elements. */
 static fg_tensor *create_from_header(job *j, FILE *file, const char *path)
 {
     static const char shape_key[] = "'fortran_order': False, 'shape': (";
     char header[256] = "";
     const bool has_header = fseek(file, 10, SEEK_SET) == 0 && fgets(header, sizeof header, file);
-    const bool f32 = strstr(header, "'<f4'"), f64 = strstr(header, "'<f8'");
-    const bool i32 = strstr(header, "'<i4'");
     char *cursor = strstr(header, shape_key);
-    if (!has_header || !cursor || !(f32 || f64 || i32))
-        die("%s: not a row-major f32, f64 or i32 array", path);
+    if (!has_header || !cursor)
+        die("%s: not a row-major array", path);
 
     int64_t shape[FG_MAX_RANK];
     int rank = 0;
@@ -111,7 +117,7 @@ static fg_tensor *create_from_header(job *j, FILE *file, const char *path)
         shape[rank] = strtoll(cursor, &cursor, 10);
         cursor += strspn(cursor, ", ");
     }
-    return create(j, f32 ? FG_F32 : f64 ? FG_F64 : FG_I32, rank, shape);
+    return job_tensor(j, dtype_in(header, path), rank, shape);
 }
 
 fg_tensor *job_load(job *j, int index)

@@ -25,6 +25,8 @@ typedef struct job {
     fg_tensor *grads[MAX_TENSORS];
     fg_tensor *hessian;
 
+    fg_tensor *statistics; /* from attention's forward pass to its backward pass */
+
     tensor_list results; /* what is checked, in the reference's order */
     tensor_list owned;
     size_t bytes; /* held by the inputs and outputs */
@@ -39,9 +41,9 @@ fg_tensor *append(tensor_list *list, fg_tensor *tensor);
 /* These give tensors that the job owns. */
 fg_tensor *job_load(job *j, int index); /**< from FOLDER/input-INDEX.npy */
 fg_tensor *job_index_plan(job *j, fg_tensor *indices);
+fg_tensor *job_tensor(job *j, fg_dtype dtype, int rank, const int64_t *shape);
 fg_tensor *job_like(job *j, const fg_tensor *model);
 fg_tensor *job_scalar(job *j, fg_dtype dtype);
-fg_tensor *job_square(job *j, fg_dtype dtype, int64_t side);
 fg_tensor *job_number(job *j, double value);
 fg_tensor *job_element(job *j, fg_tensor *vector, int index);
 

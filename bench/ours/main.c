@@ -1,6 +1,7 @@
 /* Our side of a row. It follows the protocol that ../sides.py describes. */
 #include "../clock.h"
 #include "gpu.h"
+#include "prewritten.h"
 #include "workloads.h"
 
 #include <inttypes.h>
@@ -113,8 +114,8 @@ static void require_fused(const side *s)
     const fg_device *device = s->job.device;
     if (fg_device_counter(device, FG_FALLBACKS) != 0)
         die("the kernel was interpreted: %s", fg_device_fallback_reason(device));
-    const uint64_t launches = launches_of(s);
-    if (launches < s->calls || launches > s->calls * (1 + s->workload->extra_launches))
+    const uint64_t launches = launches_of(s), most = s->calls * s->workload->max_launches;
+    if (launches < s->calls || (most && launches > most))
         die("%" PRIu64 " calls took %" PRIu64 " launches", s->calls, launches);
 }
 
@@ -146,7 +147,8 @@ static void first_call(side *s, const char *device_name)
 
     s->earlier_launches = fg_device_counter(j->device, FG_LAUNCHES);
     start = nanoseconds();
-    require(s->workload->trace(&j->function));
+    if (s->workload->trace)
+        require(s->workload->trace(&j->function));
     time_to_result(s);
     const double first_seconds = seconds_since(start);
     note_peak(s);
@@ -166,7 +168,7 @@ static void single_calls(side *s, double seconds)
 {
     const double least = least_time(s, time_to_result, seconds);
     reply_time(s, "seconds", least);
-    if (s->gpu || least < SHORT_CALL_SECONDS) {
+    if (s->workload->prepare && (s->gpu || least < SHORT_CALL_SECONDS)) {
         require(s->workload->prepare(&s->prepared, &s->job));
         reply_time(s, "prepared_seconds", least_time(s, time_to_result, seconds));
         fg_call_free(s->prepared);
@@ -198,6 +200,8 @@ int main(int argc, char **argv)
     if (argc != 3 && argc != 4)
         die("usage: echo SECONDS [BATCH] | fusegrad-bench KIND FOLDER [cpu | cuda | interp]");
     side s = {.workload = find_workload(argv[1]), .job.folder = argv[2]};
+    if (!s.workload)
+        s.workload = find_prewritten(argv[1]);
     if (!s.workload)
         die("unknown workload %s", argv[1]);
 

@@ -78,7 +78,8 @@ static void bind_peaks(job *j)
 static void bind_peaks_hessian(job *j)
 {
     bind_peaks(j);
-    j->hessian = append(&j->results, job_square(j, fg_tensor_dtype(j->loss), PEAKS_PARAMETERS));
+    const int64_t shape[] = {PEAKS_PARAMETERS, PEAKS_PARAMETERS};
+    j->hessian = append(&j->results, job_tensor(j, fg_tensor_dtype(j->loss), 2, shape));
 }
 
 /* greeks: the Black-Scholes price of each call option, and its slope in every term. */
@@ -294,20 +295,25 @@ static fg_status prepare_map(fg_call **out, const job *j)
 }
 
 static const workload WORKLOADS[] = {
-    {"focal", bind_pairs, trace_focal, call_loss, prepare_loss},
-    {"peaks", bind_peaks, trace_peaks, call_loss, prepare_loss},
-    {"peaks-hessian", bind_peaks_hessian, trace_peaks, call_hessian, prepare_hessian},
-    {"greeks", bind_greeks, trace_greeks, call_loss, prepare_loss},
-    {"adam", bind_adam, trace_adam, call_map, prepare_map},
-    {"ciou", bind_pairs, trace_ciou, call_loss, prepare_loss},
-    {"reproject", bind_reproject, trace_reproject, call_loss, prepare_loss, .extra_launches = 2},
-    {"xent", bind_pairs, trace_xent, call_loss, prepare_loss},
+    {"focal", bind_pairs, trace_focal, call_loss, prepare_loss, 1},
+    {"peaks", bind_peaks, trace_peaks, call_loss, prepare_loss, 1},
+    {"peaks-hessian", bind_peaks_hessian, trace_peaks, call_hessian, prepare_hessian, 1},
+    {"greeks", bind_greeks, trace_greeks, call_loss, prepare_loss, 1},
+    {"adam", bind_adam, trace_adam, call_map, prepare_map, 1},
+    {"ciou", bind_pairs, trace_ciou, call_loss, prepare_loss, 1},
+    {"reproject", bind_reproject, trace_reproject, call_loss, prepare_loss, 3},
+    {"xent", bind_pairs, trace_xent, call_loss, prepare_loss, 1},
 };
+
+const workload *find_among(size_t count, const workload *workloads, const char *kind)
+{
+    for (size_t i = 0; i < count; i++)
+        if (strcmp(workloads[i].kind, kind) == 0)
+            return &workloads[i];
+    return NULL;
+}
 
 const workload *find_workload(const char *kind)
 {
-    for (size_t i = 0; i < sizeof WORKLOADS / sizeof *WORKLOADS; i++)
-        if (strcmp(WORKLOADS[i].kind, kind) == 0)
-            return &WORKLOADS[i];
-    return NULL;
+    return find_among(sizeof WORKLOADS / sizeof *WORKLOADS, WORKLOADS, kind);
 }

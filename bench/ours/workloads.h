@@ -6,14 +6,15 @@
 
 typedef struct workload {
     const char *kind;
-    void (*bind)(job *j); /**< load the inputs and make the outputs */
-    fg_status (*trace)(fg_function **out);
+    void (*bind)(job *j);                  /**< load the inputs and make the outputs */
+    fg_status (*trace)(fg_function **out); /**< NULL if there is no callback */
     fg_status (*call)(const job *j);
-    fg_status (*prepare)(fg_call **out, const job *j); /**< the same call, made ahead */
-    unsigned extra_launches;                           /**< that a call may take beyond its one */
+    fg_status (*prepare)(fg_call **out, const job *j); /**< the same call made ahead, or NULL */
+    unsigned max_launches; /**< in one call; 0 where the library promises no number */
 } workload;
 
-/** NULL if there is none. */
+/* These give NULL if there is none. */
+const workload *find_among(size_t count, const workload *workloads, const char *kind);
 const workload *find_workload(const char *kind);
 
 #endif

@@ -3,6 +3,8 @@
 w512   XLA prefers 512-bit vectors
 noynn  XLA's YNNPACK fusions are off
 cache  the persistent compilation cache is on, and keeps everything
+
+jax_prewritten.py has more.
 """
 
 import math
@@ -14,8 +16,10 @@ from pathlib import Path
 import jax
 import jax.numpy as jnp
 
+import bfloat16
+import prewritten
 import workloads as w
-from peers import MIB, Case, Device, Missing, Outputs
+from peers import MIB, Case, Device, Missing, Outputs, jax_prewritten
 from workloads import Array
 
 Step = Callable[..., Outputs]
@@ -135,6 +139,11 @@ def _configure(words: set[str], f64: bool, device: str) -> None:
     if device == "cpu":
         os.environ["XLA_FLAGS"] = " ".join(XLA_FLAGS[word] for word in XLA_FLAGS if word in words)
         settings |= {"jax_platforms": "cpu", "jax_cpu_enable_async_dispatch": False}
+    else:
+        settings["jax_default_matmul_precision"] = "float32"  # its default rounds operands to TF32
+    if "shard" in words:
+        settings["jax_num_cpu_devices"] = len(os.sched_getaffinity(0))
+        settings["jax_cpu_enable_async_dispatch"] = True  # or the devices may take turns
     if "cache" in words:
         settings |= {
             "jax_compilation_cache_dir": str(Path.home() / "jax"),
@@ -148,10 +157,16 @@ def _configure(words: set[str], f64: bool, device: str) -> None:
         raise Missing(f"{VERSION} finds no GPU")
 
 
+def _array(array: Array) -> Array:
+    return jnp.array(array.view(jnp.bfloat16) if array.dtype == bfloat16.BITS else array)
+
+
 def build(kind: str, words: set[str], inputs: w.Arrays, device: str) -> Case:
     _configure(words, f64=inputs[0].dtype == "float64", device=device)
-    args = jax.block_until_ready([jnp.array(array) for array in inputs])
+    args = jax.block_until_ready([_array(array) for array in inputs])
     _events.clear()
+    if kind in prewritten.KINDS:
+        return jax_prewritten.build(kind, words, args)
     in_place = kind == "adam"
     step = jax.jit(STEPS[kind], donate_argnums=(0, 1, 2) if in_place else ())
 

@@ -2,10 +2,12 @@
 
 compile  torch.compile over torch.func.grad, which makes forward and backward one graph
 fast     inductor's fast-maths flags, and on the CPU subnormals flushed to zero
-tune     inductor times several forms of each GPU kernel, and keeps the best
+tune     inductor times several forms of each product or GPU kernel, and keeps the best
 graph    the call is captured in a CUDA graph and replayed; not for one that works in place
 flip     arrays of structs are transposed around the step in each call, so that its loops vectorize
 fused    torch.optim's fused AdamW in place of the formula
+
+torch_prewritten.py has more.
 """
 
 import importlib
@@ -18,8 +20,10 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
+import bfloat16
+import prewritten
 import workloads as w
-from peers import MIB, Case, Device, Missing, Outputs
+from peers import MIB, Case, Device, Missing, Outputs, torch_prewritten
 
 Step = Callable[..., Sequence[Tensor]]
 
@@ -71,6 +75,7 @@ OPTIONS: dict[str, dict[str, dict[str, Any]]] = {
             "cpp.enable_unsafe_math_opt_flag": True,
             "cpp.enable_floating_point_contract_flag": "fast",
         },
+        "tune": {"max_autotune": True},
     },
     "cuda": {
         "fast": {"use_fast_math": True},
@@ -79,7 +84,13 @@ OPTIONS: dict[str, dict[str, dict[str, Any]]] = {
 }
 
 
-class Cuda(Device):
+class Cpu(Device):
+    def to_numpy(self, output: Tensor) -> NDArray[Any]:
+        bits = output.view(torch.uint16) if output.dtype == torch.bfloat16 else output
+        return super().to_numpy(bits)
+
+
+class Cuda(Cpu):
     def __init__(self) -> None:
         self._stream = torch.cuda.current_stream()  # quicker to wait for than the whole device
 
@@ -105,7 +116,7 @@ class Cuda(Device):
         return float(torch.cuda.max_memory_allocated() / MIB)
 
 
-DEVICES = {"cpu": Device, "cuda": Cuda}
+DEVICES = {"cpu": Cpu, "cuda": Cuda}
 
 
 class _Replay:
@@ -216,7 +227,9 @@ def _between_transposes(step: Step) -> Step:
     return flipped
 
 
-def _compile(step: Step, words: set[str], device: str) -> Step:
+def _jit(step: Step, words: set[str], device: str) -> Step:
+    if "compile" not in words:
+        return step
     importlib.import_module("torch._inductor.compile_fx")  # or the first call would pay for it
     options: dict[str, Any] = {}
     for word in words:
@@ -225,17 +238,23 @@ def _compile(step: Step, words: set[str], device: str) -> Step:
     return compiled
 
 
+def _tensor(array: NDArray[Any], device: str) -> Tensor:
+    tensor = torch.tensor(array, device=device)
+    return tensor.view(torch.bfloat16) if array.dtype == bfloat16.BITS else tensor
+
+
 def build(kind: str, words: set[str], inputs: w.Arrays, device: str) -> Case:
     if device == "cuda" and not torch.cuda.is_available():
         raise Missing(f"{VERSION} finds no GPU")
     if device == "cpu" and "fast" in words:
         torch.set_flush_denormal(True)  # before its threads start, since they inherit the mode
-    args = [torch.tensor(array, device=device) for array in inputs]
+    args = [_tensor(array, device) for array in inputs]
+    if kind in prewritten.KINDS:
+        return torch_prewritten.build(kind, words, lambda step: _jit(step, words, device), args)
     if "fused" in words:
         return _fused_adam(*args)
     step = _step(f"{kind}-flipped" if "flip" in words else kind, words, args)
-    if "compile" in words:
-        step = _compile(step, words, device)
+    step = _jit(step, words, device)
     if "flip" in words:
         step = _between_transposes(step)
 

@@ -1,7 +1,8 @@
 """The parts of a run. Each takes the names of what to run, or none for its usual set."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 
 from bundle import Bundle, Test
 from host import Host, Unfit
@@ -56,7 +57,9 @@ def run_sanitizer(session: Session, bundle: Bundle, host: Host, names: list[str]
     session.run(jobs, at_once=min(CORES, SANITIZERS_AT_ONCE))
 
 
-def run_benchmarks(session: Session, bundle: Bundle, host: Host, names: list[str]) -> None:
+def run_benchmarks(
+    group: str, session: Session, bundle: Bundle, host: Host, names: list[str]
+) -> None:
     if not host.python:
         raise Unfit("no Python 3.10 or later has PyTorch, or even NumPy: name one in $PYTHON")
     command = [
@@ -66,7 +69,7 @@ def run_benchmarks(session: Session, bundle: Bundle, host: Host, names: list[str
         f"--build={bundle.build}",
         f"--results={session.results}",
         f"--limit={0.95 * session.seconds_left:.1f}",  # so that it ends in good order
-        *names,
+        *(names or [group]),
     ]
     settings = host.settings | {"PYTHONDONTWRITEBYTECODE": "1"}
     session.run([Job("bench", command, settings, shows_output=True)], at_once=1)
@@ -79,4 +82,9 @@ def _choose(bundle: Bundle, names: Iterable[str]) -> dict[str, Test]:
         raise Unfit(f"no test is named {unknown}; there are {', '.join(bundle.tests)}") from None
 
 
-PARTS = {"tests": run_tests, "sanitizer": run_sanitizer, "bench": run_benchmarks}
+PARTS: dict[str, Callable[[Session, Bundle, Host, list[str]], None]] = {
+    "tests": run_tests,
+    "sanitizer": run_sanitizer,
+    "bench": partial(run_benchmarks, "traced"),
+    "bench-prewritten": partial(run_benchmarks, "prewritten"),  # one part has no time for both
+}
