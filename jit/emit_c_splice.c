@@ -113,6 +113,8 @@ static void write_call(fg_writer *w)
 
 void fg_write_c_splice(fg_writer *w)
 {
+    fg_line(w, "enum { FG_F32 = %d, FG_F64 = %d, FG_F16 = %d, FG_BF16 = %d, FG_I32 = %d };", FG_F32,
+            FG_F64, FG_F16, FG_BF16, FG_I32);
     fg_paste(w, "", "tasks", ".h");
     write_state(w);
     write_begin(w);

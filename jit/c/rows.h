@@ -43,13 +43,4 @@ INLINE real merge_chunks(const fg_tile *tile, int reduction, i64 vector, real me
     return merged;
 }
 
-/* Moves a sum into the earlier ones, and leaves it with what that lost to rounding. */
-INLINE void carry(real *earlier, real *sum)
-{
-    const real both = *earlier + *sum, moved = both - *earlier;
-    const real lost = (*earlier - (both - moved)) + (*sum - moved);
-    *sum = fg_where(is_number(lost), lost, splat(0));
-    *earlier = both;
-}
-
 #endif

@@ -1,18 +1,21 @@
 /* The interface between the CPU back end and a pre-written kernel. Both include this file.
  *
- * The kernel cuts its job into tasks, which the back end runs on any threads and in any order. The
- * number of threads may shape the tasks, but never the order of a sum. */
+ * The kernel cuts its job into units, which the back end runs on any threads and in any order. The
+ * number of threads may shape the units, but never the order of a sum. */
 #ifndef FG_JIT_C_TASKS_H
 #define FG_JIT_C_TASKS_H
 
 #include "jit/binding.h"
 
-enum { FG_TASK_PHASES = 2 };
+enum {
+ FG_TASK_PHASES = 2,
+ FG_THREADED_COST = 160000, /* less takes no longer than waking a thread */
+};
 
 typedef struct fg_task_plan {
-    long long tasks[FG_TASK_PHASES]; /* a phase starts when the one before has ended */
+    long long units[FG_TASK_PHASES]; /* a phase starts when the one before has ended */
     double cost;                     /* of them all, in instructions */
-    long long common_bytes;          /* of scratch memory for all tasks */
+    long long common_bytes;          /* of scratch memory for all units */
     long long own_bytes;             /* and for each while it runs */
     long long detail[16];            /* the kernel's own */
 } fg_task_plan;
@@ -27,7 +30,7 @@ typedef struct fg_task_site {
 /* A kernel exports one of these, named fg_tasks. */
 typedef struct fg_cpu_tasks {
     void (*plan)(fg_task_plan *zeroed, const void *job, int n_threads);
-    void (*run[FG_TASK_PHASES])(const fg_task_site *, long long task);
+    void (*run[FG_TASK_PHASES])(const fg_task_site *, long long unit);
 } fg_cpu_tasks;
 
 /* Along the axes from 2 on. */

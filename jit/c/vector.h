@@ -50,6 +50,15 @@ INLINE real merge_min(real a, real b)
     return fg_where(is_number(a), at_most(b, a), a);
 }
 
+/* Moves a sum into the earlier ones, and leaves it with what that lost to rounding. */
+INLINE void carry(real *earlier, real *sum)
+{
+    const real both = *earlier + *sum, moved = both - *earlier;
+    const real lost = (*earlier - (both - moved)) + (*sum - moved);
+    *sum = fg_where(is_number(lost), lost, splat(0));
+    *earlier = both;
+}
+
 #define SWAP_LANES(v, distance) __builtin_shufflevector(v, v, EACH_LANE(LANE_XOR, distance))
 
 /* Merges the halves, then the quarters, and so on: the same tree on every run. */

@@ -2,9 +2,11 @@
 
 #include "src/cpu/cpu.h"
 #include "src/cpu/loader.h"
-#include "src/cpu/tiling.h"
 #include "src/runtime/device.h"
 #include "src/runtime/float_mode.h"
+
+/* A task is a run of units. With this many, little is left for the last thread to finish. */
+enum { TASKS_PER_WORKER = 64 };
 
 typedef struct schedule {
     fg_task_plan plan;
@@ -18,6 +20,7 @@ typedef struct phase {
     const fg_pass *pass;
     char *scratch;
     int number;
+    int64_t n_units, n_tasks;
 } phase;
 
 static const fg_cpu_tasks *kernel_of(const fg_pass *pass)
@@ -31,7 +34,7 @@ size_t fg_cpu_schedule_tasks(const fg_device *device, fg_pass *pass)
     schedule *s = pass->schedule;
     *s = (schedule){0};
     kernel_of(pass)->plan(&s->plan, pass->job, n_threads);
-    s->n_workers = fg_workers_for(s->plan.tasks[0], s->plan.cost, n_threads);
+    s->n_workers = s->plan.cost < FG_THREADED_COST ? 1 : (int)fg_least(fg_greatest(s->plan.units[0], 1), n_threads);
     fg_reserve(&s->workers, (size_t)s->plan.common_bytes + 1);
     fg_reserve(&s->worker_bytes, (size_t)s->plan.own_bytes);
     return s->workers + (size_t)s->n_workers * s->worker_bytes;
@@ -44,7 +47,11 @@ static void run_task(void *context, int worker, int64_t task)
     const fg_task_site site = {&s->plan, p->pass->job, p->pass->bindings, p->scratch,
                                p->scratch + s->workers + (size_t)worker * s->worker_bytes};
     const uint64_t mode = fg_float_mode_enter(p->pass->signature->fast);
-    kernel_of(p->pass)->run[p->number](&site, task);
+    const int64_t each = p->n_units / p->n_tasks, longer = p->n_units % p->n_tasks;
+    const int64_t first = task * each + fg_least(task, longer);
+    for (int64_t unit = first; unit < first + each + (task < longer); unit++)
+        kernel_of(p->pass)->run[p->number](&site, unit);
+    fg_stream_fence();
     fg_float_mode_leave(mode);
 }
 
@@ -52,9 +59,9 @@ fg_status fg_cpu_launch_tasks(fg_device *device, const fg_pass *pass, void *scra
 {
     const schedule *s = pass->schedule;
     for (phase p = {pass, scratch, 0}; p.number < FG_TASK_PHASES; p.number++) {
-        const int64_t n_tasks = s->plan.tasks[p.number];
-        fg_workers_run(&((fg_cpu *)device->state)->workers, (int)fg_least(s->n_workers, n_tasks),
-                       run_task, &p, n_tasks);
+        p.n_units = s->plan.units[p.number];
+        p.n_tasks = fg_least(p.n_units, s->n_workers == 1 ? 1 : TASKS_PER_WORKER * s->n_workers);
+        fg_workers_run(&((fg_cpu *)device->state)->workers, (int)fg_least(s->n_workers, p.n_tasks), run_task, &p, p.n_tasks);
     }
     fg_device_count(device, FG_LAUNCHES);
     return FG_OK;

@@ -6,3 +6,6 @@ kernel_sources += files(
 prelude_files += files(
   'job.h',
 )
+
+kernel_sources += files('on_cpu.c')
+prelude_files += files('cpu_few_rows.c', 'cpu_packed.c', 'cpu_parts.h')

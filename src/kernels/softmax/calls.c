@@ -44,7 +44,7 @@ static void describe(fg_pass *pass, const void *operands)
 
 static const fg_prewritten kernel = {describe, {
     [FG_ON_INTERP] = &fg_softmax_reference,
-    /* cpu */
+    [FG_ON_CPU] = &fg_softmax_on_cpu,
 
     /* cuda */
 }};

@@ -5,3 +5,6 @@ kernel_sources += files(
 prelude_files += files(
   'job.h',
 )
+
+kernel_sources += files('on_cpu.c')
+prelude_files += files('cpu_rows.c')

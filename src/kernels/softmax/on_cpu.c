@@ -1,0 +1,20 @@
+#include "src/cpu/tasks.h"
+#include "src/kernels/softmax/editions.h"
+
+static void configure(const fg_device *device, fg_pass *pass)
+{
+    (void)device;
+    const fg_softmax_job *job = pass->job;
+    fg_template *t = pass->source;
+    t->path = "src/kernels/softmax/cpu_rows.c";
+    fg_define(t, "IS_LOG", job->is_log);
+    fg_define(t, "IS_BACKWARD", job->is_backward);
+    fg_define(t, "IS_PACKED",
+              job->values.strides[0] == 1 && job->cotangent.strides[0] == 1 &&
+                  job->result.strides[0] == 1);
+    fg_define(t, "VALUES_DTYPE", job->values.dtype);
+    fg_define(t, "COTANGENT_DTYPE", job->cotangent.dtype);
+    fg_define(t, "RESULT_DTYPE", job->result.dtype);
+}
+
+const fg_edition fg_softmax_on_cpu = {configure, fg_cpu_schedule_tasks, fg_cpu_launch_tasks};
