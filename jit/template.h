@@ -2,7 +2,10 @@
  *
  * The kernel supplies some of the function's inputs from its registers, and may take results back
  * the same way. The function loads its other inputs and stores its other results itself. What the
- * kernel calls is described in emit_c_splice.h and emit_cuda_splice.h. */
+ * kernel calls is described in emit_c_splice.h and emit_cuda_splice.h.
+ *
+ * A tile may hold items that are masked. The kernel supplies -inf as their first input, and a bad
+ * index there is no fault. */
 #ifndef FG_JIT_TEMPLATE_H
 #define FG_JIT_TEMPLATE_H
 

@@ -11,7 +11,7 @@ static void describe(fg_pass *pass, const void *job)
 
 static const fg_prewritten kernel = {describe, {
     [FG_ON_INTERP] = &fg_attention_reference,
-    /* cpu */
+    [FG_ON_CPU] = &fg_attention_on_cpu,
 
     /* cuda */
 }};

@@ -11,7 +11,7 @@ enum {
     STREAMED_BYTES = 16 << 20, /* a result as large would only push the input out of the cache */
 };
 
-typedef struct row {
+typedef struct {
     matrix values, cotangent, result;
     i64 length;
     scalar *kept;
@@ -27,7 +27,7 @@ static void plan(fg_task_plan *plan, const void *softmax, int n_threads)
 }
 
 /* Runs a statement for each vector, with `n` a constant for the whole ones. */
-#define EACH_VECTOR(first, end, ...)                                                               \
+#define SWEEP(first, end, ...)                                                               \
     do {                                                                                           \
         i64 i = (first);                                                                           \
         _Pragma("GCC unroll 2") for (const int n = LANES; i + n <= (end); i += n) __VA_ARGS__;     \
@@ -41,7 +41,7 @@ static void plan(fg_task_plan *plan, const void *softmax, int n_threads)
         real earlier = splat(0), sum = splat(0);                                                   \
         for (i64 first = 0, end; first < (r)->length; first = end) {                               \
             end = least(first + PLAIN_ITEMS, (r)->length);                                         \
-            EACH_VECTOR(first, end, sum += or_else(term, n, 0));                                   \
+            SWEEP(first, end, sum += or_else(term, n, 0));                                   \
             carry(&earlier, &sum);                                                                 \
         }                                                                                          \
         splat(lanes_sum(earlier + sum));                                                           \
@@ -69,7 +69,7 @@ INLINE void put(const row *r, i64 i, int n, real v)
 INLINE scalar greatest_value(const row *r)
 {
     real even = splat(-INF), odd = even;
-    EACH_VECTOR(0, r->length, {
+    SWEEP(0, r->length, {
         const real next = at_least(odd, or_else(value(r, i, n), n, -INF));
         odd = even;
         even = next;
@@ -92,7 +92,7 @@ OUT_OF_LINE void forward_at_limit(const row *r)
     const real count = ROW_SUM(r, fg_where(fg_eq(value(r, i, n), splat(INF)), splat(1), splat(0)));
     const real spoiled = ROW_SUM(r, fg_where(is_number(value(r, i, n)), splat(0), value(r, i, n)));
     const real share = IS_LOG ? 0 - fg_log1p(count - 1) : 1 / count, none = splat(IS_LOG ? -INF : 0);
-    EACH_VECTOR(0, r->length,
+    SWEEP(0, r->length,
                 put(r, i, n, fg_where(fg_eq(value(r, i, n), splat(INF)), share, none) + spoiled));
 }
 
@@ -114,11 +114,11 @@ INLINE void forward(const row *r)
         real ties = splat(0);
         const real rest = ROW_SUM(r, rest_of_sum(r, i, n, top, &ties));
         const real log_sum = fg_log1p(rest + (lanes_sum(ties) - 1));
-        EACH_VECTOR(0, r->length, put(r, i, n, value(r, i, n) - top - log_sum));
+        SWEEP(0, r->length, put(r, i, n, value(r, i, n) - top - log_sum));
     } else {
         const real inverse = 1 / ROW_SUM(r, keep(r, i, value(r, i, n) - top));
-        EACH_VECTOR(0, least(r->length, KEPT_ITEMS), put(r, i, n, *(real *)(r->kept + i) * inverse));
-        EACH_VECTOR(KEPT_ITEMS, r->length, put(r, i, n, fg_exp(value(r, i, n) - top) * inverse));
+        SWEEP(0, least(r->length, KEPT_ITEMS), put(r, i, n, *(real *)(r->kept + i) * inverse));
+        SWEEP(KEPT_ITEMS, r->length, put(r, i, n, fg_exp(value(r, i, n) - top) * inverse));
     }
 }
 
@@ -141,13 +141,13 @@ INLINE void backward(const row *r)
 {
     if (!IS_LOG) {
         const real mean = ROW_SUM(r, weighted(value(r, i, n), read(r->cotangent, 0, i, n)));
-        EACH_VECTOR(0, r->length,
+        SWEEP(0, r->length,
                     put(r, i, n, weighted(value(r, i, n), read(r->cotangent, 0, i, n) - mean)));
     } else if (is_masked(r)) {
-        EACH_VECTOR(0, r->length, put(r, i, n, splat(0)));
+        SWEEP(0, r->length, put(r, i, n, splat(0)));
     } else {
         const real total = ROW_SUM(r, read(r->cotangent, 0, i, n));
-        EACH_VECTOR(0, r->length,
+        SWEEP(0, r->length,
                     put(r, i, n, read(r->cotangent, 0, i, n) - fg_exp(value(r, i, n)) * total));
     }
 }

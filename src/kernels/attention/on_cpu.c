@@ -1,0 +1,35 @@
+#include "src/cpu/tasks.h"
+#include "src/kernels/attention/attention.h"
+
+enum {
+    MAX_DECODED_QUERIES = 4,
+    SIZE_UNIT = 16, /* whole vectors and tiles on any instruction set */
+};
+
+static int rounded_size(int64_t size)
+{
+    return (int)fg_round_up(fg_greatest(size, 1), SIZE_UNIT);
+}
+
+static void configure(const fg_device *device, fg_pass *pass)
+{
+    (void)device;
+    const fg_attention_job *job = pass->job;
+    fg_template *t = pass->source;
+    fg_define(t, "HAS_CALLBACK", job->has_callback);
+    if (!job->is_backward && job->queries <= MAX_DECODED_QUERIES) {
+        t->path = "src/kernels/attention/cpu_decode.c";
+        fg_define(t, "K_DTYPE", job->k.dtype);
+        fg_define(t, "V_DTYPE", job->v.dtype);
+        return;
+    }
+    t->path = job->is_backward ? "src/kernels/attention/cpu_backward.c"
+                               : "src/kernels/attention/cpu_forward.c";
+    fg_define(t, "IS_BACKWARD", job->is_backward);
+    fg_define(t, "SIZE", rounded_size(job->size));
+    fg_define(t, "VALUE_SIZE", rounded_size(job->value_size));
+    fg_pass_move_inward(pass, 1); /* the lanes hold queries */
+    pass->signature->column_axis = 1;
+}
+
+const fg_edition fg_attention_on_cpu = {configure, fg_cpu_schedule_tasks, fg_cpu_launch_tasks};
