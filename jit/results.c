@@ -182,8 +182,7 @@ static fg_expr fault_part(const builder *p, int part)
 {
     const bool per_row = p->s.batch.has_rows && fg_level_of(p->bad.source) < FG_LEVEL_ITEM;
     const int n_unlisted = p->s.signature->n_unlisted;
-    fg_expr source =
-        n_unlisted ? fg_max(fg_sub(p->bad.source, n_unlisted), 0) : p->bad.source;
+    fg_expr source = n_unlisted ? fg_max(fg_sub(p->bad.source, n_unlisted), 0) : p->bad.source;
     if (p->s.signature->parameters[0].access == FG_SUPPLIED) /* see jit/template.h */
         source = fg_where(fg_eq(fg_parameter_value(&p->s, 0), -INFINITY), 0, source);
     const fg_expr parts[FG_FAULT_PARTS] = {per_row ? fg_neg(source) : source,

@@ -8,8 +8,8 @@
 #include "jit/binding.h"
 
 enum {
- FG_TASK_PHASES = 2,
- FG_THREADED_COST = 160000, /* less takes no longer than waking a thread */
+    FG_TASK_PHASES = 2,
+    FG_THREADED_COST = 160000, /* less takes no longer than waking a thread */
 };
 
 typedef struct fg_task_plan {

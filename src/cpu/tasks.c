@@ -34,7 +34,9 @@ size_t fg_cpu_schedule_tasks(const fg_device *device, fg_pass *pass)
     schedule *s = pass->schedule;
     *s = (schedule){0};
     kernel_of(pass)->plan(&s->plan, pass->job, n_threads);
-    s->n_workers = s->plan.cost < FG_THREADED_COST ? 1 : (int)fg_least(fg_greatest(s->plan.units[0], 1), n_threads);
+    s->n_workers = s->plan.cost < FG_THREADED_COST
+                       ? 1
+                       : (int)fg_least(fg_greatest(s->plan.units[0], 1), n_threads);
     fg_reserve(&s->workers, (size_t)s->plan.common_bytes + 1);
     fg_reserve(&s->worker_bytes, (size_t)s->plan.own_bytes);
     return s->workers + (size_t)s->n_workers * s->worker_bytes;
@@ -61,7 +63,8 @@ fg_status fg_cpu_launch_tasks(fg_device *device, const fg_pass *pass, void *scra
     for (phase p = {pass, scratch, 0}; p.number < FG_TASK_PHASES; p.number++) {
         p.n_units = s->plan.units[p.number];
         p.n_tasks = fg_least(p.n_units, s->n_workers == 1 ? 1 : TASKS_PER_WORKER * s->n_workers);
-        fg_workers_run(&((fg_cpu *)device->state)->workers, (int)fg_least(s->n_workers, p.n_tasks), run_task, &p, p.n_tasks);
+        fg_workers_run(&((fg_cpu *)device->state)->workers, (int)fg_least(s->n_workers, p.n_tasks),
+                       run_task, &p, p.n_tasks);
     }
     fg_device_count(device, FG_LAUNCHES);
     return FG_OK;

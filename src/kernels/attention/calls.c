@@ -9,12 +9,13 @@ static void describe(fg_pass *pass, const void *job)
     *(fg_attention_job *)pass->job = *(const fg_attention_job *)job;
 }
 
-static const fg_prewritten kernel = {describe, {
-    [FG_ON_INTERP] = &fg_attention_reference,
-    [FG_ON_CPU] = &fg_attention_on_cpu,
+static const fg_prewritten kernel = {
+    describe,
+    {
+        [FG_ON_INTERP] = &fg_attention_reference, [FG_ON_CPU] = &fg_attention_on_cpu,
 
-    /* cuda */
-}};
+        /* cuda */
+    }};
 
 static fg_shape shape_of_scores(const fg_attention_job *job)
 {

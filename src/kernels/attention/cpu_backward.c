@@ -26,8 +26,9 @@ static i64 blocks_in_key_head(const fg_attention_job *job)
 
 static i64 shares_of(const fg_attention_job *job)
 {
-    return greatest(least(divide_up(ENOUGH_UNITS, job->batches * job->kv_heads),
-                          blocks_in_key_head(job) / 2), 1);
+    return greatest(
+        least(divide_up(ENOUGH_UNITS, job->batches * job->kv_heads), blocks_in_key_head(job) / 2),
+        1);
 }
 
 static i64 sums_in_unit(const fg_attention_job *job)
@@ -38,7 +39,8 @@ static i64 sums_in_unit(const fg_attention_job *job)
 static void plan(fg_task_plan *plan, const void *attention, int n_threads)
 {
     const fg_attention_job *job = attention;
-    const i64 key_heads = job->batches * job->kv_heads, bytes = sums_in_unit(job) * (i64)sizeof(scalar);
+    const i64 key_heads = job->batches * job->kv_heads,
+              bytes = sums_in_unit(job) * (i64)sizeof(scalar);
     if (key_heads == 0)
         return;
     const int is_shared = shares_of(job) > 1;
@@ -73,7 +75,8 @@ static void begin_strip(strip *s, const block *b, i64 number)
     copy_in(s->cotangent_rows[0], VALUE_STEP, of_strip(b, &job->cotangent, number), count,
             job->value_size);
     load_transposed(s->q, working(s->q_rows[0], KEY_STEP), count, job->size);
-    load_transposed(s->cotangent, working(s->cotangent_rows[0], VALUE_STEP), count, job->value_size);
+    load_transposed(s->cotangent, working(s->cotangent_rows[0], VALUE_STEP), count,
+                    job->value_size);
     load_transposed(output, of_strip(b, &job->output, number), count, job->value_size);
     load_transposed(s->statistics, of_strip(b, &job->statistics, number), count, 2);
     scale_lanes(s->q, job->size, job, vectors);
@@ -101,7 +104,8 @@ OUT_OF_LINE void save_for_callback(const fg_heads *t, lanes *x, const meeting *m
 INLINE void weigh(workspace *w, const strip *s, i64 keys, int first, int vectors)
 {
     for (i64 i = 0; i < keys; i++) {
-        UNROLLED for (int v = first; v < first + vectors; v++) {
+        UNROLLED for (int v = first; v < first + vectors; v++)
+        {
             const real weight =
                 weight_of(w->weights[i][v] - s->statistics[0][v] - s->statistics[1][v]);
             const real adjoint = weight * (w->adjoints[i][v] - s->mean[v]);
@@ -131,7 +135,11 @@ OUT_OF_LINE int find_adjoints(workspace *w, strip *s, const meeting *m)
         save_for_callback(&job->raw_scores, w->weights, m);
     if (!apply_callback(w->weights, w->slopes, m))
         return 0;
-    multiply((product){(scalar *)w->adjoints, STRIP, m->keys, m->vectors, job->value_size,
+    multiply((product){(scalar *)w->adjoints,
+                       STRIP,
+                       m->keys,
+                       m->vectors,
+                       job->value_size,
                        {m->v, VALUE_STEP, 1, (scalar *)s->cotangent, STRIP}});
     if (m->vectors == VECTORS)
         weigh(w, s, m->keys, 0, VECTORS);
@@ -150,14 +158,24 @@ OUT_OF_LINE int find_adjoints(workspace *w, strip *s, const meeting *m)
 OUT_OF_LINE void add_to_keys(scalar *sums, lanes *terms, const scalar *rows, i64 step, i64 size,
                              const meeting *m)
 {
-    multiply((product){sums + m->first_key * SUM_STEP, SUM_STEP, m->keys, divide_up(size, LANES),
-                       m->queries, {(scalar *)terms, STRIP, 1, rows, step}, .adds = 1});
+    multiply((product){sums + m->first_key * SUM_STEP,
+                       SUM_STEP,
+                       m->keys,
+                       divide_up(size, LANES),
+                       m->queries,
+                       {(scalar *)terms, STRIP, 1, rows, step},
+                       .adds = 1});
 }
 
 OUT_OF_LINE void add_to_queries(strip *s, lanes *adjoints, const meeting *m, int keys_are_finite)
 {
-    const product p = {(scalar *)s->grad_q, STRIP, m->block->job->size, m->vectors, m->keys,
-                       {m->k, 1, KEY_STEP, (scalar *)adjoints, STRIP}, .adds = 1};
+    const product p = {(scalar *)s->grad_q,
+                       STRIP,
+                       m->block->job->size,
+                       m->vectors,
+                       m->keys,
+                       {m->k, 1, KEY_STEP, (scalar *)adjoints, STRIP},
+                       .adds = 1};
     if (keys_are_finite)
         multiply(p);
     else
@@ -172,7 +190,8 @@ static void run_block(workspace *w, scalar *sums)
     for (i64 i = 0; i < n_strips; i++)
         begin_strip(&w->strips[i], b, i);
     while (load_next_keys(b)) {
-        const int keys_are_finite = is_finite(b->k[0], KEY_STEP, b->keys.end - b->keys.first, job->size);
+        const int keys_are_finite =
+            is_finite(b->k[0], KEY_STEP, b->keys.end - b->keys.first, job->size);
         for (strip *s = w->strips; s < w->strips + n_strips; s++) {
             const meeting m = meeting_of(b, s - w->strips);
             if (m.keys <= 0 || !find_adjoints(w, s, &m))
@@ -213,7 +232,8 @@ static void run_share(const fg_task_site *site, i64 unit)
     const fg_attention_job *job = site->job;
     workspace *w = site->own;
     const i64 shares = shares_of(job), key_head = unit / shares, group = job->heads / job->kv_heads;
-    scalar *sums = shares > 1 ? (scalar *)site->common + unit * sums_in_unit(job) : (scalar *)w->sums;
+    scalar *sums =
+        shares > 1 ? (scalar *)site->common + unit * sums_in_unit(job) : (scalar *)w->sums;
     fill(sums, sums_in_unit(job), 0);
     for (i64 n = unit % shares; n < blocks_in_key_head(job); n += shares) {
         begin_block(&w->block, site, key_head / job->kv_heads,

@@ -40,7 +40,8 @@ static i64 count_teams(const fg_attention_job *job)
 
 static i64 count_splits(const fg_attention_job *job)
 {
-    return greatest(least(divide_up(ENOUGH_UNITS, count_teams(job)), job->keys / MIN_SPLIT_KEYS), 1);
+    return greatest(least(divide_up(ENOUGH_UNITS, count_teams(job)), job->keys / MIN_SPLIT_KEYS),
+                    1);
 }
 
 static void plan(fg_task_plan *plan, const void *attention, int n_threads)
@@ -72,7 +73,8 @@ static team team_of(const fg_attention_job *job, i64 number)
 
 static range keys_of_split(const fg_attention_job *job, const team *t, i64 split)
 {
-    const range all = within_reach(job, (range){0, job->keys}, first_position(job, t->batch), job->queries);
+    const range all =
+        within_reach(job, (range){0, job->keys}, first_position(job, t->batch), job->queries);
     const range seen = without_padded_ends(job, t->batch, all);
     const i64 count = greatest(seen.end - seen.first, 0), splits = count_splits(job);
     return (range){seen.first + count * split / splits, seen.first + count * (split + 1) / splits};
@@ -158,8 +160,9 @@ static void attend(partial *p, workspace *w, const fg_attention_job *job, const 
     k.dtype = K_DTYPE;
     for (i64 r = 0; r < t->count; r++)
         fill(w->scores[r], count, 0);
-    WITH_KNOWN_ROWS(ROWS, t->count,
-                    add_dots((thin){w->scores[0], KEYS}, ROWS, (thin){w->q[0], MAX_SIZE}, k, count, job->size))
+    WITH_KNOWN_ROWS(
+        ROWS, t->count,
+        add_dots((thin){w->scores[0], KEYS}, ROWS, (thin){w->q[0], MAX_SIZE}, k, count, job->size))
     for (i64 r = 0; r < t->count; r++) {
         hide(w->scores[r], job, t->batch, &t->rows[r], keys);
         if (HAS_CALLBACK) {
@@ -198,8 +201,10 @@ static void run_split(const fg_task_site *site, i64 unit)
         p[r].total = splat(0);
         begin_callback(&w->callbacks[r], site, t.batch, t.rows[r].head);
     }
-    for (range rest = keys_of_split(job, &t, unit % splits); rest.first < rest.end; rest.first += KEYS) {
-        const range keys = without_padded_ends(job, t.batch, (range){rest.first, least(rest.first + KEYS, rest.end)});
+    for (range rest = keys_of_split(job, &t, unit % splits); rest.first < rest.end;
+         rest.first += KEYS) {
+        const range keys = without_padded_ends(
+            job, t.batch, (range){rest.first, least(rest.first + KEYS, rest.end)});
         if (keys.first < keys.end)
             attend(p, w, job, &t, keys);
     }

@@ -42,19 +42,17 @@ static void begin_strip(strip *s, const block *b, i64 number)
 INLINE void weigh(lanes *scores, real *rescale, strip *s, i64 keys, int first, int vectors)
 {
     real top[VECTORS], base[VECTORS], total[VECTORS] = {0};
-    UNROLLED for (int v = 0; v < vectors; v++)
-        top[v] = s->top[first + v];
+    UNROLLED for (int v = 0; v < vectors; v++) top[v] = s->top[first + v];
     for (i64 i = 0; i < keys; i++) {
-        UNROLLED for (int v = 0; v < vectors; v++)
-            top[v] = at_least(top[v], scores[i][first + v]);
+        UNROLLED for (int v = 0; v < vectors; v++) top[v] = at_least(top[v], scores[i][first + v]);
+    }
+    UNROLLED for (int v = 0; v < vectors; v++) base[v] = base_of(top[v]);
+    for (i64 i = 0; i < keys; i++) {
+        UNROLLED for (int v = 0; v < vectors; v++) total[v] += scores[i][first + v] =
+            weight_of(scores[i][first + v] - base[v]);
     }
     UNROLLED for (int v = 0; v < vectors; v++)
-        base[v] = base_of(top[v]);
-    for (i64 i = 0; i < keys; i++) {
-        UNROLLED for (int v = 0; v < vectors; v++)
-            total[v] += scores[i][first + v] = weight_of(scores[i][first + v] - base[v]);
-    }
-    UNROLLED for (int v = 0; v < vectors; v++) {
+    {
         rescale[first + v] = weight_of(s->top[first + v] - base[v]);
         s->total[first + v] = mul_add(s->total[first + v], rescale[first + v], total[v]);
         s->top[first + v] = top[v];
@@ -73,8 +71,9 @@ OUT_OF_LINE void attend(strip *s, lanes *scores, const meeting *m, int values_ar
         EACH_VECTOR (v, m)
             weigh(scores, rescale, s, m->keys, v, 1);
 
-    const product p = {(scalar *)s->sums, STRIP, m->block->job->value_size, m->vectors, m->keys,
-                       {m->v, 1, VALUE_STEP, (scalar *)scores, STRIP}, .rescale = rescale};
+    const product p = {(scalar *)s->sums, STRIP,   m->block->job->value_size,
+                       m->vectors,        m->keys, {m->v, 1, VALUE_STEP, (scalar *)scores, STRIP},
+                       .rescale = rescale};
     if (values_are_finite)
         multiply(p);
     else

@@ -198,9 +198,8 @@ static void hide(lanes *scores, const meeting *m)
     for (i64 i = 0; i < m->keys; i++) {
         const i64 key = m->first_key + i;
         const real first = splat((scalar)(key - job->after - m->position));
-        const real last = splat(is_padding(job, m->block->batch, key)
-                                    ? -1
-                                    : (scalar)(key + job->before - m->position));
+        const real last = splat(
+            is_padding(job, m->block->batch, key) ? -1 : (scalar)(key + job->before - m->position));
         EACH_VECTOR (v, m) {
             const real query = counting_from(v * LANES);
             scores[i][v] = fg_where(fg_and(fg_le(first, query), fg_le(query, last)), scores[i][v],
@@ -211,7 +210,8 @@ static void hide(lanes *scores, const meeting *m)
 
 INLINE void call_back_for(lanes *scores, lanes *slopes, const meeting *m, i64 i, int v, int n)
 {
-    const real query = counting_from(m->position + v * LANES), key = splat((scalar)(m->first_key + i));
+    const real query = counting_from(m->position + v * LANES),
+               key = splat((scalar)(m->first_key + i));
     real returned[2];
     splice(&m->block->callback, m->first_key + i, m->first_query + v * LANES, n,
            (real[]){scores[i][v], {0}, {0}, query, key}, returned);
@@ -224,8 +224,7 @@ OUT_OF_LINE __attribute__((flatten)) void call_back(lanes *restrict scores, lane
                                                     meeting m)
 {
     for (i64 i = 0; m.queries == STRIP && i < m.keys; i++) {
-        UNROLLED for (int v = 0; v < VECTORS; v++)
-            call_back_for(scores, slopes, &m, i, v, LANES);
+        UNROLLED for (int v = 0; v < VECTORS; v++) call_back_for(scores, slopes, &m, i, v, LANES);
     }
     for (i64 i = 0; m.queries < STRIP && i < m.keys; i++) {
         EACH_VECTOR (v, &m)
@@ -247,7 +246,11 @@ static int sees_any(lanes *scores, const meeting *m)
 /* `q` is scaled already. Hidden scores are -inf. */
 OUT_OF_LINE void find_raw_scores(lanes *scores, lanes *q, const meeting *m)
 {
-    multiply((product){(scalar *)scores, STRIP, m->keys, m->vectors, m->block->job->size,
+    multiply((product){(scalar *)scores,
+                       STRIP,
+                       m->keys,
+                       m->vectors,
+                       m->block->job->size,
                        {m->k, KEY_STEP, 1, (scalar *)q, STRIP}});
     if (hides_some(m))
         hide(scores, m);

@@ -104,25 +104,24 @@ INLINE void copy_squares(scalar *to, i64 step, matrix m, i64 lines, i64 items)
         for (i64 line = 0; line < lines; line += LANES) {
             const char *from = m.data + (line + i * m.item) * bytes_of(m.dtype);
             real square[LANES];
-            UNROLLED for (int k = 0; k < LANES; k++)
-                square[k] = BY_DTYPE(m.dtype, load, from + k * m.item * bytes_of(m.dtype));
+            UNROLLED for (int k = 0; k < LANES; k++) square[k] =
+                BY_DTYPE(m.dtype, load, from + k * m.item * bytes_of(m.dtype));
             transpose(square);
-            UNROLLED for (int k = 0; k < LANES; k++)
-                *(real *)(to + (line + k) * step + i) = square[k];
+            UNROLLED for (int k = 0; k < LANES; k++) * (real *)(to + (line + k) * step + i) =
+                square[k];
         }
     }
 }
 
-OUT_OF_LINE void copy_by_lines(scalar *to, i64 step, matrix m, i64 lines, i64 items)
-{
-    WITH_KNOWN_DTYPE(m, copy_lines(to, step, m, lines, items))
-}
+OUT_OF_LINE void copy_by_lines(scalar *to, i64 step, matrix m, i64 lines, i64 items){
+    WITH_KNOWN_DTYPE(m, copy_lines(to, step, m, lines, items))}
 
 /* Copies into aligned lines that are `step` apart, and fills up each last vector with zeros. */
 OUT_OF_LINE void copy_in(scalar *to, i64 step, matrix m, i64 lines, i64 items)
 {
     const int turns = m.line == 1 && m.item != 1;
-    const i64 square_lines = turns ? lines / LANES * LANES : 0, square_items = items / LANES * LANES;
+    const i64 square_lines = turns ? lines / LANES * LANES : 0,
+              square_items = items / LANES * LANES;
     if (square_lines > 0) {
         WITH_KNOWN_DTYPE(m, copy_squares(to, step, m, square_lines, square_items))
         if (square_items < items)

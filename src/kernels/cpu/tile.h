@@ -27,7 +27,8 @@ INLINE void multiply_tile(tile *t, int rows, int vectors, factors f, i64 depth)
     EACH_IN_TILE (r, rows, v, vectors)
         t->at[r][v] = splat(0);
 #pragma GCC unroll 2
-    for (const scalar *end = f.b + depth * f.b_depth; f.b != end; f.a += f.a_depth, f.b += f.b_depth) {
+    for (const scalar *end = f.b + depth * f.b_depth; f.b != end;
+         f.a += f.a_depth, f.b += f.b_depth) {
         EACH_IN_TILE (r, rows, v, vectors)
             t->at[r][v] = mul_add(splat(f.a[r * f.a_row]), ((const real *)f.b)[v], t->at[r][v]);
     }

@@ -160,9 +160,10 @@ static void describe(fg_pass *pass, const void *operands)
     }
 }
 
-const fg_prewritten fg_matmul_kernel = {describe, {
-    [FG_ON_INTERP] = &fg_matmul_reference,
-    [FG_ON_CPU] = &fg_matmul_on_cpu,
+const fg_prewritten fg_matmul_kernel = {
+    describe,
+    {
+        [FG_ON_INTERP] = &fg_matmul_reference, [FG_ON_CPU] = &fg_matmul_on_cpu,
 
-    /* cuda */
-}};
+        /* cuda */
+    }};

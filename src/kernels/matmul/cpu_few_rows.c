@@ -12,7 +12,7 @@ enum {
     PADDING = 64 / sizeof(scalar), /* keeps the rows in different cache sets */
 };
 
-#include "src/kernels/matmul/cpu_parts.h"
+#include "src/kernels/matmul/cpu_regions.h"
 
 typedef struct workspace {
     scalar a[THIN_ROWS][DEPTH_BLOCK + PADDING], sums[THIN_ROWS][MAX_COLUMNS + PADDING];
@@ -20,7 +20,7 @@ typedef struct workspace {
 
 static void plan(fg_task_plan *plan, const void *job, int n_threads)
 {
-    plan_parts(plan, job, n_threads);
+    plan_regions(plan, job, n_threads);
     plan->own_bytes = sizeof(workspace);
 }
 
@@ -34,11 +34,11 @@ INLINE void add_block(workspace *w, int rows, matrix b, i64 depth, i64 columns)
         add_lines(sums, rows, a, b, depth, columns);
 }
 
-static void multiply_part(const fg_task_site *site, i64 number)
+static void multiply_region(const fg_task_site *site, i64 number)
 {
     workspace *w = site->own;
-    part p;
-    begin_part(&p, site, number);
+    region p;
+    begin_region(&p, site, number);
     for (i64 r = 0; r < p.rows; r++)
         fill(w->sums[r], p.columns, 0);
     for (i64 n = p.first_block; n < p.end_block; n++) {
@@ -49,4 +49,4 @@ static void multiply_part(const fg_task_site *site, i64 number)
     deliver(&p, 0, 0, p.rows, p.columns, w->sums[0], MAX_COLUMNS + PADDING);
 }
 
-const fg_cpu_tasks fg_tasks = {plan, {multiply_part, merge_slices}};
+const fg_cpu_tasks fg_tasks = {plan, {multiply_region, merge_slices}};

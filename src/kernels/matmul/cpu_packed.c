@@ -22,17 +22,17 @@ enum {
     MAX_COST_IN_REGISTERS = 40,
 };
 
-#include "src/kernels/matmul/cpu_parts.h"
+#include "src/kernels/matmul/cpu_regions.h"
 
 typedef struct packed {
-    scalar b[BAND_COLUMNS * DEPTH_BLOCK]; /* panels of TILE_COLUMNS, by depth */
+    scalar b[BAND_COLUMNS * DEPTH_BLOCK];  /* panels of TILE_COLUMNS, by depth */
     scalar strip[TILE_ROWS][BAND_COLUMNS]; /* finished tiles on their way to the epilogue */
     scalar a[];                            /* rows; then the sums of earlier blocks, tile by tile */
 } packed;
 
 static void plan(fg_task_plan *plan, const void *job, int n_threads)
 {
-    const division *d = plan_parts(plan, job, n_threads);
+    const division *d = plan_regions(plan, job, n_threads);
     const i64 earlier = d->blocks > 1 ? d->rows * d->columns : 0;
     plan->own_bytes = (i64)sizeof(packed) + (d->rows * ROW_STEP + earlier) * (i64)sizeof(scalar);
 }
@@ -49,9 +49,9 @@ INLINE void pack_whole_panels(scalar *to, matrix b, i64 depth, i64 columns)
         const char *from = address(b, k, 0);
         for (i64 j = 0; j < columns; j += TILE_COLUMNS) {
             __builtin_prefetch(from + (j + 4 * b.line) * bytes_of(b.dtype));
-            UNROLLED for (int i = 0; i < TILE_COLUMNS; i += LANES)
-                *(real *)(to + j * DEPTH_BLOCK + k * TILE_COLUMNS + i) =
-                    BY_DTYPE(b.dtype, load, from + (j + i) * bytes_of(b.dtype));
+            UNROLLED for (int i = 0; i < TILE_COLUMNS; i += LANES) *
+                (real *)(to + j * DEPTH_BLOCK + k * TILE_COLUMNS + i) =
+                BY_DTYPE(b.dtype, load, from + (j + i) * bytes_of(b.dtype));
         }
     }
 }
@@ -72,7 +72,7 @@ static void pack_band(scalar *to, matrix b, i64 depth, i64 columns)
 
 /* One panel of rows against one band. */
 typedef struct sweep {
-    part *part;
+    region *region;
     packed *packed;
     i64 row, column, rows, columns, depth;
     real *earlier; /* moves on with each tile */
@@ -82,14 +82,15 @@ typedef struct sweep {
 INLINE i64 multiply_tiles(sweep *s, int rows)
 {
     const int stays_in_registers = SPLICE_COST <= MAX_COST_IN_REGISTERS && rows == TILE_ROWS &&
-                                   s->rows == TILE_ROWS && !s->part->slice;
+                                   s->rows == TILE_ROWS && !s->region->slice;
     const i64 in_registers = stays_in_registers ? s->columns / TILE_COLUMNS * TILE_COLUMNS : 0;
     const scalar *a = s->packed->a + s->row * ROW_STEP;
     for (i64 j = 0; j < s->columns; j += TILE_COLUMNS, s->earlier += TILE_ROWS * TILE_VECTORS) {
         real(*earlier)[TILE_VECTORS] = (void *)s->earlier;
         tile t;
         multiply_tile(&t, rows, TILE_VECTORS,
-                      (factors){a, ROW_STEP, 1, s->packed->b + j * DEPTH_BLOCK, TILE_COLUMNS}, s->depth);
+                      (factors){a, ROW_STEP, 1, s->packed->b + j * DEPTH_BLOCK, TILE_COLUMNS},
+                      s->depth);
         if (!s->is_first) {
             EACH_IN_TILE (r, rows, v, TILE_VECTORS)
                 t.at[r][v] += earlier[r][v];
@@ -99,8 +100,9 @@ INLINE i64 multiply_tiles(sweep *s, int rows)
                 earlier[r][v] = t.at[r][v];
         } else if (stays_in_registers && j < in_registers) {
             EACH_IN_TILE (r, rows, v, TILE_VECTORS)
-                splice(&s->part->epilogue, s->part->row + s->row + r,
-                       s->part->column + s->column + j + v * LANES, LANES, &(real[]){t.at[r][v]}[0], 0);
+                splice(&s->region->epilogue, s->region->row + s->row + r,
+                       s->region->column + s->column + j + v * LANES, LANES,
+                       &(real[]){t.at[r][v]}[0], 0);
         } else {
             EACH_IN_TILE (r, rows, v, TILE_VECTORS)
                 ((real *)(s->packed->strip[r] + j))[v] = t.at[r][v];
@@ -116,16 +118,21 @@ OUT_OF_LINE __attribute__((flatten)) void run_sweep(sweep *s)
                      : s->rows > THIRD   ? multiply_tiles(s, 2 * THIRD)
                                          : multiply_tiles(s, THIRD);
     if (s->is_last && done < s->columns)
-        deliver(s->part, s->row, s->column + done, s->rows, s->columns - done,
+        deliver(s->region, s->row, s->column + done, s->rows, s->columns - done,
                 s->packed->strip[0] + done, BAND_COLUMNS);
 }
 
-static void multiply_block(part *p, packed *packed, i64 number)
+static void multiply_block(region *p, packed *packed, i64 number)
 {
     const block k = block_of(p, number);
-    sweep s = {p, packed, .depth = k.depth, .earlier = (real *)(packed->a + p->d->rows * ROW_STEP),
-               .is_first = number == p->first_block, .is_last = number == p->end_block - 1};
-    const i64 band = ROUND_UP(divide_up(p->columns, divide_up(p->columns, BAND_COLUMNS)), TILE_COLUMNS);
+    sweep s = {p,
+               packed,
+               .depth = k.depth,
+               .earlier = (real *)(packed->a + p->d->rows * ROW_STEP),
+               .is_first = number == p->first_block,
+               .is_last = number == p->end_block - 1};
+    const i64 band =
+        ROUND_UP(divide_up(p->columns, divide_up(p->columns, BAND_COLUMNS)), TILE_COLUMNS);
     for (s.column = 0; s.column < p->columns; s.column += band) {
         s.columns = least(p->columns - s.column, band);
         pack_band(packed->b, moved(k.b, 0, s.column), k.depth, s.columns);
@@ -139,12 +146,12 @@ static void multiply_block(part *p, packed *packed, i64 number)
     }
 }
 
-static void multiply_part(const fg_task_site *site, i64 number)
+static void multiply_region(const fg_task_site *site, i64 number)
 {
-    part p;
-    begin_part(&p, site, number);
+    region p;
+    begin_region(&p, site, number);
     for (i64 block = p.first_block; block < p.end_block; block++)
         multiply_block(&p, site->own, block);
 }
 
-const fg_cpu_tasks fg_tasks = {plan, {multiply_part, merge_slices}};
+const fg_cpu_tasks fg_tasks = {plan, {multiply_region, merge_slices}};

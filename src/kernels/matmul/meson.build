@@ -8,4 +8,4 @@ prelude_files += files(
 )
 
 kernel_sources += files('on_cpu.c')
-prelude_files += files('cpu_few_rows.c', 'cpu_packed.c', 'cpu_parts.h')
+prelude_files += files('cpu_few_rows.c', 'cpu_packed.c', 'cpu_regions.h')

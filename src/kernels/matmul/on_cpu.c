@@ -14,8 +14,8 @@ static void configure(const fg_device *device, fg_pass *pass)
     pass->source->path = "src/kernels/matmul/cpu_few_rows.c";
     fg_define(pass->source, "B_DTYPE", job->b.dtype);
     fg_define(pass->source, "B_LIES_BY_COLUMNS",
-              job->extents[0] == 1 ||
-                  (job->depths[0] > 1 && llabs(job->b.depth_strides[0]) < llabs(job->b.strides[0])));
+              job->extents[0] == 1 || (job->depths[0] > 1 &&
+                                       llabs(job->b.depth_strides[0]) < llabs(job->b.strides[0])));
 }
 
 const fg_edition fg_matmul_on_cpu = {configure, fg_cpu_schedule_tasks, fg_cpu_launch_tasks};

@@ -42,12 +42,13 @@ static void describe(fg_pass *pass, const void *operands)
     }
 }
 
-static const fg_prewritten kernel = {describe, {
-    [FG_ON_INTERP] = &fg_softmax_reference,
-    [FG_ON_CPU] = &fg_softmax_on_cpu,
+static const fg_prewritten kernel = {
+    describe,
+    {
+        [FG_ON_INTERP] = &fg_softmax_reference, [FG_ON_CPU] = &fg_softmax_on_cpu,
 
-    /* cuda */
-}};
+        /* cuda */
+    }};
 
 static fg_status recipe(fg_call *call, const void *context)
 {

@@ -27,7 +27,7 @@ static void plan(fg_task_plan *plan, const void *softmax, int n_threads)
 }
 
 /* Runs a statement for each vector, with `n` a constant for the whole ones. */
-#define SWEEP(first, end, ...)                                                               \
+#define SWEEP(first, end, ...)                                                                     \
     do {                                                                                           \
         i64 i = (first);                                                                           \
         _Pragma("GCC unroll 2") for (const int n = LANES; i + n <= (end); i += n) __VA_ARGS__;     \
@@ -41,7 +41,7 @@ static void plan(fg_task_plan *plan, const void *softmax, int n_threads)
         real earlier = splat(0), sum = splat(0);                                                   \
         for (i64 first = 0, end; first < (r)->length; first = end) {                               \
             end = least(first + PLAIN_ITEMS, (r)->length);                                         \
-            SWEEP(first, end, sum += or_else(term, n, 0));                                   \
+            SWEEP(first, end, sum += or_else(term, n, 0));                                         \
             carry(&earlier, &sum);                                                                 \
         }                                                                                          \
         splat(lanes_sum(earlier + sum));                                                           \
@@ -91,9 +91,10 @@ OUT_OF_LINE void forward_at_limit(const row *r)
 {
     const real count = ROW_SUM(r, fg_where(fg_eq(value(r, i, n), splat(INF)), splat(1), splat(0)));
     const real spoiled = ROW_SUM(r, fg_where(is_number(value(r, i, n)), splat(0), value(r, i, n)));
-    const real share = IS_LOG ? 0 - fg_log1p(count - 1) : 1 / count, none = splat(IS_LOG ? -INF : 0);
+    const real share = IS_LOG ? 0 - fg_log1p(count - 1) : 1 / count,
+               none = splat(IS_LOG ? -INF : 0);
     SWEEP(0, r->length,
-                put(r, i, n, fg_where(fg_eq(value(r, i, n), splat(INF)), share, none) + spoiled));
+          put(r, i, n, fg_where(fg_eq(value(r, i, n), splat(INF)), share, none) + spoiled));
 }
 
 /* The logarithm leaves the 1 of each greatest value out of its sum, so that a likely entry keeps
@@ -142,13 +143,13 @@ INLINE void backward(const row *r)
     if (!IS_LOG) {
         const real mean = ROW_SUM(r, weighted(value(r, i, n), read(r->cotangent, 0, i, n)));
         SWEEP(0, r->length,
-                    put(r, i, n, weighted(value(r, i, n), read(r->cotangent, 0, i, n) - mean)));
+              put(r, i, n, weighted(value(r, i, n), read(r->cotangent, 0, i, n) - mean)));
     } else if (is_masked(r)) {
         SWEEP(0, r->length, put(r, i, n, splat(0)));
     } else {
         const real total = ROW_SUM(r, read(r->cotangent, 0, i, n));
         SWEEP(0, r->length,
-                    put(r, i, n, read(r->cotangent, 0, i, n) - fg_exp(value(r, i, n)) * total));
+              put(r, i, n, read(r->cotangent, 0, i, n) - fg_exp(value(r, i, n)) * total));
     }
 }
 

@@ -1,8 +1,8 @@
-/* Cutting a product into parts for threads, and handing their sums to the epilogue.
+/* Cutting a product into regions for threads, and handing their sums to the epilogue.
  *
- * A part is a rectangle of one batch's output, over one slice of the depth. The depth is summed in
- * blocks, each from zero. Blocks and slices follow from the shapes alone, and rectangles change no
- * sum, so neither does the number of threads.
+ * A region is a rectangle of one batch's output, over one slice of the depth. The depth is summed
+ * in blocks, each from zero. Blocks and slices follow from the shapes alone, and rectangles change
+ * no sum, so neither does the number of threads.
  *
  * The kernel that includes this file first defines DEPTH_BLOCK, the tile that rectangles are made
  * of, their largest size, and the cost of a multiply-add. */
@@ -33,27 +33,31 @@ static void divide_depth(division *d, const fg_matmul_job *job)
 /* Each rectangle packs its own operands, so they are as few and as square as keeps threads busy. */
 static void divide_output(division *d, const fg_matmul_job *job, int n_threads)
 {
-    i64 down = divide_up(job->extents[1], MAX_ROWS), across = divide_up(job->extents[0], MAX_COLUMNS);
+    i64 down = divide_up(job->extents[1], MAX_ROWS),
+        across = divide_up(job->extents[0], MAX_COLUMNS);
     for (;;) {
         d->rows = ROUND_UP(divide_up(job->extents[1], down), TILE_ROWS);
         d->columns = ROUND_UP(divide_up(job->extents[0], across), TILE_COLUMNS);
         d->down = divide_up(job->extents[1], d->rows);
         d->across = divide_up(job->extents[0], d->columns);
-        const i64 parts = d->down * d->across * job->batches * d->slices;
-        const int cuts_rows = d->rows > TILE_ROWS && (d->rows >= d->columns || d->columns == TILE_COLUMNS);
-        if (parts % n_threads == 0 || parts > 6 * n_threads || !(cuts_rows || d->columns > TILE_COLUMNS))
+        const i64 regions = d->down * d->across * job->batches * d->slices;
+        const int cuts_rows =
+            d->rows > TILE_ROWS && (d->rows >= d->columns || d->columns == TILE_COLUMNS);
+        if (regions % n_threads == 0 || regions > 6 * n_threads ||
+            !(cuts_rows || d->columns > TILE_COLUMNS))
             return;
         ++*(cuts_rows ? &down : &across);
     }
 }
 
-static const division *plan_parts(fg_task_plan *plan, const fg_matmul_job *job, int n_threads)
+static const division *plan_regions(fg_task_plan *plan, const fg_matmul_job *job, int n_threads)
 {
     division *d = (division *)plan->detail;
     const double items = (double)job->batches * job->extents[1] * job->extents[0];
     if (items == 0)
         return d;
-    plan->cost = (items * job->rounds * job->depths[0] * MULTIPLY_COST + items * SPLICE_COST) / LANES;
+    plan->cost =
+        (items * job->rounds * job->depths[0] * MULTIPLY_COST + items * SPLICE_COST) / LANES;
     divide_depth(d, job);
     divide_output(d, job, plan->cost < FG_THREADED_COST ? 1 : n_threads);
     plan->units[0] = job->batches * d->slices * d->down * d->across;
@@ -65,14 +69,14 @@ static const division *plan_parts(fg_task_plan *plan, const fg_matmul_job *job, 
     return d;
 }
 
-typedef struct part {
+typedef struct region {
     const fg_matmul_job *job;
     const division *d;
     matrix a, b; /* from the rectangle's corner, with lines along the rows and along the depth */
     i64 row, column, rows, columns, first_block, end_block;
     scalar *slice; /* where its sums are to wait, or null if they are final */
     struct splice epilogue;
-} part;
+} region;
 
 static scalar *slice_of(const fg_task_site *site, i64 batch, i64 slice)
 {
@@ -87,7 +91,7 @@ static matrix in_batch(const fg_factor *f, const i64 *index, int rank, i64 line,
     return (matrix){first, line, item, f->dtype};
 }
 
-static void begin_part(part *p, const fg_task_site *site, i64 number)
+static void begin_region(region *p, const fg_task_site *site, i64 number)
 {
     const fg_matmul_job *job = p->job = site->job;
     const division *d = p->d = (const division *)site->plan->detail;
@@ -113,7 +117,7 @@ typedef struct block {
     i64 depth;
 } block;
 
-static block block_of(const part *p, i64 number)
+static block block_of(const region *p, i64 number)
 {
     const fg_matmul_job *job = p->job;
     const i64 first = number % p->d->blocks_in_round * p->d->block_depth;
@@ -139,11 +143,12 @@ OUT_OF_LINE __attribute__((flatten)) void finish_row(struct splice *epilogue, i6
         splice(epilogue, row, column + i + LANES, LANES, &pair[1], 0);
     }
     for (; i < count; i += LANES)
-        splice(epilogue, row, column + i, (int)least(count - i, LANES), (const real *)(sums + i), 0);
+        splice(epilogue, row, column + i, (int)least(count - i, LANES), (const real *)(sums + i),
+               0);
 }
 
-/* Takes the part's sums for a rectangle within it. */
-static void deliver(part *p, i64 row, i64 column, i64 rows, i64 columns, scalar *sums, i64 step)
+/* Takes the region's sums for a rectangle within it. */
+static void deliver(region *p, i64 row, i64 column, i64 rows, i64 columns, scalar *sums, i64 step)
 {
     row += p->row;
     column += p->column;
