@@ -59,6 +59,10 @@ static fg_status identify(fg_device *device, fg_gpu *g, int ordinal)
                      FG_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, g->device));
     FG_TRY(FG_DRIVER(g, cuDeviceGetAttribute, &minor,
                      FG_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, g->device));
+    FG_TRY(FG_DRIVER(g, cuDeviceGetAttribute, &g->processors,
+                     FG_CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, g->device));
+    FG_TRY(FG_DRIVER(g, cuDeviceGetAttribute, &g->shared_bytes,
+                     FG_CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, g->device));
     FG_TRY(fg_nvrtc_open(&g->nvrtc, g->driver->version / 1000, 10 * major + minor));
 
     snprintf(device->name, sizeof device->name, "cuda:%d", ordinal);

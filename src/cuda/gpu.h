@@ -13,6 +13,7 @@ typedef struct fg_gpu {
     const fg_driver *driver;
     fg_nvrtc nvrtc;
     CUdevice device;
+    int processors, shared_bytes;
     CUcontext context;
     CUstream own_stream;
     _Atomic(CUstream) stream; /* that one, or the caller's */

@@ -12,6 +12,16 @@ int fg_cuda_architecture(const fg_device *device)
     return ((const fg_gpu *)device->state)->nvrtc.architecture;
 }
 
+int fg_cuda_processors(const fg_device *device)
+{
+    return ((const fg_gpu *)device->state)->processors;
+}
+
+int fg_cuda_shared_bytes(const fg_device *device)
+{
+    return ((const fg_gpu *)device->state)->shared_bytes;
+}
+
 bool fg_cuda_splice_is_aligned(const fg_pass *pass)
 {
     return fg_grid_is_aligned(pass, pass->source->group);

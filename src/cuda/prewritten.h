@@ -7,6 +7,10 @@
 /* 10 * major + minor of the compute capability that kernels are compiled for. */
 int fg_cuda_architecture(const fg_device *device);
 
+/* The GPU's multiprocessors, and the most shared memory that a block can ask for. */
+int fg_cuda_processors(const fg_device *device);
+int fg_cuda_shared_bytes(const fg_device *device);
+
 /* Whether the spliced function may move whole groups by wide instructions: see `place`. */
 bool fg_cuda_splice_is_aligned(const fg_pass *pass);
 

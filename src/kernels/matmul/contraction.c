@@ -160,10 +160,7 @@ static void describe(fg_pass *pass, const void *operands)
     }
 }
 
-const fg_prewritten fg_matmul_kernel = {
-    describe,
-    {
-        [FG_ON_INTERP] = &fg_matmul_reference, [FG_ON_CPU] = &fg_matmul_on_cpu,
-
-        /* cuda */
-    }};
+const fg_prewritten fg_matmul_kernel = {describe,
+                                        {[FG_ON_INTERP] = &fg_matmul_reference,
+                                         [FG_ON_CPU] = &fg_matmul_on_cpu,
+                                         [FG_ON_CUDA] = &fg_matmul_on_cuda}};

@@ -1,10 +1,18 @@
 kernel_sources += files(
   'calls.c',
   'contraction.c',
+  'on_cuda.c',
   'reference.c',
 )
 prelude_files += files(
+  'assignment.cuh',
+  'finish.cuh',
   'job.h',
+  'launch.h',
+  'mma.cu',
+  'panels.cuh',
+  'plain.cu',
+  'thin.cu',
 )
 
 kernel_sources += files('on_cpu.c')

@@ -42,13 +42,10 @@ static void describe(fg_pass *pass, const void *operands)
     }
 }
 
-static const fg_prewritten kernel = {
-    describe,
-    {
-        [FG_ON_INTERP] = &fg_softmax_reference, [FG_ON_CPU] = &fg_softmax_on_cpu,
-
-        /* cuda */
-    }};
+static const fg_prewritten kernel = {describe,
+                                     {[FG_ON_INTERP] = &fg_softmax_reference,
+                                      [FG_ON_CPU] = &fg_softmax_on_cpu,
+                                      [FG_ON_CUDA] = &fg_softmax_on_cuda}};
 
 static fg_status recipe(fg_call *call, const void *context)
 {

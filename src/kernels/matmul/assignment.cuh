@@ -1,0 +1,84 @@
+/* Which tile a block has, and which stretches of the depth. */
+#ifndef FG_KERNELS_MATMUL_ASSIGNMENT_CUH
+#define FG_KERNELS_MATMUL_ASSIGNMENT_CUH
+
+#include "jit/cuda/memory.cuh"
+#include "src/kernels/matmul/launch.h"
+
+/* Blocks go down a band of this many tiles before they move across. Those that run at one time then
+ * cover a near square, and find most of their factors in L2. */
+constexpr unsigned BAND = 16;
+
+/* So that a span's depth fits an int, even in bytes. */
+constexpr i64 MOST_STEPS = (1 << 26) / TILE_DEPTH;
+
+/* A stretch of the depth that has one stride, from the tile's first row and column. */
+struct span {
+    const A_TYPE *a;
+    const B_TYPE *b;
+    int depth;
+};
+
+INLINE place place_of_batch(const fg_matmul_job &job, unsigned batch)
+{
+    place at = {};
+#pragma unroll
+    for (int axis = 2; axis < FG_RANK; batch /= (unsigned)job.extents[axis++])
+        at.index[axis] = batch % (unsigned)job.extents[axis];
+    return at;
+}
+
+struct assignment {
+    const fg_matmul_launch &launch;
+    unsigned batch, split;
+    place corner;
+    int rows, columns; /* of the tile, that the product has */
+
+    __device__ __forceinline__ explicit assignment(const fg_matmul_launch &l) : launch(l)
+    {
+        const unsigned tiles = l.tiles[0] * l.tiles[1], tile = blockIdx.x % tiles;
+        batch = blockIdx.x / tiles % (unsigned)l.job.batches;
+        split = blockIdx.x / tiles / (unsigned)l.job.batches;
+
+        const unsigned top = tile / l.tiles[0] / BAND * BAND, in_band = tile - top * l.tiles[0];
+        const unsigned height = min(l.tiles[1] - top, BAND);
+        corner = place_of_batch(l.job, batch);
+        corner.index[0] = (i64)(in_band / height) * TILE_COLUMNS;
+        corner.index[1] = (i64)(top + in_band % height) * TILE_ROWS;
+        columns = min(l.job.extents[0] - corner.index[0], (i64)TILE_COLUMNS);
+        rows = min(l.job.extents[1] - corner.index[1], (i64)TILE_ROWS);
+    }
+
+    template <typename Visit> __device__ __forceinline__ void for_each_span(Visit visit) const
+    {
+        const fg_matmul_launch &l = launch;
+        i64 step = split * l.share;
+        for (const i64 end = min(step + l.share, l.steps * l.job.rounds); step < end;) {
+            const i64 round = step / l.steps, k = (step - round * l.steps) * TILE_DEPTH;
+            const int depth = min(l.job.depths[0] - k, min(end - step, MOST_STEPS) * TILE_DEPTH);
+            step += steps_in(depth);
+            visit(span{(const A_TYPE *)l.job.a.data + offset_in(l.job.a, round, k),
+                       (const B_TYPE *)l.job.b.data + offset_in(l.job.b, round, k), depth});
+        }
+    }
+
+    INLINE int steps_in(unsigned depth)
+    {
+        return (depth + TILE_DEPTH - 1) / TILE_DEPTH;
+    }
+
+  private:
+    __device__ __forceinline__ i64 offset_in(const fg_factor &f, i64 round, i64 k) const
+    {
+        i64 offset = k * f.depth_strides[0];
+#pragma unroll
+        for (int axis = 0; axis < FG_RANK; axis++)
+            offset += corner.index[axis] * f.strides[axis];
+#pragma unroll 1
+        for (int axis = 1; round > 0; round /= launch.job.depths[axis++])
+            offset += round % launch.job.depths[axis] * f.depth_strides[axis];
+        return offset;
+    }
+};
+
+#endif

@@ -1,0 +1,28 @@
+/* How a product is dealt to CUDA blocks. The host and the kernels both include this file.
+ *
+ * A block takes one tile of one batch, and goes down the depth in steps. Where tiles are few, the
+ * steps are split among several blocks, whose sums a second launch adds in order. */
+#ifndef FG_KERNELS_MATMUL_LAUNCH_H
+#define FG_KERNELS_MATMUL_LAUNCH_H
+
+#include "src/kernels/matmul/job.h"
+
+enum { FG_MERGE_THREADS = 128 };
+
+typedef struct fg_matmul_launch {
+    fg_matmul_job job;
+    long long steps;   /* in one round */
+    long long share;   /* the steps of a block, counted through all the rounds */
+    unsigned tiles[2]; /* along the columns and the rows */
+    unsigned splits;
+
+    /* Only with splits. Each has `groups` groups of columns, row after row and batch after batch.
+     */
+    void *partials;
+    unsigned groups;
+
+    int a_is_wide, b_is_wide; /* it can be read 16 bytes at a time */
+    int splice_is_aligned;
+} fg_matmul_launch;
+
+#endif

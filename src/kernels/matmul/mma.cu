@@ -1,0 +1,148 @@
+/* Products on tensor cores, for aligned factors of one type.
+ *
+ * Each warp keeps a part of the tile in registers. The factors come through a ring of STAGES steps
+ * in shared memory, which cp.async fills ahead. While one slice is multiplied, the next one's
+ * fragments load, across the end of a step too, so a step has one barrier and no pause. */
+#include "src/kernels/matmul/finish.cuh"
+#include "src/kernels/matmul/panels.cuh"
+
+constexpr int WARPS_DOWN = 2, WARPS_ACROSS = THREADS / 32 / WARPS_DOWN;
+constexpr int WARP_ROWS = TILE_ROWS / WARPS_DOWN, WARP_COLUMNS = TILE_COLUMNS / WARPS_ACROSS;
+constexpr int DOWN = WARP_ROWS / 16, ACROSS = WARP_COLUMNS / 16; /* a warp's blocks */
+
+constexpr unsigned B_START = panel<TILE_ROWS, A_BY_DEPTH>::BYTES;
+constexpr unsigned STAGE_BYTES = B_START + panel<TILE_COLUMNS, B_BY_DEPTH>::BYTES;
+
+/* The padding spreads a fragment's rows over the banks. */
+constexpr int PITCH = TILE_COLUMNS + 8;
+static_assert(TILE_ROWS * PITCH * sizeof(float) <= STAGES * STAGE_BYTES, "the sums fit the ring");
+
+typedef float warp_sums[DOWN][2 * ACROSS][4];
+
+INLINE unsigned first_row()
+{
+    return threadIdx.x / 32 % WARPS_DOWN * WARP_ROWS;
+}
+
+INLINE unsigned first_column()
+{
+    return threadIdx.x / 32 / WARPS_DOWN * WARP_COLUMNS;
+}
+
+INLINE unsigned stage_after(unsigned stage)
+{
+    return stage == (STAGES - 1) * STAGE_BYTES ? 0 : stage + STAGE_BYTES;
+}
+
+struct feeders {
+    feeder<TILE_ROWS, A_BY_DEPTH> a;
+    feeder<TILE_COLUMNS, B_BY_DEPTH> b;
+
+    /* The last part commits the step, and moves on to the next. */
+    __device__ __forceinline__ void fetch(unsigned stage, int part, int parts)
+    {
+        a.fetch(shared_address(room) + stage, part, parts);
+        b.fetch(shared_address(room) + stage + B_START, part, parts);
+        if (part == parts - 1) {
+            commit_copies();
+            a.advance();
+            b.advance();
+        }
+    }
+};
+
+struct fragments {
+    unsigned a[DOWN][4], b[ACROSS][4];
+
+    __device__ __forceinline__ void load(unsigned stage, int slice)
+    {
+        const reader<TILE_ROWS, A_BY_DEPTH, true> of_a(first_row());
+        const reader<TILE_COLUMNS, B_BY_DEPTH, false> of_b(first_column());
+#pragma unroll
+        for (int i = 0; i < DOWN; i++)
+            of_a.load(a[i], stage, i, slice);
+#pragma unroll
+        for (int j = 0; j < ACROSS; j++)
+            of_b.load(b[j], stage + B_START, j, slice);
+    }
+
+    /* Going back and forth, each mma shares an operand with the one before. */
+    __device__ __forceinline__ void multiply_into(warp_sums &sums) const
+    {
+#pragma unroll
+        for (int i = 0; i < DOWN; i++) {
+#pragma unroll
+            for (int n = 0; n < 2 * ACROSS; n++) {
+                const int j = i % 2 ? 2 * ACROSS - 1 - n : n;
+                multiply_add<element>(sums[i][j], a[i], b[j / 2][j % 2 * 2],
+                                      b[j / 2][j % 2 * 2 + 1]);
+            }
+        }
+    }
+};
+
+INLINE void await_step()
+{
+    await_copies<STAGES - 2>();
+    __syncthreads();
+}
+
+/* Steps past the span's end are fetched like any other, as zeros, which keeps the loop simple. */
+INLINE void multiply_span(warp_sums &sums, const assignment &own, const span &s)
+{
+    const fg_factor &a = own.launch.job.a, &b = own.launch.job.b;
+    feeders ahead = {{s.a, a.strides[1], a.depth_strides[0], own.rows, s.depth},
+                     {s.b, b.strides[0], b.depth_strides[0], own.columns, s.depth}};
+    unsigned reading = 0, filling = 0;
+#pragma unroll 1
+    for (; filling < (STAGES - 1) * STAGE_BYTES; filling += STAGE_BYTES)
+        ahead.fetch(filling, 0, 1);
+    await_step();
+
+    fragments held[2];
+    held[0].load(reading, 0);
+#pragma unroll 1
+    for (int left = own.steps_in(s.depth); left > 0; left--) {
+#pragma unroll
+        for (int slice = 0; slice < SLICES; slice++) {
+            if (slice == SLICES - 1) {
+                await_step();
+                filling = reading;
+                reading = stage_after(reading);
+            }
+            held[(slice + 1) % 2].load(reading, (slice + 1) % SLICES);
+            if (slice < SLICES - 1)
+                ahead.fetch(filling, slice, SLICES - 1);
+            held[slice % 2].multiply_into(sums);
+        }
+    }
+    await_copies<0>();
+    __syncthreads();
+}
+
+INLINE void put_sums(float (*tile)[PITCH], const warp_sums &sums)
+{
+    const unsigned lane = threadIdx.x % 32;
+    const unsigned row = first_row() + lane / 4, column = first_column() + lane % 4 * 2;
+#pragma unroll
+    for (int i = 0; i < 2 * DOWN; i++) {
+#pragma unroll
+        for (int j = 0; j < 2 * ACROSS; j++) {
+            const float *pair = &sums[i / 2][j][i % 2 * 2];
+            *(float2 *)&tile[row + 8 * i][column + 8 * j] = make_float2(pair[0], pair[1]);
+        }
+    }
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT)
+    fg_multiply(const __grid_constant__ fg_matmul_launch l, const arguments a)
+{
+    const assignment own(l);
+    warp_sums sums = {};
+    own.for_each_span([&](const span &s) { multiply_span(sums, own, s); });
+
+    const auto tile = (float(*)[PITCH])room;
+    put_sums(tile, sums);
+    __syncthreads();
+    finish<TILE_ROWS>(own, a, tile);
+}

@@ -1,0 +1,232 @@
+/* Choosing a CUDA kernel and its tile for a product, and launching it. */
+#include "src/cuda/prewritten.h"
+#include "src/kernels/matmul/contraction.h"
+#include "src/kernels/matmul/launch.h"
+
+#include "jit/emit.h"
+#include "jit/support/status.h"
+
+#include <stdlib.h>
+
+_Static_assert(sizeof(fg_matmul_launch) <= FG_CUDA_MAX_JOB_BYTES, "a kernel has room for it");
+
+enum { MULTIPLY, MERGE };
+enum { WIDE_BYTES = 16, THIN_ROWS = 8, STAGES = 3, MAX_SPLITS = 64 };
+
+/* Factors */
+
+/* Whether it is stored with the depth running faster than its side, which is an axis of the
+ * product. */
+static bool is_by_depth(const fg_factor *f, int side)
+{
+    const long long along_depth = llabs(f->depth_strides[0]), along_side = llabs(f->strides[side]);
+    return along_side == 0 || (along_depth != 0 && along_depth <= along_side);
+}
+
+static bool is_wide(const fg_matmul_job *job, const fg_factor *f, int side, bool by_depth)
+{
+    uint64_t others = (uint64_t)(by_depth ? f->strides[side] : f->depth_strides[0]);
+    for (int axis = 2; axis < job->rank; axis++)
+        others |= (uint64_t)f->strides[axis];
+    for (int axis = 1; axis < job->depth_rank; axis++)
+        others |= (uint64_t)f->depth_strides[axis];
+    return (by_depth ? f->depth_strides[0] : f->strides[side]) == 1 &&
+           ((uintptr_t)f->data | others * fg_dtype_size(f->dtype)) % WIDE_BYTES == 0;
+}
+
+typedef struct factors {
+    bool a_by_depth, b_by_depth, a_is_wide, b_is_wide;
+} factors;
+
+static bool is_thin(const fg_matmul_job *job)
+{
+    return job->extents[1] <= THIN_ROWS;
+}
+
+static factors factors_of(const fg_matmul_job *job)
+{
+    const bool a = is_thin(job) || is_by_depth(&job->a, 1), b = is_by_depth(&job->b, 0);
+    return (factors){a, b, is_wide(job, &job->a, 1, a), is_wide(job, &job->b, 0, b)};
+}
+
+static bool suits_tensor_cores(const fg_device *device, const fg_pass *pass, factors f)
+{
+    const fg_matmul_job *job = pass->job;
+    return fg_cuda_architecture(device) >= 80 && pass->signature->dtype == FG_F32 &&
+           job->a.dtype == job->b.dtype && (job->a.dtype != FG_F32 || job->allows_tf32) &&
+           f.a_is_wide && f.b_is_wide;
+}
+
+/* Tiles */
+
+typedef struct tile {
+    const char *path;
+    int rows, columns, depth;
+    int threads, shared_bytes, group;
+    int resident; /* blocks that one multiprocessor should hold */
+    int speed;    /* an estimate, in percent of the largest tile's */
+} tile;
+
+static tile thin_tile(const fg_matmul_job *job, factors f)
+{
+    const int run = WIDE_BYTES / (int)fg_dtype_size(job->b.dtype);
+    int rows = 1;
+    while (rows < job->extents[1])
+        rows *= 2;
+    return (tile){"src/kernels/matmul/thin.cu",
+                  rows,
+                  f.b_by_depth ? 16 : 8 * run,
+                  f.b_by_depth ? 32 * run : 64,
+                  128,
+                  0,
+                  4,
+                  rows < THIN_ROWS ? 3 : 2,
+                  100};
+}
+
+static tile plain_tile(fg_dtype dtype, int side, int speed)
+{
+    const int sums = 64 * side, panels = 4 * 1024 / side * (side + 4);
+    const int bytes = (int)(fg_greatest(sums, panels) * (int64_t)fg_dtype_size(dtype));
+    return (tile){"src/kernels/matmul/plain.cu",        side, side, 1024 / side, 256, bytes, 4,
+                  dtype == FG_F64 && side > 64 ? 1 : 2, speed};
+}
+
+static tile mma_tile(fg_dtype dtype, int rows, int columns, int speed)
+{
+    enum { LINE_BYTES = 128 };
+    const int size = (int)fg_dtype_size(dtype);
+    const bool is_small = rows == 64;
+    return (tile){"src/kernels/matmul/mma.cu",
+                  rows,
+                  columns,
+                  LINE_BYTES / size,
+                  is_small ? 128 : 256,
+                  STAGES * (rows + columns) * LINE_BYTES,
+                  WIDE_BYTES / size,
+                  is_small ? 3 : 1,
+                  speed};
+}
+
+/* Plans */
+
+typedef struct plan {
+    tile tile;
+    factors factors;
+    int64_t tiles[2], steps, share, splits, blocks;
+} plan;
+
+_Static_assert(sizeof(plan) <= FG_SCHEDULE_BYTES, "a pass has room for its plan");
+
+/* Splits the depth until the GPU is full, or a share is too short to pay for the second launch. */
+static plan plan_for(const fg_device *device, const fg_matmul_job *job, tile t)
+{
+    enum { LEAST_STEPS = 4, LEAST_DEPTH = 512 };
+    plan p = {t,
+              factors_of(job),
+              {fg_divide_up(job->extents[0], t.columns), fg_divide_up(job->extents[1], t.rows)},
+              fg_divide_up(job->depths[0], t.depth)};
+    const int64_t tiles = p.tiles[0] * p.tiles[1] * job->batches, steps = p.steps * job->rounds;
+    const int64_t room = (int64_t)fg_cuda_processors(device) * t.resident / fg_greatest(tiles, 1);
+    const int64_t worthwhile = steps / fg_greatest(LEAST_STEPS, LEAST_DEPTH / t.depth);
+    p.share = fg_divide_up(steps, fg_greatest(fg_least(fg_least(room, worthwhile), MAX_SPLITS), 1));
+    p.splits = p.share ? fg_divide_up(steps, p.share) : 1;
+    p.blocks = tiles * p.splits;
+    return p;
+}
+
+/* The work of the busiest multiprocessor. Starting and finishing a block count as some depth. */
+static double cost_of(const fg_device *device, const plan *p)
+{
+    const double overhead = p->splits > 1 ? 512 : 256;
+    const double waves = (double)fg_divide_up(p->blocks, fg_cuda_processors(device));
+    return waves * p->tile.rows * p->tile.columns * ((double)p->share * p->tile.depth + overhead) /
+           p->tile.speed;
+}
+
+/* The first tile fits every GPU. */
+static plan cheapest(const fg_device *device, const fg_matmul_job *job, const tile *tiles,
+                     int count)
+{
+    plan best = plan_for(device, job, tiles[0]);
+    for (int i = 1; i < count && tiles[i].shared_bytes <= fg_cuda_shared_bytes(device); i++) {
+        const plan p = plan_for(device, job, tiles[i]);
+        best = cost_of(device, &p) < cost_of(device, &best) ? p : best;
+    }
+    return best;
+}
+
+static plan choose_plan(const fg_device *device, const fg_pass *pass)
+{
+    const fg_matmul_job *job = pass->job;
+    const fg_dtype stored = job->a.dtype, summed = pass->signature->dtype;
+    const factors f = factors_of(job);
+    if (is_thin(job))
+        return plan_for(device, job, thin_tile(job, f));
+    if (!suits_tensor_cores(device, pass, f))
+        return cheapest(device, job,
+                        (tile[]){plain_tile(summed, 64, 60), plain_tile(summed, 128, 100)}, 2);
+    const tile tiles[] = {mma_tile(stored, 64, 64, 45), mma_tile(stored, 128, 128, 75),
+                          mma_tile(stored, 128, 256, 100)};
+    return cheapest(device, job, tiles, 3);
+}
+
+/* The edition */
+
+static void configure(const fg_device *device, fg_pass *pass)
+{
+    const fg_matmul_job *job = pass->job;
+    const plan p = *(plan *)pass->schedule = choose_plan(device, pass);
+    fg_template *t = pass->source;
+    t->path = p.tile.path;
+    t->group = p.tile.group;
+    t->entries[MULTIPLY] =
+        (fg_entry_point){"fg_multiply", (unsigned)p.tile.threads, (unsigned)p.tile.shared_bytes};
+    t->entries[MERGE] = (fg_entry_point){"fg_merge_splits", FG_MERGE_THREADS};
+    fg_define_dtype(t, "A_TYPE", job->a.dtype);
+    fg_define_dtype(t, "B_TYPE", job->b.dtype);
+    fg_define(t, "A_BY_DEPTH", p.factors.a_by_depth);
+    fg_define(t, "B_BY_DEPTH", p.factors.b_by_depth);
+    fg_define(t, "TILE_ROWS", p.tile.rows);
+    fg_define(t, "TILE_COLUMNS", p.tile.columns);
+    fg_define(t, "TILE_DEPTH", p.tile.depth);
+    fg_define(t, "THREADS", p.tile.threads);
+    fg_define(t, "RESIDENT", p.tile.resident);
+    fg_define(t, "STAGES", STAGES);
+}
+
+static int64_t groups_to_merge(const fg_pass *pass)
+{
+    const fg_matmul_job *job = pass->job;
+    const plan *p = pass->schedule;
+    return p->splits > 1
+               ? fg_divide_up(job->extents[0], p->tile.group) * job->extents[1] * job->batches
+               : 0;
+}
+
+static size_t schedule(const fg_device *device, fg_pass *pass)
+{
+    (void)device;
+    const plan *p = pass->schedule;
+    return (size_t)(p->splits * groups_to_merge(pass) * p->tile.group) *
+           fg_dtype_size(pass->signature->dtype);
+}
+
+static fg_status launch(fg_device *device, const fg_pass *pass, void *scratch)
+{
+    const plan *p = pass->schedule;
+    const fg_matmul_launch l = {*(const fg_matmul_job *)pass->job,
+                                p->steps,
+                                p->share,
+                                {(unsigned)p->tiles[0], (unsigned)p->tiles[1]},
+                                (unsigned)p->splits,
+                                scratch,
+                                (unsigned)groups_to_merge(pass),
+                                p->factors.a_is_wide,
+                                p->factors.b_is_wide,
+                                fg_cuda_splice_is_aligned(pass)};
+    FG_TRY(fg_cuda_launch_entry(device, pass, MULTIPLY, p->blocks, &l));
+    return fg_cuda_launch_entry(device, pass, MERGE, fg_divide_up(l.groups, FG_MERGE_THREADS), &l);
+}
+
+const fg_edition fg_matmul_on_cuda = {configure, schedule, launch};

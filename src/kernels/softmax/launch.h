@@ -1,0 +1,13 @@
+/* How rows are dealt to CUDA threads. The host and the kernel both include this file. */
+#ifndef FG_KERNELS_SOFTMAX_LAUNCH_H
+#define FG_KERNELS_SOFTMAX_LAUNCH_H
+
+#include "src/kernels/softmax/job.h"
+
+typedef struct fg_softmax_launch {
+    fg_softmax_job job;
+    int team;        /* threads to a row: a power of two, within a block */
+    long long turns; /* that they take over it */
+} fg_softmax_launch;
+
+#endif

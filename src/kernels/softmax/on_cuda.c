@@ -1,0 +1,99 @@
+/* Sizing the CUDA softmax to its rows, and launching it. */
+#include "jit/emit.h"
+#include "src/cuda/prewritten.h"
+#include "src/kernels/softmax/editions.h"
+#include "src/kernels/softmax/launch.h"
+
+_Static_assert(sizeof(fg_softmax_launch) <= FG_CUDA_MAX_JOB_BYTES, "a kernel has room for it");
+
+enum { N_TENSORS = 3, WIDE_BYTES = 16, HELD_BYTES = 64, SHORT_THREADS = 256, LONG_THREADS = 512 };
+
+typedef struct plan {
+    int run, held, threads, team;
+} plan;
+
+/* It follows from strides and not addresses, since it decides the order of the sums. */
+static int run_of(const fg_softmax_job *job, const fg_rows *const tensors[N_TENSORS])
+{
+    int64_t size = 1, steps = job->extents[0];
+    for (int i = 0; i < N_TENSORS; i++) {
+        size = fg_greatest(size, (int64_t)fg_dtype_size(tensors[i]->dtype));
+        steps |= tensors[i]->strides[0] != 1;
+        for (int axis = 1; axis < job->rank; axis++)
+            steps |= tensors[i]->strides[axis];
+    }
+    return steps % (WIDE_BYTES / size) == 0 ? (int)(WIDE_BYTES / size) : 1;
+}
+
+static bool is_wide(const fg_rows *const tensors[N_TENSORS], int run)
+{
+    bool is_aligned = run > 1;
+    for (int i = 0; i < N_TENSORS; i++)
+        is_aligned &=
+            (uintptr_t)tensors[i]->data % ((size_t)run * fg_dtype_size(tensors[i]->dtype)) == 0;
+    return is_aligned;
+}
+
+/* The smallest team that holds the row, but one whose loads fill sectors of 32 bytes. */
+static int team_for(const plan *p, int64_t length)
+{
+    const int64_t least = fg_least(p->run > 1 ? 2 : 8, length / p->run);
+    int team = 1;
+    while (team < p->threads && (team < least || (int64_t)team * p->held < length))
+        team *= 2;
+    return team;
+}
+
+/* A long row gets as many registers as leave room for a second block, to load while it sums. */
+static plan plan_for(const fg_pass *pass, int run)
+{
+    const fg_softmax_job *job = pass->job;
+    plan p = {run, HELD_BYTES / (int)fg_dtype_size(pass->signature->dtype), SHORT_THREADS};
+    if (job->extents[0] > (int64_t)p.threads * p.held) {
+        p.threads = LONG_THREADS;
+        p.held *= job->is_backward ? 1 : 2;
+    }
+    p.team = team_for(&p, job->extents[0]);
+    return p;
+}
+
+static void configure(const fg_device *device, fg_pass *pass)
+{
+    (void)device;
+    const fg_softmax_job *job = pass->job;
+    const fg_rows *const tensors[N_TENSORS] = {&job->values, &job->cotangent, &job->result};
+    const plan p = *(plan *)pass->schedule = plan_for(pass, run_of(job, tensors));
+    fg_template *t = pass->source;
+    t->path = "src/kernels/softmax/softmax.cu";
+    t->entries[0] = (fg_entry_point){"fg_softmax", (unsigned)p.threads};
+    fg_define_dtype(t, "VALUE_TYPE", job->values.dtype);
+    fg_define_dtype(t, "COTANGENT_TYPE", job->cotangent.dtype);
+    fg_define_dtype(t, "RESULT_TYPE", job->result.dtype);
+    fg_define(t, "IS_LOG", job->is_log);
+    fg_define(t, "IS_BACKWARD", job->is_backward);
+    fg_define(t, "IS_WIDE", is_wide(tensors, p.run));
+    fg_define(t, "RUN", p.run);
+    fg_define(t, "HELD", p.held);
+    fg_define(t, "THREADS", p.threads);
+    fg_define(t, "RESIDENT", 2);
+}
+
+static size_t schedule(const fg_device *device, fg_pass *pass)
+{
+    (void)device;
+    (void)pass;
+    return 0;
+}
+
+static fg_status launch(fg_device *device, const fg_pass *pass, void *scratch)
+{
+    (void)scratch;
+    const fg_softmax_job *job = pass->job;
+    const plan *p = pass->schedule;
+    const fg_softmax_launch l = {*job, p->team,
+                                 fg_divide_up(job->extents[0], (int64_t)p->team * p->held)};
+    const int64_t blocks = l.turns ? fg_divide_up(job->rows, p->threads / p->team) : 0;
+    return fg_cuda_launch_entry(device, pass, 0, blocks, &l);
+}
+
+const fg_edition fg_softmax_on_cuda = {configure, schedule, launch};
