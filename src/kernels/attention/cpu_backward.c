@@ -104,8 +104,8 @@ OUT_OF_LINE void save_for_callback(const fg_heads *t, lanes *x, const meeting *m
 INLINE void weigh(workspace *w, const strip *s, i64 keys, int first, int vectors)
 {
     for (i64 i = 0; i < keys; i++) {
-        UNROLLED for (int v = first; v < first + vectors; v++)
-        {
+        UNROLLED (k, vectors) {
+            const int v = first + k;
             const real weight =
                 weight_of(w->weights[i][v] - s->statistics[0][v] - s->statistics[1][v]);
             const real adjoint = weight * (w->adjoints[i][v] - s->mean[v]);

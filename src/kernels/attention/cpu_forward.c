@@ -42,17 +42,19 @@ static void begin_strip(strip *s, const block *b, i64 number)
 INLINE void weigh(lanes *scores, real *rescale, strip *s, i64 keys, int first, int vectors)
 {
     real top[VECTORS], base[VECTORS], total[VECTORS] = {0};
-    UNROLLED for (int v = 0; v < vectors; v++) top[v] = s->top[first + v];
+    UNROLLED (v, vectors)
+        top[v] = s->top[first + v];
     for (i64 i = 0; i < keys; i++) {
-        UNROLLED for (int v = 0; v < vectors; v++) top[v] = at_least(top[v], scores[i][first + v]);
+        UNROLLED (v, vectors)
+            top[v] = at_least(top[v], scores[i][first + v]);
     }
-    UNROLLED for (int v = 0; v < vectors; v++) base[v] = base_of(top[v]);
+    UNROLLED (v, vectors)
+        base[v] = base_of(top[v]);
     for (i64 i = 0; i < keys; i++) {
-        UNROLLED for (int v = 0; v < vectors; v++) total[v] += scores[i][first + v] =
-            weight_of(scores[i][first + v] - base[v]);
+        UNROLLED (v, vectors)
+            total[v] += scores[i][first + v] = weight_of(scores[i][first + v] - base[v]);
     }
-    UNROLLED for (int v = 0; v < vectors; v++)
-    {
+    UNROLLED (v, vectors) {
         rescale[first + v] = weight_of(s->top[first + v] - base[v]);
         s->total[first + v] = mul_add(s->total[first + v], rescale[first + v], total[v]);
         s->top[first + v] = top[v];

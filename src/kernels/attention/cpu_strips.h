@@ -224,7 +224,8 @@ OUT_OF_LINE __attribute__((flatten)) void call_back(lanes *restrict scores, lane
                                                     meeting m)
 {
     for (i64 i = 0; m.queries == STRIP && i < m.keys; i++) {
-        UNROLLED for (int v = 0; v < VECTORS; v++) call_back_for(scores, slopes, &m, i, v, LANES);
+        UNROLLED (v, VECTORS)
+            call_back_for(scores, slopes, &m, i, v, LANES);
     }
     for (i64 i = 0; m.queries < STRIP && i < m.keys; i++) {
         EACH_VECTOR (v, &m)

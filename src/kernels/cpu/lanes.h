@@ -10,7 +10,7 @@
 #define REGISTERS 16
 #endif
 
-#define UNROLLED _Pragma("GCC unroll 32")
+#define UNROLLED(i, count) _Pragma("GCC unroll 32") for (int i = 0; i < (count); i++)
 #define LARGEST BY_PRECISION(__FLT_MAX__, __DBL_MAX__)
 
 INLINE i64 least(i64 a, i64 b)
@@ -57,13 +57,11 @@ INLINE void fill(scalar *to, i64 count, scalar value)
 #define LOWER(x, y, d) __builtin_shufflevector(x, y, EACH_LANE(LOWER_LANE, (d) % LANES))
 
 #define SWAP_BLOCKS(v, d)                                                                          \
-    UNROLLED for (int i = 0; i + (d) < LANES; i++)                                                 \
-    {                                                                                              \
-        if (!(i & (d))) {                                                                          \
-            const real upper = UPPER(v[i], v[i + (d)], d);                                         \
-            v[i + (d)] = LOWER(v[i], v[i + (d)], d);                                               \
-            v[i] = upper;                                                                          \
-        }                                                                                          \
+    UNROLLED (pair, (d) < LANES ? LANES / 2 : 0) {                                                 \
+        const int i = pair + pair / (d) * (d);                                                     \
+        const real upper = UPPER(v[i], v[i + (d)], d);                                             \
+        v[i + (d)] = LOWER(v[i], v[i + (d)], d);                                                   \
+        v[i] = upper;                                                                              \
     }
 
 INLINE void transpose(real v[LANES])
@@ -75,8 +73,8 @@ INLINE void transpose(real v[LANES])
 }
 
 #define ADD_BLOCKS(v, d)                                                                           \
-    UNROLLED for (int i = 0; i < (d) % LANES; i++) v[i] =                                          \
-        UPPER(v[i], v[i + (d)], d) + LOWER(v[i], v[i + (d)], d);
+    UNROLLED (i, (d) % LANES)                                                                      \
+        v[i] = UPPER(v[i], v[i + (d)], d) + LOWER(v[i], v[i + (d)], d);
 
 /* Lane i of the result is the sum of the lanes of v[i]. It uses up `v`. */
 INLINE real sum_each(real v[LANES])

@@ -104,11 +104,11 @@ INLINE void copy_squares(scalar *to, i64 step, matrix m, i64 lines, i64 items)
         for (i64 line = 0; line < lines; line += LANES) {
             const char *from = m.data + (line + i * m.item) * bytes_of(m.dtype);
             real square[LANES];
-            UNROLLED for (int k = 0; k < LANES; k++) square[k] =
-                BY_DTYPE(m.dtype, load, from + k * m.item * bytes_of(m.dtype));
+            UNROLLED (k, LANES)
+                square[k] = BY_DTYPE(m.dtype, load, from + k * m.item * bytes_of(m.dtype));
             transpose(square);
-            UNROLLED for (int k = 0; k < LANES; k++) * (real *)(to + (line + k) * step + i) =
-                square[k];
+            UNROLLED (k, LANES)
+                *(real *)(to + (line + k) * step + i) = square[k];
         }
     }
 }

@@ -36,19 +36,19 @@ INLINE void dot_lines(real dots[][LANES], int slot, int count, int rows, thin a,
     const i64 bytes = bytes_of(b.dtype), whole = b.item == 1 ? depth / LANES * LANES : 0;
     const char *lines[MAX_DOT_LINES];
     real sums[THIN_ROWS][MAX_DOT_LINES] = {0};
-    UNROLLED for (int j = 0; j < count; j++) lines[j] = address(b, least(first + j, last), 0);
+    UNROLLED (j, count)
+        lines[j] = address(b, least(first + j, last), 0);
     for (i64 k = 0; k < whole; k += LANES) {
-        UNROLLED for (int j = 0; j < count; j++)
-        {
+        UNROLLED (j, count) {
             const real y = BY_DTYPE(b.dtype, load, lines[j] + k * bytes);
             __builtin_prefetch(lines[j] + (k + 2 * count * b.line) * bytes);
-            UNROLLED for (int r = 0; r < rows; r++) sums[r][j] =
-                mul_add(*(real *)(a.data + r * a.step + k), y, sums[r][j]);
+            UNROLLED (r, rows)
+                sums[r][j] = mul_add(*(real *)(a.data + r * a.step + k), y, sums[r][j]);
         }
     }
-    UNROLLED for (int j = 0; j < count; j++)
-    {
-        UNROLLED for (int r = 0; r < rows; r++) dots[r][slot + j] = sums[r][j];
+    UNROLLED (j, count) {
+        UNROLLED (r, rows)
+            dots[r][slot + j] = sums[r][j];
     }
     for (i64 k = whole; k < depth; k += LANES) {
         for (int j = 0; j < count; j++) {
@@ -79,21 +79,20 @@ INLINE void add_dots(thin sums, int rows, thin a, matrix b, i64 lines, i64 depth
 INLINE void add_some_lines(thin sums, int rows, thin a, matrix b, int count, i64 items)
 {
     real weights[THIN_ROWS][4];
-    UNROLLED for (int r = 0; r < rows; r++)
-    {
-        UNROLLED for (int k = 0; k < count; k++) weights[r][k] = splat(a.data[r * a.step + k]);
+    UNROLLED (r, rows) {
+        UNROLLED (k, count)
+            weights[r][k] = splat(a.data[r * a.step + k]);
     }
     for (i64 i = 0; i < items; i += LANES) {
         real y[4];
-        UNROLLED for (int k = 0; k < count; k++)
-        {
+        UNROLLED (k, count) {
             y[k] = read(b, k, i, items - i);
             __builtin_prefetch(b.data + ((k + count) * b.line + i) * bytes_of(b.dtype));
         }
-        UNROLLED for (int r = 0; r < rows; r++)
-        {
+        UNROLLED (r, rows) {
             real *sum = (real *)(sums.data + r * sums.step + i), total = *sum;
-            UNROLLED for (int k = 0; k < count; k++) total = mul_add(weights[r][k], y[k], total);
+            UNROLLED (k, count)
+                total = mul_add(weights[r][k], y[k], total);
             *sum = total;
         }
     }

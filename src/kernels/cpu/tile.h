@@ -19,7 +19,8 @@ typedef struct factors {
 } factors;
 
 #define EACH_IN_TILE(r, rows, v, vectors)                                                          \
-    UNROLLED for (int r = 0; r < (rows); r++) UNROLLED for (int v = 0; v < (vectors); v++)
+    UNROLLED (r, rows)                                                                             \
+        UNROLLED (v, vectors)
 
 /* `rows` and `vectors` must be constants, and so should the steps be. */
 INLINE void multiply_tile(tile *t, int rows, int vectors, factors f, i64 depth)
@@ -29,8 +30,11 @@ INLINE void multiply_tile(tile *t, int rows, int vectors, factors f, i64 depth)
 #pragma GCC unroll 2
     for (const scalar *end = f.b + depth * f.b_depth; f.b != end;
          f.a += f.a_depth, f.b += f.b_depth) {
-        EACH_IN_TILE (r, rows, v, vectors)
-            t->at[r][v] = mul_add(splat(f.a[r * f.a_row]), ((const real *)f.b)[v], t->at[r][v]);
+        UNROLLED (r, rows) {
+            UNROLLED (v, vectors)
+                t->at[r][v] = mul_add(splat(f.a[r * f.a_row]), ((const real *)f.b)[v], t->at[r][v]);
+            __asm__ volatile(""); /* gcc's scheduler would load ahead, and spill sums to make room */
+        }
     }
 }
 

@@ -49,9 +49,9 @@ INLINE void pack_whole_panels(scalar *to, matrix b, i64 depth, i64 columns)
         const char *from = address(b, k, 0);
         for (i64 j = 0; j < columns; j += TILE_COLUMNS) {
             __builtin_prefetch(from + (j + 4 * b.line) * bytes_of(b.dtype));
-            UNROLLED for (int i = 0; i < TILE_COLUMNS; i += LANES) *
-                (real *)(to + j * DEPTH_BLOCK + k * TILE_COLUMNS + i) =
-                BY_DTYPE(b.dtype, load, from + (j + i) * bytes_of(b.dtype));
+            UNROLLED (v, TILE_VECTORS)
+                ((real *)(to + j * DEPTH_BLOCK + k * TILE_COLUMNS))[v] =
+                    BY_DTYPE(b.dtype, load, from + (j + v * LANES) * bytes_of(b.dtype));
         }
     }
 }
