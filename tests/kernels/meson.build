@@ -8,7 +8,7 @@ kernels_rig = static_library(
 )
 
 kernel_suites = {
-  'kernels': ['epilogue', 'matmul', 'refusals', 'softmax'],
+  'kernels': ['epilogue', 'matmul', 'refusals', 'softmax', 'splicing'],
   # These have the stand-in pose as one GPU after another, and so cannot run on a real one.
   'driver': [],
 }
