@@ -51,8 +51,8 @@ template <typename T, int N> struct run {
     {
         run r;
 #pragma unroll
-        for (int i = 0; i < N; i++)
-            put_element(i < count ? from[i * stride] : padding, r.words.item, i);
+        for (int i = 0; i < N; i++, from += stride)
+            put_element(i < count ? *from : padding, r.words.item, i);
         return r;
     }
 

@@ -14,9 +14,15 @@ PTX unsigned shared_address(const void *pointer)
     return (unsigned)__cvta_generic_to_shared(pointer);
 }
 
-/* Starts to fill 16 bytes of shared memory with `count` bytes and then zeros. Both addresses are
- * multiples of 16, and `from` is not read if `count` is 0. */
-PTX void copy_async(unsigned to, const void *from, int count = 16)
+/* Starts to copy 16 bytes into shared memory. Both addresses are multiples of 16. */
+PTX void copy_async(unsigned to, const void *from)
+{
+    asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16;" ::"r"(to), "l"(from)
+                 : "memory");
+}
+
+/* Reads only `count` bytes, which may be 0, and fills up with zeros. */
+PTX void copy_async(unsigned to, const void *from, int count)
 {
     asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;"
                  :
@@ -76,7 +82,11 @@ DEFINE_MULTIPLY_ADD(float, "m16n8k8", "tf32")
 /* Left to itself, mma would cut the last bits off, which biases every sum. */
 PTX unsigned round_to_tf32(unsigned bits)
 {
+#if __CUDA_ARCH__ >= 900
+    asm("cvt.rn.tf32.f32 %0, %1;" : "=r"(bits) : "f"(__uint_as_float(bits)));
+#else
     asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(bits) : "f"(__uint_as_float(bits)));
+#endif
     return bits;
 }
 

@@ -9,9 +9,6 @@
  * cover a near square, and find most of their factors in L2. */
 constexpr unsigned BAND = 16;
 
-/* So that a span's depth fits an int, even in bytes. */
-constexpr i64 MOST_STEPS = (1 << 26) / TILE_DEPTH;
-
 /* A stretch of the depth that has one stride, from the tile's first row and column. */
 struct span {
     const A_TYPE *a;
@@ -28,6 +25,15 @@ INLINE place place_of_batch(const fg_matmul_job &job, unsigned batch)
     return at;
 }
 
+/* Hidden from the compiler, which would rather keep what follows from it in registers all through
+ * the main loop than work it out again afterwards. */
+INLINE unsigned own_block()
+{
+    unsigned block;
+    asm volatile("mov.u32 %0, %%ctaid.x;" : "=r"(block));
+    return block;
+}
+
 struct assignment {
     const fg_matmul_launch &launch;
     unsigned batch, split;
@@ -36,9 +42,9 @@ struct assignment {
 
     __device__ __forceinline__ explicit assignment(const fg_matmul_launch &l) : launch(l)
     {
-        const unsigned tiles = l.tiles[0] * l.tiles[1], tile = blockIdx.x % tiles;
-        batch = blockIdx.x / tiles % (unsigned)l.job.batches;
-        split = blockIdx.x / tiles / (unsigned)l.job.batches;
+        const unsigned block = own_block(), tiles = l.tiles[0] * l.tiles[1], tile = block % tiles;
+        batch = block / tiles % (unsigned)l.job.batches;
+        split = block / tiles / (unsigned)l.job.batches;
 
         const unsigned top = tile / l.tiles[0] / BAND * BAND, in_band = tile - top * l.tiles[0];
         const unsigned height = min(l.tiles[1] - top, BAND);
@@ -49,22 +55,23 @@ struct assignment {
         rows = min(l.job.extents[1] - corner.index[1], (i64)TILE_ROWS);
     }
 
+    /* Most products have one round, and do without the registers that the loop would hold. */
     template <typename Visit> __device__ __forceinline__ void for_each_span(Visit visit) const
     {
         const fg_matmul_launch &l = launch;
         i64 step = split * l.share;
-        for (const i64 end = min(step + l.share, l.steps * l.job.rounds); step < end;) {
-            const i64 round = step / l.steps, k = (step - round * l.steps) * TILE_DEPTH;
-            const int depth = min(l.job.depths[0] - k, min(end - step, MOST_STEPS) * TILE_DEPTH);
-            step += steps_in(depth);
+        const i64 end = min(step + l.share, l.steps * l.job.rounds);
+        while (step < end) {
+            const i64 round = HAS_ONE_SPAN ? 0 : step / l.steps;
+            const i64 k = (step - round * l.steps) * TILE_DEPTH;
+            const int depth =
+                min(min(l.job.depths[0] - k, (end - step) * TILE_DEPTH), (i64)FG_LONGEST_SPAN);
             visit(span{(const A_TYPE *)l.job.a.data + offset_in(l.job.a, round, k),
                        (const B_TYPE *)l.job.b.data + offset_in(l.job.b, round, k), depth});
+            if (HAS_ONE_SPAN)
+                return;
+            step += (depth + TILE_DEPTH - 1) / TILE_DEPTH;
         }
-    }
-
-    INLINE int steps_in(unsigned depth)
-    {
-        return (depth + TILE_DEPTH - 1) / TILE_DEPTH;
     }
 
   private:

@@ -7,7 +7,10 @@
 
 #include "src/kernels/matmul/job.h"
 
-enum { FG_MERGE_THREADS = 128 };
+enum {
+    FG_MERGE_THREADS = 128,
+    FG_LONGEST_SPAN = 1 << 26, /* a depth that inner loops can count in an int, even in bytes */
+};
 
 typedef struct fg_matmul_launch {
     fg_matmul_job job;
@@ -16,8 +19,7 @@ typedef struct fg_matmul_launch {
     unsigned tiles[2]; /* along the columns and the rows */
     unsigned splits;
 
-    /* Only with splits. Each has `groups` groups of columns, row after row and batch after batch.
-     */
+    /* Only with splits: for each of them, `groups` groups of sums, in row-major order. */
     void *partials;
     unsigned groups;
 

@@ -34,23 +34,6 @@ INLINE unsigned stage_after(unsigned stage)
     return stage == (STAGES - 1) * STAGE_BYTES ? 0 : stage + STAGE_BYTES;
 }
 
-struct feeders {
-    feeder<TILE_ROWS, A_BY_DEPTH> a;
-    feeder<TILE_COLUMNS, B_BY_DEPTH> b;
-
-    /* The last part commits the step, and moves on to the next. */
-    __device__ __forceinline__ void fetch(unsigned stage, int part, int parts)
-    {
-        a.fetch(shared_address(room) + stage, part, parts);
-        b.fetch(shared_address(room) + stage + B_START, part, parts);
-        if (part == parts - 1) {
-            commit_copies();
-            a.advance();
-            b.advance();
-        }
-    }
-};
-
 struct fragments {
     unsigned a[DOWN][4], b[ACROSS][4];
 
@@ -81,28 +64,42 @@ struct fragments {
     }
 };
 
-INLINE void await_step()
-{
-    await_copies<STAGES - 2>();
-    __syncthreads();
-}
-
-/* Steps past the span's end are fetched like any other, as zeros, which keeps the loop simple. */
-INLINE void multiply_span(warp_sums &sums, const assignment &own, const span &s)
-{
-    const fg_factor &a = own.launch.job.a, &b = own.launch.job.b;
-    feeders ahead = {{s.a, a.strides[1], a.depth_strides[0], own.rows, s.depth},
-                     {s.b, b.strides[0], b.depth_strides[0], own.columns, s.depth}};
-    unsigned reading = 0, filling = 0;
-#pragma unroll 1
-    for (; filling < (STAGES - 1) * STAGE_BYTES; filling += STAGE_BYTES)
-        ahead.fetch(filling, 0, 1);
-    await_step();
-
+struct pipeline {
+    feeder<TILE_ROWS, A_BY_DEPTH> a;
+    feeder<TILE_COLUMNS, B_BY_DEPTH> b;
+    unsigned reading = 0, filling = 0; /* where these stages begin */
     fragments held[2];
-    held[0].load(reading, 0);
+
+    /* The last part commits the step, and moves on to the next. */
+    template <bool IS_WHOLE> __device__ __forceinline__ void fetch(int part, int parts)
+    {
+        a.fetch<IS_WHOLE>(filling, part, parts);
+        b.fetch<IS_WHOLE>(filling + B_START, part, parts);
+        if (part == parts - 1) {
+            commit_copies();
+            a.advance();
+            b.advance();
+        }
+    }
+
+    INLINE void await_step()
+    {
+        await_copies<STAGES - 2>();
+        __syncthreads();
+    }
+
+    __device__ __forceinline__ void prime()
+    {
 #pragma unroll 1
-    for (int left = own.steps_in(s.depth); left > 0; left--) {
+        for (; filling < (STAGES - 1) * STAGE_BYTES; filling += STAGE_BYTES)
+            fetch<false>(0, 1);
+        await_step();
+        held[0].load(reading, 0);
+    }
+
+    /* IS_WHOLE says that the step which is fetched meanwhile meets no edge. */
+    template <bool IS_WHOLE> __device__ __forceinline__ void multiply_step(warp_sums &sums)
+    {
 #pragma unroll
         for (int slice = 0; slice < SLICES; slice++) {
             if (slice == SLICES - 1) {
@@ -112,10 +109,29 @@ INLINE void multiply_span(warp_sums &sums, const assignment &own, const span &s)
             }
             held[(slice + 1) % 2].load(reading, (slice + 1) % SLICES);
             if (slice < SLICES - 1)
-                ahead.fetch(filling, slice, SLICES - 1);
+                fetch<IS_WHOLE>(slice, SLICES - 1);
             held[slice % 2].multiply_into(sums);
         }
     }
+};
+
+/* Steps past the span's end are fetched too, as zeros, so that every step waits alike. */
+INLINE void multiply_span(warp_sums &sums, const assignment &own, const span &s)
+{
+    const fg_factor &a = own.launch.job.a, &b = own.launch.job.b;
+    pipeline p = {{s.a, a.strides[1], a.depth_strides[0], own.rows, s.depth},
+                  {s.b, b.strides[0], b.depth_strides[0], own.columns, s.depth}};
+    p.prime();
+
+    int left = s.depth;
+    if (own.rows == TILE_ROWS && own.columns == TILE_COLUMNS) {
+#pragma unroll 1
+        for (; left >= STAGES * TILE_DEPTH; left -= TILE_DEPTH)
+            p.multiply_step<true>(sums);
+    }
+#pragma unroll 1
+    for (; left > 0; left -= TILE_DEPTH)
+        p.multiply_step<false>(sums);
     await_copies<0>();
     __syncthreads();
 }
@@ -144,5 +160,5 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT)
     const auto tile = (float(*)[PITCH])room;
     put_sums(tile, sums);
     __syncthreads();
-    finish<TILE_ROWS>(own, a, tile);
+    finish<TILE_ROWS>(assignment(l), a, tile);
 }

@@ -1,10 +1,9 @@
 /* Choosing a CUDA kernel and its tile for a product, and launching it. */
+#include "jit/emit.h"
+#include "jit/support/status.h"
 #include "src/cuda/prewritten.h"
 #include "src/kernels/matmul/contraction.h"
 #include "src/kernels/matmul/launch.h"
-
-#include "jit/emit.h"
-#include "jit/support/status.h"
 
 #include <stdlib.h>
 
@@ -15,8 +14,7 @@ enum { WIDE_BYTES = 16, THIN_ROWS = 8, STAGES = 3, MAX_SPLITS = 64 };
 
 /* Factors */
 
-/* Whether it is stored with the depth running faster than its side, which is an axis of the
- * product. */
+/* Whether the depth runs faster in memory than the factor's side, an axis of the product. */
 static bool is_by_depth(const fg_factor *f, int side)
 {
     const long long along_depth = llabs(f->depth_strides[0]), along_side = llabs(f->strides[side]);
@@ -64,8 +62,10 @@ typedef struct tile {
     int rows, columns, depth;
     int threads, shared_bytes, group;
     int resident; /* blocks that one multiprocessor should hold */
-    int speed;    /* an estimate, in percent of the largest tile's */
+    int speed;    /* in percent of the largest tile's; estimated from its traffic, not measured */
 } tile;
+
+/* These three follow the layouts in their files, which assert what they rely on. */
 
 static tile thin_tile(const fg_matmul_job *job, factors f)
 {
@@ -73,39 +73,44 @@ static tile thin_tile(const fg_matmul_job *job, factors f)
     int rows = 1;
     while (rows < job->extents[1])
         rows *= 2;
-    return (tile){"src/kernels/matmul/thin.cu",
-                  rows,
-                  f.b_by_depth ? 16 : 8 * run,
-                  f.b_by_depth ? 32 * run : 64,
-                  128,
-                  0,
-                  4,
-                  rows < THIN_ROWS ? 3 : 2,
-                  100};
+    return (tile){.path = "src/kernels/matmul/thin.cu",
+                  .rows = rows,
+                  .columns = f.b_by_depth ? 16 : 8 * run,
+                  .depth = f.b_by_depth ? 32 * run : 64,
+                  .threads = 128,
+                  .group = 4,
+                  .resident = rows < THIN_ROWS ? 3 : 2};
 }
 
-static tile plain_tile(fg_dtype dtype, int side, int speed)
+static tile plain_tile(fg_dtype summed, int side, int speed)
 {
-    const int sums = 64 * side, panels = 4 * 1024 / side * (side + 4);
-    const int bytes = (int)(fg_greatest(sums, panels) * (int64_t)fg_dtype_size(dtype));
-    return (tile){"src/kernels/matmul/plain.cu",        side, side, 1024 / side, 256, bytes, 4,
-                  dtype == FG_F64 && side > 64 ? 1 : 2, speed};
+    enum { PANEL = 1024, SQUARE = 64, PATCH = 4 };
+    const int depth = PANEL / side, panels = 4 * depth * (side + PATCH), sums = SQUARE * side;
+    return (tile){.path = "src/kernels/matmul/plain.cu",
+                  .rows = side,
+                  .columns = side,
+                  .depth = depth,
+                  .threads = PANEL / PATCH,
+                  .shared_bytes = (int)fg_greatest(panels, sums) * (int)fg_dtype_size(summed),
+                  .group = PATCH,
+                  .resident = summed == FG_F64 && side > SQUARE ? 1 : 2,
+                  .speed = speed};
 }
 
-static tile mma_tile(fg_dtype dtype, int rows, int columns, int speed)
+static tile mma_tile(fg_dtype stored, int rows, int columns, int speed)
 {
-    enum { LINE_BYTES = 128 };
-    const int size = (int)fg_dtype_size(dtype);
+    enum { STEP_BYTES = 128 };
+    const int size = (int)fg_dtype_size(stored);
     const bool is_small = rows == 64;
-    return (tile){"src/kernels/matmul/mma.cu",
-                  rows,
-                  columns,
-                  LINE_BYTES / size,
-                  is_small ? 128 : 256,
-                  STAGES * (rows + columns) * LINE_BYTES,
-                  WIDE_BYTES / size,
-                  is_small ? 3 : 1,
-                  speed};
+    return (tile){.path = "src/kernels/matmul/mma.cu",
+                  .rows = rows,
+                  .columns = columns,
+                  .depth = STEP_BYTES / size,
+                  .threads = is_small ? 128 : 256,
+                  .shared_bytes = STAGES * (rows + columns) * STEP_BYTES,
+                  .group = WIDE_BYTES / size,
+                  .resident = is_small ? 3 : 1,
+                  .speed = speed};
 }
 
 /* Plans */
@@ -144,9 +149,9 @@ static double cost_of(const fg_device *device, const plan *p)
            p->tile.speed;
 }
 
-/* The first tile fits every GPU. */
-static plan cheapest(const fg_device *device, const fg_matmul_job *job, const tile *tiles,
-                     int count)
+/* The tiles grow, and the first fits every GPU. */
+static plan cheapest(const fg_device *device, const fg_matmul_job *job, int count,
+                     const tile *tiles)
 {
     plan best = plan_for(device, job, tiles[0]);
     for (int i = 1; i < count && tiles[i].shared_bytes <= fg_cuda_shared_bytes(device); i++) {
@@ -163,12 +168,14 @@ static plan choose_plan(const fg_device *device, const fg_pass *pass)
     const factors f = factors_of(job);
     if (is_thin(job))
         return plan_for(device, job, thin_tile(job, f));
-    if (!suits_tensor_cores(device, pass, f))
-        return cheapest(device, job,
-                        (tile[]){plain_tile(summed, 64, 60), plain_tile(summed, 128, 100)}, 2);
+    if (!suits_tensor_cores(device, pass, f)) {
+        const tile tiles[] = {plain_tile(summed, 64, 60), plain_tile(summed, 128, 100)};
+        return cheapest(device, job, 2, tiles);
+    }
+    /* Rounding to TF32 takes registers that the largest tile lacks. */
     const tile tiles[] = {mma_tile(stored, 64, 64, 45), mma_tile(stored, 128, 128, 75),
                           mma_tile(stored, 128, 256, 100)};
-    return cheapest(device, job, tiles, 3);
+    return cheapest(device, job, stored == FG_F32 ? 2 : 3, tiles);
 }
 
 /* The edition */
@@ -187,6 +194,7 @@ static void configure(const fg_device *device, fg_pass *pass)
     fg_define_dtype(t, "B_TYPE", job->b.dtype);
     fg_define(t, "A_BY_DEPTH", p.factors.a_by_depth);
     fg_define(t, "B_BY_DEPTH", p.factors.b_by_depth);
+    fg_define(t, "HAS_ONE_SPAN", job->rounds == 1 && job->depths[0] <= FG_LONGEST_SPAN);
     fg_define(t, "TILE_ROWS", p.tile.rows);
     fg_define(t, "TILE_COLUMNS", p.tile.columns);
     fg_define(t, "TILE_DEPTH", p.tile.depth);
@@ -215,16 +223,16 @@ static size_t schedule(const fg_device *device, fg_pass *pass)
 static fg_status launch(fg_device *device, const fg_pass *pass, void *scratch)
 {
     const plan *p = pass->schedule;
-    const fg_matmul_launch l = {*(const fg_matmul_job *)pass->job,
-                                p->steps,
-                                p->share,
-                                {(unsigned)p->tiles[0], (unsigned)p->tiles[1]},
-                                (unsigned)p->splits,
-                                scratch,
-                                (unsigned)groups_to_merge(pass),
-                                p->factors.a_is_wide,
-                                p->factors.b_is_wide,
-                                fg_cuda_splice_is_aligned(pass)};
+    const fg_matmul_launch l = {.job = *(const fg_matmul_job *)pass->job,
+                                .steps = p->steps,
+                                .share = p->share,
+                                .tiles = {(unsigned)p->tiles[0], (unsigned)p->tiles[1]},
+                                .splits = (unsigned)p->splits,
+                                .partials = scratch,
+                                .groups = (unsigned)groups_to_merge(pass),
+                                .a_is_wide = p->factors.a_is_wide,
+                                .b_is_wide = p->factors.b_is_wide,
+                                .splice_is_aligned = fg_cuda_splice_is_aligned(pass)};
     FG_TRY(fg_cuda_launch_entry(device, pass, MULTIPLY, p->blocks, &l));
     return fg_cuda_launch_entry(device, pass, MERGE, fg_divide_up(l.groups, FG_MERGE_THREADS), &l);
 }

@@ -40,41 +40,48 @@ template <int SIDE, bool BY_DEPTH> struct feeder {
     static constexpr int LEAP = THREADS / layout::CHUNKS, COPIES = layout::LINES / LEAP;
     static_assert(LEAP % layout::PERIOD == 0, "a thread's chunk has one place in all its lines");
 
-    const element *from;
-    i64 stride; /* from one line to the next */
+    const char *from;
+    i64 leap; /* in bytes */
     unsigned to;
     int lines_left, bytes_left;
 
     __device__ __forceinline__ feeder(const element *first, i64 side_stride, i64 depth_stride,
                                       int side, int depth)
-        : stride(BY_DEPTH ? side_stride : depth_stride)
     {
         const int line = threadIdx.x / layout::CHUNKS, chunk = threadIdx.x % layout::CHUNKS;
-        from = first + line * stride + chunk * CHUNK;
+        const i64 stride = BY_DEPTH ? side_stride : depth_stride;
+        from = (const char *)(first + line * stride + chunk * CHUNK);
+        leap = LEAP * stride * (int)sizeof(element);
         to = layout::offset_of(line, chunk);
         lines_left = (BY_DEPTH ? side : depth) - line;
         bytes_left = ((BY_DEPTH ? depth : side) - chunk * CHUNK) * (int)sizeof(element);
     }
 
-    /* Starts one of `parts` shares of the copies. */
-    __device__ __forceinline__ void fetch(unsigned address, int part, int parts) const
+    /* Starts the next of `parts` shares of the copies. At an edge, unrolling would spill. */
+    template <bool IS_WHOLE>
+    __device__ __forceinline__ void fetch(unsigned start, int part, int parts)
     {
         const int bytes = min(max(bytes_left, 0), CHUNK_BYTES);
-#pragma unroll
-        for (int i = 0; i < COPIES; i++) {
-            if (i * parts / COPIES == part)
-                copy_async(address + to + i * LEAP * layout::LINE_BYTES, from + i * LEAP * stride,
-                           i * LEAP < lines_left ? bytes : 0);
+#pragma unroll(IS_WHOLE ? COPIES : 1)
+        for (int i = COPIES * part / parts; i < COPIES * (part + 1) / parts; i++, from += leap) {
+            const unsigned target =
+                shared_address(room) + start + to + i * LEAP * layout::LINE_BYTES;
+            if (IS_WHOLE)
+                copy_async(target, from);
+            else
+                copy_async(target, from, i * LEAP < lines_left ? bytes : 0);
         }
     }
 
+    /* Lines that run along the side have already led to the next step. */
     __device__ __forceinline__ void advance()
     {
-        from += BY_DEPTH ? TILE_DEPTH : TILE_DEPTH * stride;
-        if (BY_DEPTH)
+        if (BY_DEPTH) {
+            from += layout::LINE_BYTES - COPIES * leap;
             bytes_left -= layout::LINE_BYTES;
-        else
+        } else {
             lines_left -= TILE_DEPTH;
+        }
     }
 };
 
@@ -107,7 +114,7 @@ template <int SIDE, bool BY_DEPTH, bool IS_A> struct reader {
             own = layout::offset_of(8 * depth_half(fragment) + row, side / CHUNK);
     }
 
-    /* Moves by whole periods of lines, and along a line by bits that the lane's own chunk lacks. */
+    /* Whole periods of lines keep the permutation. Along a line, XOR adds beneath it. */
     __device__ __forceinline__ unsigned moved(int side, int depth) const
     {
         const int lines = BY_DEPTH ? side : depth, along = BY_DEPTH ? depth : side;
@@ -117,13 +124,13 @@ template <int SIDE, bool BY_DEPTH, bool IS_A> struct reader {
     __device__ __forceinline__ void load(unsigned (&to)[4], unsigned start, int block,
                                          int slice) const
     {
+        const unsigned address = shared_address(room) + start + moved(16 * block, SLICE * slice);
         if (!layout::IS_GATHERED)
-            load_fragments<!BY_DEPTH>(to, shared_address(room) + start +
-                                              moved(16 * block, SLICE * slice));
+            load_fragments<!BY_DEPTH>(to, address);
 #pragma unroll
         for (int i = 0; i < 4; i++) {
-            const int side = 16 * block + 8 * side_half(i),
-                      depth = SLICE * slice + CHUNK * depth_half(i);
+            const int side = 16 * block + 8 * side_half(i);
+            const int depth = SLICE * slice + CHUNK * depth_half(i);
             if (layout::IS_GATHERED)
                 to[i] = *(const unsigned *)(room + start + moved(side, depth));
             if (IS_TF32)

@@ -6,7 +6,7 @@
 #include "src/kernels/runs.cuh"
 
 constexpr int PATCH = 4, SQUARE = 64, SIDE = TILE_ROWS, SQUARES = SIDE / SQUARE;
-static_assert(TILE_COLUMNS == SIDE && THREADS * PATCH * PATCH == SQUARE * SQUARE, "");
+static_assert(TILE_COLUMNS == SIDE && THREADS * PATCH * PATCH == SQUARE * SQUARE);
 static_assert(THREADS * PATCH == SIDE * TILE_DEPTH, "a thread loads one run of each factor");
 
 /* The padding spreads a run along the depth over the banks. */
@@ -149,7 +149,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT)
 #pragma unroll 1
     for (int top = 0;; top += SQUARE) {
         __syncthreads();
-        finish<SQUARE>(own, a, room->sums, top);
+        finish<SQUARE>(assignment(l), a, room->sums, top);
         if (top == SIDE - SQUARE)
             return;
         __syncthreads();

@@ -10,7 +10,7 @@
 constexpr int RUN = 16 / sizeof(B_TYPE), LINES = 4;
 constexpr int PATCH_DEPTH = B_BY_DEPTH ? RUN : LINES, PATCH_COLUMNS = B_BY_DEPTH ? LINES : RUN;
 constexpr unsigned DOWN = TILE_DEPTH / PATCH_DEPTH, ACROSS = TILE_COLUMNS / PATCH_COLUMNS;
-static_assert(DOWN * ACROSS == THREADS && (!B_BY_DEPTH || DOWN == 32), "");
+static_assert(DOWN * ACROSS == THREADS && (!B_BY_DEPTH || DOWN == 32));
 
 /* Lanes follow the runs. Either a warp has its columns to itself, or all warps share theirs. */
 constexpr unsigned NEAREST_SHARER = B_BY_DEPTH ? 1 : ACROSS,
@@ -35,28 +35,39 @@ INLINE const A_TYPE *row_of(const assignment &own, const span &s, int row)
     return s.a + min(row, own.rows - 1) * own.launch.job.a.strides[1];
 }
 
-INLINE void add_whole_patch(thread_sums &sums, const assignment &own, const span &s, int k)
-{
-    const fg_factor &f = own.launch.job.b;
-    const i64 stride = B_BY_DEPTH ? f.strides[0] : f.depth_strides[0];
-    const B_TYPE *first =
-        s.b + (B_BY_DEPTH ? own_column() * stride + k : k * stride + own_column());
-    run<B_TYPE, RUN> b[LINES];
-#pragma unroll
-    for (int line = 0; line < LINES; line++)
-        b[line] = b->load(first + line * stride);
+/* One that meets no edge, of factors that can be loaded wide. */
+struct whole_patch {
+    run<B_TYPE, RUN> lines[LINES];
+    int k;
 
+    __device__ __forceinline__ whole_patch(const assignment &own, const span &s, int first_k)
+        : k(first_k)
+    {
+        const fg_factor &b = own.launch.job.b;
+        const i64 stride = B_BY_DEPTH ? b.strides[0] : b.depth_strides[0];
+        const B_TYPE *first =
+            s.b + (B_BY_DEPTH ? own_column() * stride + k : k * stride + own_column());
 #pragma unroll
-    for (int row = 0; row < TILE_ROWS; row++) {
-        const auto a = run<A_TYPE, PATCH_DEPTH>::load(row_of(own, s, row) + k);
+        for (int line = 0; line < LINES; line++)
+            lines[line] = lines->load(first + line * stride);
+    }
+
+    __device__ __forceinline__ void add_to(thread_sums &sums, const assignment &own,
+                                           const span &s) const
+    {
 #pragma unroll
-        for (int d = 0; d < PATCH_DEPTH; d++) {
+        for (int row = 0; row < TILE_ROWS; row++) {
+            const auto a = run<A_TYPE, PATCH_DEPTH>::load(row_of(own, s, row) + k);
 #pragma unroll
-            for (int c = 0; c < PATCH_COLUMNS; c++)
-                sums[row][c] = fg_fma(a[d], B_BY_DEPTH ? b[c][d] : b[d][c], sums[row][c]);
+            for (int d = 0; d < PATCH_DEPTH; d++) {
+#pragma unroll
+                for (int c = 0; c < PATCH_COLUMNS; c++)
+                    sums[row][c] =
+                        fg_fma(a[d], B_BY_DEPTH ? lines[c][d] : lines[d][c], sums[row][c]);
+            }
         }
     }
-}
+};
 
 /* The same terms in the same order, for any strides and at any edge. */
 INLINE void add_any_patch(thread_sums &sums, const assignment &own, const span &s, int first_k)
@@ -82,9 +93,16 @@ INLINE void multiply_span(thread_sums &sums, const assignment &own, const span &
     const fg_matmul_launch &l = own.launch;
     int k = own_depth();
     if (l.a_is_wide && l.b_is_wide && own_column() + PATCH_COLUMNS <= own.columns) {
-#pragma unroll 2
-        for (; k + PATCH_DEPTH <= s.depth; k += TILE_DEPTH)
-            add_whole_patch(sums, own, s, k);
+#pragma unroll 1
+        for (; k + TILE_DEPTH + PATCH_DEPTH <= s.depth; k += 2 * TILE_DEPTH) {
+            const whole_patch first(own, s, k), second(own, s, k + TILE_DEPTH);
+            first.add_to(sums, own, s);
+            second.add_to(sums, own, s);
+        }
+        if (k + PATCH_DEPTH <= s.depth) {
+            whole_patch(own, s, k).add_to(sums, own, s);
+            k += TILE_DEPTH;
+        }
     }
 #pragma unroll 1
     for (; k < s.depth && own_column() < own.columns; k += TILE_DEPTH)

@@ -51,7 +51,7 @@ static plan plan_for(const fg_pass *pass, int run)
     plan p = {run, HELD_BYTES / (int)fg_dtype_size(pass->signature->dtype), SHORT_THREADS};
     if (job->extents[0] > (int64_t)p.threads * p.held) {
         p.threads = LONG_THREADS;
-        p.held *= job->is_backward ? 1 : 2;
+        p.held *= job->is_backward || pass->signature->dtype == FG_F64 ? 1 : 2;
     }
     p.team = team_for(&p, job->extents[0]);
     return p;
@@ -75,7 +75,6 @@ static void configure(const fg_device *device, fg_pass *pass)
     fg_define(t, "RUN", p.run);
     fg_define(t, "HELD", p.held);
     fg_define(t, "THREADS", p.threads);
-    fg_define(t, "RESIDENT", 2);
 }
 
 static size_t schedule(const fg_device *device, fg_pass *pass)

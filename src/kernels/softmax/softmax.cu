@@ -52,8 +52,7 @@ struct running_sum {
     }
 };
 
-/* With this, entries of +inf share their row, and a member that has only -inf counts for nothing.
- */
+/* So entries of +inf share their row, and a member that has only -inf meets no NaN. */
 INLINE real below(real x, real level)
 {
     return x == level ? 0 : x - level;
@@ -79,8 +78,8 @@ INLINE void forward(const member &own)
     } while (++turn < l.turns);
 
     const real top = own.merge_team(level, greater()), weight = fg_exp(below(level, top));
-    const real sum =
-        own.merge_team(total.result() * weight, plus()) * (top == -FG_INF ? FG_INF : 1);
+    const real team_sum = own.merge_team(total.result() * weight, plus());
+    const real sum = top == -FG_INF ? team_sum * FG_INF : team_sum; /* which masks the whole row */
     const real factor = weight / sum, logarithm = fg_log(sum);
     for (;;) {
         own.store(--turn,
@@ -116,7 +115,7 @@ INLINE void backward(const member &own)
 
     const real sum = own.merge_team(total.result(), plus());
     const bool is_masked = IS_LOG && own.merge_team(is_live, greater()) == 0;
-    for (;; load(turn - 1)) {
+    for (;;) {
         own.store(--turn, [&](int i) {
             if (IS_LOG)
                 return is_masked ? 0 : fg_fma(-fg_exp(y[i]), sum, dy[i]);
@@ -124,10 +123,11 @@ INLINE void backward(const member &own)
         });
         if (turn == 0)
             return;
+        load(turn - 1);
     }
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT)
+extern "C" __global__ void __launch_bounds__(THREADS, 2)
     fg_softmax(const __grid_constant__ fg_softmax_launch l, const arguments)
 {
     if constexpr (IS_BACKWARD)

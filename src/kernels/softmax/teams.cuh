@@ -16,9 +16,9 @@ struct member {
 
     __device__ __forceinline__ explicit member(const fg_softmax_launch &l) : launch(l)
     {
-        i64 row = ((i64)blockIdx.x * THREADS + threadIdx.x) >> __ffs(l.team) - 1;
+        i64 row = ((i64)blockIdx.x * THREADS + threadIdx.x) >> (__ffs(l.team) - 1);
         has_row = row < l.job.rows;
-        index[0] = (threadIdx.x & l.team - 1) * RUN;
+        index[0] = (threadIdx.x & (l.team - 1)) * RUN;
 #pragma unroll
         for (int axis = 1; axis < FG_RANK - 1; row /= l.job.extents[axis++])
             index[axis] = row % l.job.extents[axis];
@@ -35,9 +35,10 @@ struct member {
 #pragma unroll
         for (int n = 0; n < HELD / RUN; n++, from += leap() * stride_of(rows)) {
             const bool is_inside = n * leap() < left;
-            runs[n] = IS_WIDE && is_inside ? runs->load(from)
-                                           : runs->gather(from, stride_of(rows),
-                                                          !IS_WIDE && is_inside ? RUN : 0, padding);
+            if (IS_WIDE && is_inside)
+                runs[n] = runs->load(from);
+            else
+                runs[n] = runs->gather(from, stride_of(rows), is_inside ? RUN : 0, padding);
         }
 #pragma unroll
         for (int i = 0; i < HELD; i++)
@@ -75,7 +76,7 @@ struct member {
         if (lane == 0)
             of_warps[warp] = value;
         __syncthreads();
-        return merge_lanes<THREADS / 32>(of_warps[(warp & -warps) | (lane & warps - 1)], warps,
+        return merge_lanes<THREADS / 32>(of_warps[(warp & -warps) | (lane & (warps - 1))], warps,
                                          merge);
     }
 
