@@ -10,7 +10,7 @@ kernels_rig = static_library(
 kernel_suites = {
   'kernels': ['epilogue', 'matmul', 'refusals', 'softmax', 'splicing'],
   # These have the stand-in pose as one GPU after another, and so cannot run on a real one.
-  'driver': [],
+  'driver': ['targets'],
 }
 foreach suite, names : kernel_suites
   foreach name : suite == 'driver' and get_option('test_driver') == 'system' ? [] : names

@@ -10,8 +10,7 @@ const sizes few_rows[] = {{3, 5, 2}, {4, 129, 521}, {3, 64, 8209}, {0}};
 const sizes small_sizes[] = {{9, 9, 2},     {17, 13, 31},   {64, 64, 64}, {33, 129, 65},
                              {61, 67, 263}, {11, 9, 10007}, {0}};
 const sizes medium_sizes[] = {{385, 127, 67}, {512, 128, 264}, {0}};
-const sizes large_sizes[] = {
-    {385, 1021, 33}, {509, 769, 5}, {251, 509, 329}, {127, 251, 4099}, {0}};
+const sizes large_sizes[] = {{385, 1021, 3}, {251, 509, 265}, {127, 251, 1031}, {0}};
 
 /* As NumPy reads a factor: [outer batch, inner batch, rows, columns]. */
 static shape as_matrices(shape s, int side)

@@ -7,9 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const fg_nvrtc *nvrtc;
-static nvrtcResult (*get_log)(nvrtcProgram, char *);
-static fg_text logs;
+static fg_nvrtc unwatched;
+static fg_text logs, latest_source;
 
 fg_device *use_target(int target)
 {
@@ -20,9 +19,18 @@ fg_device *use_target(int target)
     return device;
 }
 
+static nvrtcResult create_and_keep_source(nvrtcProgram *program, const char *source,
+                                          const char *name, int n_headers,
+                                          const char *const *headers, const char *const *names)
+{
+    fg_text_free(&latest_source);
+    fg_text_put(&latest_source, source);
+    return unwatched.nvrtcCreateProgram(program, source, name, n_headers, headers, names);
+}
+
 static nvrtcResult get_and_keep_log(nvrtcProgram program, char *log)
 {
-    const nvrtcResult result = get_log(program, log);
+    const nvrtcResult result = unwatched.nvrtcGetProgramLog(program, log);
     fg_text_put(&logs, log);
     return result;
 }
@@ -32,10 +40,23 @@ fg_device *watch_target(int target)
     setenv("FUSEGRAD_CACHE_MB", "0", 1);
     fg_device *device = use_target(target);
     fg_gpu *g = device->state;
-    nvrtc = &g->nvrtc;
-    get_log = g->nvrtc.nvrtcGetProgramLog;
+    unwatched = g->nvrtc;
+    g->nvrtc.nvrtcCreateProgram = create_and_keep_source;
     g->nvrtc.nvrtcGetProgramLog = get_and_keep_log;
     return device;
+}
+
+void assume_few_processors(fg_device *device)
+{
+    if (device->backend == &fg_cuda_backend)
+        ((fg_gpu *)device->state)->processors = 4;
+}
+
+void assert_source_has(const char *text)
+{
+    ck_assert_msg(latest_source.data && strstr(latest_source.data, text),
+                  "%sthe kernel for sm_%d lacks \"%s\"", case_at_hand(), unwatched.architecture,
+                  text);
 }
 
 void assert_all_in_registers(const char *what)
@@ -47,9 +68,9 @@ void assert_all_in_registers(const char *what)
         const char *facts = strchr(name, '\n'), *used = strstr(facts, "Used ");
         ck_assert_msg(strstr(facts, " 0 bytes stack frame, 0 bytes spill stores") ==
                           strstr(facts, " bytes stack frame") - strlen(" 0"),
-                      "%s for sm_%d: %.300s", what, nvrtc->architecture, name);
+                      "%s for sm_%d: %.300s", what, unwatched.architecture, name);
         if (used && getenv("FUSEGRAD_TEST_VERBOSE"))
-            printf("sm_%d, %s, %.*s: %ld registers\n", nvrtc->architecture, what,
+            printf("sm_%d, %s, %.*s: %ld registers\n", unwatched.architecture, what,
                    (int)(facts - name), name, strtol(used + strlen("Used "), NULL, 10));
     }
     fflush(stdout);

@@ -12,6 +12,13 @@ fg_device *use_target(int target);
 /* Likewise, but kernels are compiled even if the disk cache has them, and their logs are kept. */
 fg_device *watch_target(int target);
 
+/* Has a real GPU choose its tiles as the stand-in does, so that small tests reach the large ones.
+ */
+void assume_few_processors(fg_device *device);
+
+/* Of the kernel that was compiled last. */
+void assert_source_has(const char *text);
+
 /* Something has been compiled since the last time, and none of it spills or has a stack. With
  * FUSEGRAD_TEST_VERBOSE set, this prints the registers of each entry point. */
 void assert_all_in_registers(const char *what);

@@ -364,6 +364,27 @@ START_TEST(a_table_is_read_and_a_bad_index_is_reported)
 }
 END_TEST
 
+/* Long enough for the emitters to cut it into functions. */
+static fg_expr long_chain(const fg_expr *in, void *user)
+{
+    (void)user;
+    fg_expr x = in[0];
+    for (int i = 0; i < 250; i++)
+        x = fg_abs(fg_sub(x, 1));
+    return x;
+}
+
+START_TEST(a_long_epilogue_is_applied_whole)
+{
+    use_device(_i, 10);
+    fg_tensor *a = tensor_of(FG_F32, SHAPE(2), VALUES(100, 1)), *output = blank(FG_F32, SHAPE(2));
+    fg_tensor *b = tensor_of(FG_F32, SHAPE(2, 2), VALUES(3, 4, 5, 6));
+    const fg_epilogue e = epilogue_of(long_chain, 0, NULL);
+    ASSERT_OK(fg_matmul(a, b, &e, output, NULL));
+    ASSERT_HOLDS(output, 305 - 250, 406 - 250);
+}
+END_TEST
+
 static fg_expr plus_input(const fg_expr *in, void *user)
 {
     (void)user;
@@ -393,6 +414,7 @@ void add_tests(TCase *tests)
     add_device_test(tests, a_prepared_layer_reads_its_number_at_each_run);
     add_device_test(tests, dropout_has_one_mask_forward_and_backward);
     add_device_test(tests, a_table_is_read_and_a_bad_index_is_reported);
+    add_device_test(tests, a_long_epilogue_is_applied_whole);
     add_device_test(tests, the_product_of_two_vectors_takes_an_epilogue);
     if (!is_tested(ON_CPU))
         return;

@@ -1,6 +1,7 @@
 /* Products and their gradients, without an epilogue. Every row of a table compiles a kernel, so the
  * rows are chosen to differ in several ways at once. */
 #include "tests/kernels/products.h"
+#include "tests/kernels/targets.h"
 
 #include <stdlib.h>
 
@@ -27,7 +28,7 @@ END_TEST
 static void check_all(int device, const trial *trials, int count)
 {
     for (int i = 0; i < count; i++) {
-        use_device(device, (uint64_t)i);
+        assume_few_processors(use_device(device, (uint64_t)i));
         check_products(&trials[i]);
         clear_rig();
     }
@@ -75,6 +76,14 @@ START_TEST(large_products_match)
         {medium_sizes, {ALL(FG_F32), {PADDED, FLIPPED}, .tf32 = true}},
     };
     check_all(_i, trials, COUNT(trials));
+}
+END_TEST
+
+/* CUDA takes its tiles in bands, and the last of these is short. */
+START_TEST(a_tall_product_matches)
+{
+    use_device(_i, 10);
+    check_product(&plain, SHAPE(2179, 2), SHAPE(2, 131));
 }
 END_TEST
 
@@ -243,6 +252,7 @@ void add_tests(TCase *tests)
     add_device_test(tests, small_products_match);
     for (int device = ON_CPU; device <= ON_CUDA; device++) /* interp has no tiles to cross */
         tcase_add_loop_test(tests, large_products_match, device, device + is_tested(device));
+    add_device_test(tests, a_tall_product_matches);
     add_device_test(tests, vectors_are_read_as_numpy_reads_them);
     add_device_test(tests, batches_broadcast_and_gradients_sum_over_them);
     add_device_test(tests, a_stride_of_zero_repeats_an_operand);

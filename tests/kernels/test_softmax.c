@@ -33,8 +33,9 @@ static void expect_forward(const row *r, const double *x, bool is_log)
         greatest = fmax(greatest, x[i]);
     for (int64_t i = 0; i < r->length; i++)
         sum += expl((long double)x[i] - greatest);
+    const long double logarithm = logl(sum);
     for (int64_t i = 0; i < r->length; i++) {
-        const long double y = (long double)x[i] - greatest - logl(sum);
+        const long double y = (long double)x[i] - greatest - logarithm;
         const double error = x[i] == -INFINITY ? 0 : roundings_in(r) + 2 * r->unit * -(double)y;
         r->want[i] = (double)(is_log ? y : expl(y));
         r->errors[i] = is_log ? error : error * r->want[i];
@@ -298,7 +299,7 @@ START_TEST(each_instruction_set_matches)
     use_device(ON_CPU, 11);
     check(&plain[0], SHAPE(19, 3));
     check(&plain[0], SHAPE(3, 1031));
-    check(&(storage){{FG_BF16, FG_F64}, .is_log = true}, SHAPE(3, 67));
+    check(&(storage){{FG_F16, FG_F64}}, SHAPE(3, 67));
 }
 END_TEST
 

@@ -1,0 +1,133 @@
+/* Matmul and softmax on each kind of GPU: they choose the right kernel, match and spill nothing. */
+#include "tests/kernels/products.h"
+#include "tests/kernels/targets.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+enum {
+    OLD = 1 << SM_75,
+    MODEST = 1 << SM_86, /* it lacks the shared memory for the largest tile */
+    AMPLE = 1 << SM_80 | 1 << SM_90,
+};
+
+/* How the source of each kernel begins. */
+#define MMA "Products on tensor cores"
+#define PLAIN "Products of any types"
+#define THIN "Products with a few rows"
+
+static const struct product {
+    unsigned targets;
+    const char *kernel;
+    int tile_rows, tile_columns;
+    storage storage;
+    sizes sizes;
+} products[] = {
+    {AMPLE, MMA, 128, 256, {ALL(FG_BF16), {PADDED, PADDED}}, {251, 509, 9}},
+    {AMPLE, MMA, 128, 256, {ALL(FG_F16), {FLIPPED, FLIPPED}}, {251, 509, 9}},
+    {AMPLE, MMA, 128, 128, {ALL(FG_F32), {FLIPPED, PADDED}, true}, {251, 253, 131}},
+    {AMPLE, MMA, 64, 64, {ALL(FG_BF16), {PADDED, FLIPPED}}, {61, 67, 2003}},
+    {MODEST, MMA, 128, 128, {ALL(FG_BF16), {FLIPPED, PADDED}}, {251, 509, 201}},
+    {OLD, PLAIN, 128, 128, {ALL(FG_BF16), {PADDED, FLIPPED}}, {251, 253, 21}},
+    {OLD, PLAIN, 64, 64, {ALL(FG_F32), {PADDED, PADDED}, true}, {61, 67, 2003}},
+    {OLD, PLAIN, 128, 128, {ALL(FG_F64), {TRANSPOSED}}, {251, 253, 21}},
+    {OLD | AMPLE, PLAIN, 128, 128, {ALL(FG_F32)}, {251, 252, 20}},
+    {OLD | AMPLE, THIN, 1, 16, {{FG_F32, FG_BF16}, {PADDED, FLIPPED}}, {1, 67, 801}},
+    {OLD | AMPLE, THIN, 8, 64, {ALL(FG_F16), {PADDED, PADDED}}, {7, 67, 201}},
+};
+
+START_TEST(each_product_has_its_kernel_and_keeps_to_registers)
+{
+    watch_target(_i);
+    for (const struct product *p = products; p < products + COUNT(products); p++) {
+        if (!(p->targets >> _i & 1))
+            continue;
+        check_product(&p->storage, SHAPE(p->sizes.m, p->sizes.k), SHAPE(p->sizes.k, p->sizes.n));
+        char text[128];
+        snprintf(text, sizeof text, "#define TILE_ROWS %d\n#define TILE_COLUMNS %d\n", p->tile_rows,
+                 p->tile_columns);
+        assert_source_has(text);
+        assert_source_has(p->kernel);
+        assert_all_in_registers(p->kernel);
+    }
+}
+END_TEST
+
+START_TEST(softmax_keeps_to_registers)
+{
+    const struct {
+        fg_dtype dtype;
+        int64_t length;
+        bool is_log;
+    } rows[] = {{FG_F32, 4096}, {FG_BF16, 50257, true}};
+    watch_target(_i);
+    for (int i = 0; i < COUNT(rows); i++) {
+        const double share = 1 / (double)rows[i].length;
+        fg_tensor *y = tensor_of(rows[i].dtype, SHAPE(2, rows[i].length), NULL);
+        ASSERT_OK((rows[i].is_log ? fg_log_softmax : fg_softmax)(y, y, NULL));
+        ASSERT_CLOSE(values_of(y)[rows[i].length], rows[i].is_log ? log(share) : share,
+                     unit_roundoff(rows[i].dtype));
+        ASSERT_OK((rows[i].is_log ? fg_log_softmax_vjp : fg_softmax_vjp)(y, y, y, NULL));
+        assert_all_in_registers(rows[i].is_log ? "long rows" : "short rows");
+    }
+}
+END_TEST
+
+/* The last place of TF32 is 2^-10 here. Cutting the rest off would give 1. */
+START_TEST(tf32_is_rounded_to_nearest_and_only_on_request)
+{
+    enum { SIDE = 16 };
+    const double exact = 1 + 0x3p-12;
+    use_target(SM_90);
+    double *x = zeros((int64_t)SIDE * SIDE);
+    x[0] = exact;
+    x[SIDE + 1] = x[1] = 1;
+    fg_tensor *a = tensor_of(FG_F32, SHAPE(SIDE, SIDE), x), *product = blank_like(a);
+    fg_options options = FG_OPTIONS_INIT;
+    for (int tf32 = 0; tf32 < 2; tf32++, options.tf32 = true) {
+        ASSERT_OK(fg_matmul(a, a, NULL, product, &options));
+        ASSERT_CLOSE(values_of(product)[1], 1 + (tf32 ? 1 + 0x1p-10 : exact), 0);
+    }
+}
+END_TEST
+
+/* The stand-in's allocations lie far enough apart for two to make a batch past 32-bit offsets. */
+static fg_tensor *batch_of(fg_device *device, fg_tensor *first, fg_tensor *second)
+{
+    const int64_t *extents = fg_tensor_shape(first);
+    const int64_t stride = ((intptr_t)fg_tensor_data(second) - (intptr_t)fg_tensor_data(first)) /
+                           (intptr_t)sizeof(float);
+    ck_assert_int_gt(llabs(stride), UINT32_MAX);
+    fg_tensor *both;
+    ASSERT_OK(fg_tensor_wrap(&both, device, FG_F32, 3, (int64_t[]){2, extents[0], extents[1]},
+                             (int64_t[]){stride, extents[1], 1}, fg_tensor_data(first)));
+    return keep(both);
+}
+
+START_TEST(offsets_have_64_bits)
+{
+    fg_device *device = use_target(SM_90);
+    const shape s = SHAPE(9, 9);
+    fg_tensor *first = random_tensor(FG_F32, s), *x = random_tensor(FG_F32, s);
+    fg_tensor *unread = blank_like(x), *y = blank_like(x), *want = blank_like(x);
+    fg_tensor *inputs = batch_of(device, first, x), *outputs = batch_of(device, unread, y);
+    ASSERT_OK(fg_matmul(inputs, inputs, NULL, outputs, NULL));
+    ASSERT_OK(fg_matmul(x, x, NULL, want, NULL));
+    ASSERT_SAME(y, want);
+    ASSERT_OK(fg_softmax(inputs, outputs, NULL));
+    ASSERT_OK(fg_softmax(x, want, NULL));
+    ASSERT_SAME(y, want);
+}
+END_TEST
+
+void add_tests(TCase *tests)
+{
+    static const int targets[] = {SM_75, SM_80, SM_90};
+    skip_unless(is_tested(ON_CUDA), "there is no NVRTC, or cuda is not among the devices to test");
+    tcase_add_checked_fixture(tests, NULL, clear_rig);
+    tcase_add_loop_test(tests, each_product_has_its_kernel_and_keeps_to_registers, 0, N_TARGETS);
+    for (int i = 0; i < COUNT(targets); i++)
+        tcase_add_loop_test(tests, softmax_keeps_to_registers, targets[i], targets[i] + 1);
+    tcase_add_test(tests, tf32_is_rounded_to_nearest_and_only_on_request);
+    tcase_add_test(tests, offsets_have_64_bits);
+}
