@@ -18,6 +18,9 @@ SANITIZED_TESTS = (
     "runtime-tensors",
     "runtime-calls",
     "runtime-layouts",
+    "kernels-softmax",
+    "kernels-epilogue",
+    "kernels-matmul",
 )
 SANITIZER_TOOLS = {
     # Tests make driver calls fail on purpose. Padding keeps an overrun out of the next tensor.
