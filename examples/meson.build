@@ -9,6 +9,8 @@ examples = [
   'box_regression',
   'bundle_adjustment',
   'cross_entropy',
+  'linear_layer',
+  'attention_decode',
 ]
 foreach name : examples
   example = executable(name, name + '.c', dependencies: [fusegrad_dep, m_dep])
