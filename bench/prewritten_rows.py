@@ -77,7 +77,7 @@ CPU_ROWS = (
         SDPA,
         must=Target(1.3),
         goal=Target(2.5),
-        peers=f"torch torch:bands {JAX_ATTENTION}",
+        peers=f"torch torch:compile+flex {JAX_ATTENTION}",
     ),
     Row(
         "sdpa-grad",

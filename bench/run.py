@@ -90,7 +90,7 @@ def parse_arguments() -> argparse.Namespace:
     names = {device: names_in(groups) for device, groups in GROUPS.items()}
     names["cpu"].append(large_graph.NAME)  # both emitters run on the host
     choices = {device: ", ".join(names[device]) for device in names}
-    add("workloads", nargs="*", metavar="WORKLOAD", help=f"default: all of {choices['cpu']}")
+    add("workloads", nargs="*", metavar="NAME", help=f"groups or rows; default: {choices['cpu']}")
     add("--device", choices=GROUPS, default="cpu", help=f"default: cpu; cuda has {choices['cuda']}")
     add("--json", action="store_true", help="print a line of JSON per workload")
     add("--no-peers", action="store_true", help="time fusegrad alone")
