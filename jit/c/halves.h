@@ -24,26 +24,21 @@ INLINE floats before_rounding(real v)
     return __builtin_convertvector(v, floats);
 }
 
-INLINE float_bits blend_bits(ints condition, float_bits yes, float_bits no)
+/* Makes cutting off so many low bits a rounding to nearest even. */
+INLINE float_bits nudged(float_bits x, int cut)
 {
-    return ((float_bits)condition & yes) | (~(float_bits)condition & no);
-}
-
-INLINE float_bits shift_to_even(float_bits x, int shift)
-{
-    return (x + ((1u << (shift - 1)) - 1) + (x >> shift & 1)) >> shift;
+    return x + ((1u << (cut - 1)) - 1) + (x >> cut & 1);
 }
 
 INLINE real load_bf16(const bf16 *p)
 {
-    return from_floats((floats)((float_bits)widen_u16s(p) << 16));
+    return from_floats((floats)widen_upward(p));
 }
 
 INLINE u16s round_to_bf16(real v)
 {
     const floats x = before_rounding(v);
-    return to_u16s(
-        (ints)blend_bits(x == x, shift_to_even((float_bits)x, 16), (float_bits){0} + 0x7fff));
+    return to_u16s((ints)((nudged((float_bits)x, 16) | (float_bits)(x != x)) >> 16));
 }
 
 #if VECTOR_BITS >= 256 /* whatever has AVX2 and FMA has F16C */
@@ -63,6 +58,11 @@ INLINE u16s round_to_f16(real v)
 #else
 enum { F16_REBIAS = (127 - 15) << 23 };
 
+INLINE float_bits blend_bits(ints condition, float_bits yes, float_bits no)
+{
+    return ((float_bits)condition & yes) | (~(float_bits)condition & no);
+}
+
 INLINE real load_f16(const f16 *p)
 {
     const ints bits = widen_u16s(p), magnitude = bits & 0x7fff;
@@ -78,7 +78,7 @@ INLINE u16s round_to_f16(real v)
 {
     const float_bits bits = (float_bits)before_rounding(v), magnitude = bits & 0x7fffffff;
     const floats x = (floats)magnitude;
-    const float_bits normal = shift_to_even(magnitude - F16_REBIAS, 13);
+    const float_bits normal = nudged(magnitude - F16_REBIAS, 13) >> 13;
     const float_bits subnormal = (float_bits)(x + 0.5f) & 0x7ff; /* its last place is 2^-24 */
     const float_bits special = ((float_bits)(x != x) & 0x3ff) | 0x7c00;
     return to_u16s(

@@ -36,7 +36,7 @@ INLINE real load_u16(const u16 *p)
 
 INLINE real load_i16(const i16 *p)
 {
-    return from_ints((ints)((float_bits)widen_u16s(p) << 16) >> 16);
+    return from_ints(widen_upward(p) >> 16);
 }
 
 INLINE u8s round_to_bool(real v)

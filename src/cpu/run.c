@@ -64,9 +64,10 @@ static void clear_axis_sums(const worker *w, const run *r)
     const double identity = fg_combine_identity_value(r->pass->signature->combine);
     const fg_dtype dtype = r->pass->signature->dtype;
     const int64_t spacing = w->tile.axis_spacing, width = r->tiling->axis_width;
+    void *sums = w->tile.axis_sums;
     for (int64_t first = 0; first < r->pass->n_axis_sums * spacing; first += spacing) {
         for (int64_t i = first; i < first + width; i++)
-            fg_host_store(w->tile.axis_sums, dtype, i, identity);
+            fg_host_store(sums, dtype, i, identity);
     }
 }
 

@@ -157,6 +157,11 @@ static int64_t first_with_key(const run *r, int64_t key)
 static int64_t sum_key(const run *r, int64_t key, int64_t first)
 {
     const fg_scatter job = *r->job;
+    const size_t bytes = (size_t)job.width * fg_dtype_size(job.dtype);
+    if (!job.earlier && (first == job.n_units || r->order.keys[first] != key)) {
+        memset((char *)job.sums + (size_t)key * bytes, 0, bytes); /* most of a large table */
+        return first;
+    }
     int64_t at = first;
     for (int64_t done = 0; done < job.width; done += TERMS_AT_ONCE) {
         double room[2 * TERMS_AT_ONCE];

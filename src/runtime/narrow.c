@@ -5,8 +5,7 @@
 
 /* f16 and bf16 differ only in where the fraction ends. */
 typedef struct half_format {
-    int fraction_bits, bias;
-    unsigned infinity;
+    int fraction_bits, bias, infinity;
 } half_format;
 
 typedef union double_bits {
@@ -22,34 +21,31 @@ static inline half_format format_of(fg_dtype dtype)
 static inline double widen_half(uint16_t bits, fg_dtype dtype)
 {
     const half_format f = format_of(dtype);
-    const unsigned magnitude = bits & 0x7fffU;
-    const double sign = bits == magnitude ? 1 : -1;
+    const int magnitude = bits & 0x7fff, exponent = magnitude >> f.fraction_bits;
+    const int binade = exponent - (exponent > 0); /* subnormals are spaced like the next one */
+    const double_bits spacing = {.bits = (uint64_t)(bits >> 15) << 63 |
+                                         (uint64_t)(binade + 1024 - f.bias - f.fraction_bits)
+                                             << 52};
     if (magnitude >= f.infinity)
-        return copysign(magnitude == f.infinity ? INFINITY : NAN, sign);
-
-    /* Subnormals have the spacing of the binade above them. */
-    const unsigned binade = magnitude >> f.fraction_bits ? (magnitude >> f.fraction_bits) - 1 : 0;
-    const double_bits spacing = {.bits = (uint64_t)(binade + 1024 - f.bias - f.fraction_bits)
-                                         << 52};
-    return sign * spacing.value * (magnitude - (binade << f.fraction_bits));
+        return copysign(magnitude == f.infinity ? INFINITY : NAN, spacing.value);
+    return spacing.value * (magnitude - (binade << f.fraction_bits));
 }
 
 /* To nearest, ties to even, whatever the thread's rounding mode. */
 static inline uint16_t round_to_half(double x, fg_dtype dtype)
 {
     const half_format f = format_of(dtype);
-    const uint64_t bits = (double_bits){fabs(x)}.bits, one = UINT64_C(1) << 52;
-    const unsigned sign = signbit(x) ? 0x8000 : 0;
-    const int binade = (int)(bits >> 52) - 1024 + f.bias;
-    const int dropped = 52 - f.fraction_bits - (binade < 0 ? binade : 0);
-    if (isnan(x) || dropped > 53)
+    const uint64_t bits = (double_bits){x}.bits, one = UINT64_C(1) << 52, sign = bits >> 63 << 15;
+    const int binade = (int)(bits >> 52 & 0x7ff) - 1024 + f.bias;
+    const int cut = 52 - f.fraction_bits - (binade < 0 ? binade : 0);
+    if (isnan(x) || cut > 53)
         return (uint16_t)(isnan(x) ? sign | 0x7fff : sign);
 
     const uint64_t significand = one | (bits & (one - 1));
-    const uint64_t under_half = (UINT64_C(1) << (dropped - 1)) - 1;
-    const uint64_t units = (significand + under_half + (significand >> dropped & 1)) >> dropped;
-    const uint64_t magnitude = ((uint64_t)(binade < 0 ? 0 : binade) << f.fraction_bits) + units;
-    return (uint16_t)(sign | (magnitude < f.infinity ? magnitude : f.infinity));
+    const uint64_t under_half = (UINT64_C(1) << (cut - 1)) - 1;
+    const int units = (int)((significand + under_half + (significand >> cut & 1)) >> cut);
+    const int magnitude = ((binade < 0 ? 0 : binade) << f.fraction_bits) + units;
+    return (uint16_t)(sign | (uint64_t)fg_least(magnitude, f.infinity));
 }
 
 double fg_load_narrow(const void *data, fg_dtype dtype, int64_t offset)

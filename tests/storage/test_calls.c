@@ -69,6 +69,16 @@ static fg_expr curved(const fg_expr *in, void *user)
     return fg_square(fg_sub(fg_mul(in[0], fg_sin(in[1])), fg_div(in[2], 64)));
 }
 
+/* Has so many operands that its kernel is cut into parts. */
+static fg_expr polynomial(const fg_expr *in, void *user)
+{
+    (void)user;
+    fg_expr sum = fg_const(0);
+    for (int k = 0; k < 48; k++)
+        sum = fg_fma(sum, fg_div(in[1], 256), fg_at(in[0], k));
+    return fg_mul(sum, in[2]);
+}
+
 /* clang-format off */
 #define AFFINE(x, w, b, layout) affine, OPERANDS( \
     {x, {2, {301, 24}}, 0, layout}, {w, {1, {24}}}, {b, {2, {301, 1}}}, \
@@ -97,6 +107,8 @@ static const mixture mixtures[] = {
         {FG_BF16, {2, {5, 40}}}, {FG_U16, {1, {99}}, 5}, {FG_BOOL, {1, {99}}, 2})},
     {"a shared Hessian", curved, .reduction = FG_MEAN, .hessian_rows = 2, OPERANDS(
         {FG_F16}, {FG_BF16}, {FG_I16, {1, {5000}}, 100})},
+    {"a large kernel", polynomial, .reduction = FG_SUM, OPERANDS(
+        {FG_BF16, {1, {48}}}, {FG_U8, {1, {37}}, 256}, {FG_F16, {1, {37}}})},
     {"Hessians", curved, .reduction = FG_SUM, .hessian_rows = 2, OPERANDS(
         {FG_F16, {1, {37}}}, {FG_BF16, {1, {37}}}, {FG_U16, {0}, 100})},
 };

@@ -32,6 +32,21 @@ typedef u16 u16s __attribute__((vector_size(2 * LANES), aligned(2), may_alias));
 DEFINE_WIDENING(u8s, "vpmovzxbd")
 DEFINE_WIDENING(u16s, "vpmovzxwd")
 
+/* As widen_u16s(p) << 16. On AVX2, loading into both halves of a register takes no shuffle. */
+INLINE ints widen_upward(const void *p)
+{
+#if VECTOR_BITS == 256 && LANES == 8
+    const ints order = (ints){LANE_NUMBERS} * 0x02020000 + 0x01008080; /* 0x80 picks a zero */
+    ints wide;
+    __asm__("vbroadcasti128 %1, %0; vpshufb %2, %0, %0"
+            : "=&x"(wide)
+            : "m"(*(const u16s *)p), "xm"(order));
+    return wide;
+#else
+    return (ints)((float_bits)widen_u16s(p) << 16);
+#endif
+}
+
 /* These two take lanes that are in their range. */
 #if VECTOR_BITS == 256
 typedef int register_of_ints __attribute__((vector_size(16)));
@@ -40,8 +55,10 @@ typedef u8 register_of_u8s __attribute__((vector_size(16)));
 
 INLINE register_of_u16s pack_ints(ints v)
 {
-    const register_of_ints low = __builtin_shufflevector(v, v, 0, 1, 2, 3);
-    const register_of_ints high = __builtin_shufflevector(v, v, 4, 5, 6, 7);
+    register_of_ints low = __builtin_shufflevector(v, v, 0, 1, 2, 3), high = low;
+#if LANES == 8
+    __asm__("vextracti128 $1, %1, %0" : "=x"(high) : "x"(v));
+#endif
     register_of_u16s packed;
     __asm__("vpackusdw %2, %1, %0" : "=x"(packed) : "x"(low), "x"(high));
     return packed;
