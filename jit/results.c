@@ -214,6 +214,12 @@ static fg_expr result_of(const builder *p, fg_parameter parameter, fg_derivative
     }
 }
 
+static void mask_by_cotangent(builder *p)
+{
+    const int slot = fg_slot_of(p->s.signature, FG_ROLE_COTANGENT, 0, 0);
+    p->s.roots[0] = fg_where(fg_eq(fg_parameter_value(&p->s, slot), 0), 0, p->s.roots[0]);
+}
+
 /* The sum of the weights does not wait for the loss, and so knows only of its own indices. */
 static fg_status guard(builder *p)
 {
@@ -229,6 +235,8 @@ static fg_status build(builder *p, fg_ref *roots)
 {
     const fg_signature *signature = p->s.signature;
     FG_TRY(fg_specialize(&p->s));
+    if (signature->cotangent_masks)
+        mask_by_cotangent(p);
     FG_TRY(guard(p));
     p->divisor = fg_parameter_value(&p->s, fg_slot_of(signature, FG_ROLE_DIVISOR, 0, 0));
     FG_TRY(find_subjects(p));

@@ -86,8 +86,9 @@ typedef struct fg_signature {
     uint8_t loss_per_row;
     uint8_t scatters; /* 0, or the flags below */
     uint8_t rows_are_empty;
-    uint8_t n_unlisted; /* leading inputs that a report of a bad index does not count */
-    uint16_t variant;   /* the back end's to choose, and its emitter's to read */
+    uint8_t n_unlisted;       /* leading inputs that a report of a bad index does not count */
+    uint16_t cotangent_masks; /* an item whose cotangent is 0 is left out, NaN, bad index and all */
+    uint16_t variant;         /* the back end's to choose, and its emitter's to read */
     uint16_t n_parameters;
     fg_parameter parameters[]; /* the function's inputs come first, in order */
 } fg_signature;

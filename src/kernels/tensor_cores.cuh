@@ -30,6 +30,16 @@ PTX void copy_async(unsigned to, const void *from, int count)
                  : "memory");
 }
 
+/* As copy_async() of 16 bytes or none, which takes fewer instructions. */
+PTX void copy_async_if(unsigned to, const void *from, bool is_read)
+{
+    asm volatile("{ .reg .pred ignores; setp.eq.u32 ignores, %2, 0;"
+                 "cp.async.cg.shared.global.L2::128B [%0], [%1], 16, ignores; }"
+                 :
+                 : "r"(to), "l"(from), "r"((unsigned)is_read)
+                 : "memory");
+}
+
 /* Makes a group of the copies that this thread has started since the last one. */
 PTX void commit_copies()
 {

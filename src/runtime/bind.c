@@ -366,7 +366,8 @@ static void start_pass(fg_pass *pass, const fg_binder *b, unsigned reduced_axes)
                                       .fast = a->fast,
                                       .n_unlisted = (uint8_t)b->request->n_unlisted,
                                       .has_rows = a->has_rows,
-                                      .loss_per_row = a->loss_per_row};
+                                      .loss_per_row = a->loss_per_row,
+                                      .cotangent_masks = b->request->cotangent_masks};
     pass->signature->rows_are_empty = a->has_rows && a->items.extents[a->items.rank - 1] == 0;
     pass->rank = a->items.rank;
     pass->count = a->n_items;

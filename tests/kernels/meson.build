@@ -1,6 +1,7 @@
 kernels_rig = static_library(
   'kernels_rig',
   'arrays.c',
+  'attention_rig.c',
   'products.c',
   'targets.c',
   include_directories: harness_includes,
@@ -8,9 +9,18 @@ kernels_rig = static_library(
 )
 
 kernel_suites = {
-  'kernels': ['epilogue', 'matmul', 'refusals', 'softmax', 'splicing'],
+  'kernels': [
+    'attention',
+    'attention_refusals',
+    'epilogue',
+    'matmul',
+    'refusals',
+    'score_callbacks',
+    'softmax',
+    'splicing',
+  ],
   # These have the stand-in pose as one GPU after another, and so cannot run on a real one.
-  'driver': ['targets'],
+  'driver': ['attention_targets', 'targets'],
 }
 foreach suite, names : kernel_suites
   foreach name : suite == 'driver' and get_option('test_driver') == 'system' ? [] : names

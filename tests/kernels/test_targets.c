@@ -17,23 +17,23 @@ enum {
 #define THIN "Products with a few rows"
 
 static const struct product {
-    unsigned targets;
     const char *kernel;
+    unsigned targets;
     int tile_rows, tile_columns;
     storage storage;
     sizes sizes;
 } products[] = {
-    {AMPLE, MMA, 128, 256, {ALL(FG_BF16), {PADDED, PADDED}}, {251, 509, 9}},
-    {AMPLE, MMA, 128, 256, {ALL(FG_F16), {FLIPPED, FLIPPED}}, {251, 509, 9}},
-    {AMPLE, MMA, 128, 128, {ALL(FG_F32), {FLIPPED, PADDED}, true}, {251, 253, 131}},
-    {AMPLE, MMA, 64, 64, {ALL(FG_BF16), {PADDED, FLIPPED}}, {61, 67, 2003}},
-    {MODEST, MMA, 128, 128, {ALL(FG_BF16), {FLIPPED, PADDED}}, {251, 509, 201}},
-    {OLD, PLAIN, 128, 128, {ALL(FG_BF16), {PADDED, FLIPPED}}, {251, 253, 21}},
-    {OLD, PLAIN, 64, 64, {ALL(FG_F32), {PADDED, PADDED}, true}, {61, 67, 2003}},
-    {OLD, PLAIN, 128, 128, {ALL(FG_F64), {TRANSPOSED}}, {251, 253, 21}},
-    {OLD | AMPLE, PLAIN, 128, 128, {ALL(FG_F32)}, {251, 252, 20}},
-    {OLD | AMPLE, THIN, 1, 16, {{FG_F32, FG_BF16}, {PADDED, FLIPPED}}, {1, 67, 801}},
-    {OLD | AMPLE, THIN, 8, 64, {ALL(FG_F16), {PADDED, PADDED}}, {7, 67, 201}},
+    {MMA, AMPLE, 128, 256, {ALL(FG_BF16), {PADDED, PADDED}}, {251, 509, 9}},
+    {MMA, AMPLE, 128, 256, {ALL(FG_F16), {FLIPPED, FLIPPED}}, {251, 509, 9}},
+    {MMA, AMPLE, 128, 128, {ALL(FG_F32), {FLIPPED, PADDED}, true}, {251, 253, 131}},
+    {MMA, AMPLE, 64, 64, {ALL(FG_BF16), {PADDED, FLIPPED}}, {61, 67, 2003}},
+    {MMA, MODEST, 128, 128, {ALL(FG_BF16), {FLIPPED, PADDED}}, {251, 509, 201}},
+    {PLAIN, OLD, 128, 128, {ALL(FG_BF16), {PADDED, FLIPPED}}, {251, 253, 21}},
+    {PLAIN, OLD, 64, 64, {ALL(FG_F32), {PADDED, PADDED}, true}, {61, 67, 2003}},
+    {PLAIN, OLD, 128, 128, {ALL(FG_F64), {TRANSPOSED}}, {251, 253, 21}},
+    {PLAIN, OLD | AMPLE, 128, 128, {ALL(FG_F32)}, {251, 252, 20}},
+    {THIN, OLD | AMPLE, 1, 16, {{FG_F32, FG_BF16}, {PADDED, FLIPPED}}, {1, 67, 801}},
+    {THIN, OLD | AMPLE, 8, 64, {ALL(FG_F16), {PADDED, PADDED}}, {7, 67, 201}},
 };
 
 START_TEST(each_product_has_its_kernel_and_keeps_to_registers)

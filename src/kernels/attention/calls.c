@@ -9,13 +9,10 @@ static void describe(fg_pass *pass, const void *job)
     *(fg_attention_job *)pass->job = *(const fg_attention_job *)job;
 }
 
-static const fg_prewritten kernel = {
-    describe,
-    {
-        [FG_ON_INTERP] = &fg_attention_reference, [FG_ON_CPU] = &fg_attention_on_cpu,
-
-        /* cuda */
-    }};
+static const fg_prewritten kernel = {describe,
+                                     {[FG_ON_INTERP] = &fg_attention_reference,
+                                      [FG_ON_CPU] = &fg_attention_on_cpu,
+                                      [FG_ON_CUDA] = &fg_attention_on_cuda}};
 
 static fg_shape shape_of_scores(const fg_attention_job *job)
 {
@@ -114,7 +111,8 @@ static fg_status add_kernel_and_own_gradients(fg_call *call, const fg_attention_
                                      .tensors = {[FG_ROLE_INPUT] = inputs,
                                                  [FG_ROLE_COTANGENT] = (fg_tensor *[]){&adjoints},
                                                  [FG_ROLE_GRADIENT] = grads},
-                                     .kind = FG_CALL_VJP, .n_unlisted = FG_SCORE_INPUTS});
+                                     .kind = FG_CALL_VJP, .cotangent_masks = true,
+                                     .n_unlisted = FG_SCORE_INPUTS});
 }
 
 static fg_status recipe(fg_call *call, const void *context)

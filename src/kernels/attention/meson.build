@@ -1,11 +1,25 @@
 kernel_sources += files(
   'calls.c',
   'check.c',
+  'cuda_plan.c',
+  'on_cpu.c',
+  'on_cuda.c',
   'reference.c',
 )
 prelude_files += files(
+  'backward.cu',
+  'blocks.cuh',
+  'cpu_backward.c',
+  'cpu_decode.c',
+  'cpu_forward.c',
+  'cpu_scores.h',
+  'cpu_strips.h',
+  'forward.cu',
   'job.h',
+  'launch.h',
+  'plain_products.cuh',
+  'products.cuh',
+  'scoring.cuh',
+  'tensor_products.cuh',
+  'tiles.cuh',
 )
-
-kernel_sources += files('on_cpu.c')
-prelude_files += files('cpu_backward.c', 'cpu_decode.c', 'cpu_forward.c', 'cpu_scores.h', 'cpu_strips.h')

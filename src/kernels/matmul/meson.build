@@ -1,11 +1,15 @@
 kernel_sources += files(
   'calls.c',
   'contraction.c',
+  'on_cpu.c',
   'on_cuda.c',
   'reference.c',
 )
 prelude_files += files(
   'assignment.cuh',
+  'cpu_few_rows.c',
+  'cpu_packed.c',
+  'cpu_regions.h',
   'finish.cuh',
   'job.h',
   'launch.h',
@@ -14,6 +18,3 @@ prelude_files += files(
   'plain.cu',
   'thin.cu',
 )
-
-kernel_sources += files('on_cpu.c')
-prelude_files += files('cpu_few_rows.c', 'cpu_packed.c', 'cpu_regions.h')
