@@ -6,12 +6,14 @@
 
 constexpr real LOG2_E = 1.44269504088896340736;
 
-/* Two to the power of x, which in f32 is one instruction. */
+/* Two to the power of x, which in f32 is one instruction. With one operand for both, NVRTC 13.0
+ * loses the input where it merges branches. */
 INLINE real power_of_two(real x)
 {
 #if FG_BITS == 32
-    asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
-    return x;
+    float power;
+    asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(x));
+    return power;
 #else
     return exp2(x);
 #endif

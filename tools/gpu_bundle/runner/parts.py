@@ -21,6 +21,7 @@ SANITIZED_TESTS = (
     "kernels-softmax",
     "kernels-epilogue",
     "kernels-matmul",
+    "kernels-attention",
 )
 SANITIZER_TOOLS = {
     # Tests make driver calls fail on purpose. Padding keeps an overrun out of the next tensor.
