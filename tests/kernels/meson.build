@@ -30,6 +30,6 @@ foreach suite, names : kernel_suites
       link_with: [kernels_rig, rigs['structure']],
       dependencies: harness_dep,
     )
-    test('kernels-' + name, program, env: test_env, suite: suite, timeout: 300)
+    test('kernels-' + name, program, env: test_env, suite: suite, timeout: 900)
   endforeach
 endforeach

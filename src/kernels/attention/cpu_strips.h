@@ -37,7 +37,8 @@ INLINE void multiply_columns(const product *p, i64 first, int vectors)
         f.a += row * f.a_row;
         f.b += first * LANES;
         tile t;
-        multiply_tile(&t, TILE_ROWS, vectors, f, p->depth);
+        clear_tile(&t, TILE_ROWS, vectors);
+        add_to_tile(&t, TILE_ROWS, vectors, &f, p->depth);
         EACH_IN_TILE (r, TILE_ROWS, v, vectors) {
             real *sum = (real *)(p->sums + (row + r) * p->step) + first + v;
             *sum = p->rescale ? mul_add(*sum, p->rescale[v], t.at[r][v])
