@@ -28,6 +28,15 @@ INLINE real reduced_expm1(real r)
     return mul_add(tail, square, r);
 }
 
+/* exp(x) 2^k, where the caller knows that to be a normal number or NaN. */
+INLINE real normal_exp(real x, int k)
+{
+    const real rounded = mul_add(x, splat(LOG2_E), splat(ROUNDER + EXPONENT_BIAS + k));
+    const real power = (real)((word)rounded << FRACTION_BITS);
+    const real r = minus_ln2_times(x, rounded - (ROUNDER + EXPONENT_BIAS + k));
+    return mul_add(reduced_expm1(r), power, power);
+}
+
 /* exp(x + tail) 2^k, for a tail below 2^-12. */
 #if HAS_LOOKUP
 INLINE real exp_of_sum_scaled(real x, real tail, real k)

@@ -57,11 +57,7 @@ static void begin_callback(struct splice *callback, const fg_task_site *site, i6
  * and slow. That also spares the scaling its care for the ends of the range. */
 INLINE real weight_of(real x)
 {
-    const real rounded = mul_add(x, splat(LOG2_E), splat(ROUNDER + EXPONENT_BIAS));
-    const real power = (real)((word)rounded << FRACTION_BITS);
-    const real excess = reduced_expm1(minus_ln2_times(x, rounded - (ROUNDER + EXPONENT_BIAS)));
-    return fg_where(fg_lt(x, splat(BY_PRECISION(-60, -600))), splat(0),
-                    mul_add(excess, power, power));
+    return fg_where(fg_lt(x, splat(BY_PRECISION(-60, -600))), splat(0), normal_exp(x, 0));
 }
 
 /* What to subtract from scores whose greatest is `top`, which is -inf while all are masked. */

@@ -77,9 +77,16 @@ INLINE scalar greatest_value(const row *r)
     return lanes_max(merge_max(even, odd));
 }
 
+/* exp(x) for x <= 0, times a constant that the division cancels. That keeps it from underflowing,
+ * which takes fewer instructions than allowing for it. At the limit, the quotient rounds to 0. */
+INLINE real weight_of(real x)
+{
+    return normal_exp(at_least(x, splat(-EXP_LIMIT)), 64);
+}
+
 INLINE real keep(const row *r, i64 i, real x)
 {
-    const real e = fg_exp(x);
+    const real e = IS_LOG ? fg_exp(x) : weight_of(x);
     __builtin_prefetch(address(r->values, 1, i), 0, 2);
     if (!IS_LOG && i < KEPT_ITEMS)
         *(real *)(r->kept + i) = e;
@@ -119,7 +126,7 @@ INLINE void forward(const row *r)
     } else {
         const real inverse = 1 / ROW_SUM(r, keep(r, i, value(r, i, n) - top));
         SWEEP(0, least(r->length, KEPT_ITEMS), put(r, i, n, *(real *)(r->kept + i) * inverse));
-        SWEEP(KEPT_ITEMS, r->length, put(r, i, n, fg_exp(value(r, i, n) - top) * inverse));
+        SWEEP(KEPT_ITEMS, r->length, put(r, i, n, weight_of(value(r, i, n) - top) * inverse));
     }
 }
 
