@@ -455,8 +455,10 @@ void add_tests(TCase *tests)
     add_device_test(tests, the_bits_are_the_same_on_every_run_and_any_threads);
     add_device_test(tests, prepared_calls_read_what_their_tensors_hold_now);
     add_device_test(tests, memory_is_linear_in_the_length);
-    tcase_add_loop_test(tests, each_instruction_set_is_right, 0, N_INSTRUCTION_SETS);
-    tcase_add_test(tests, no_host_compiler_is_needed);
+    if (is_tested(ON_CPU)) {
+        tcase_add_loop_test(tests, each_instruction_set_is_right, 0, N_INSTRUCTION_SETS);
+        tcase_add_test(tests, no_host_compiler_is_needed);
+    }
     if (device_count() > ON_CUDA && gpusim_find())
         tcase_add_test(tests, masked_tiles_are_skipped);
 }
