@@ -11,8 +11,6 @@
 
 #include "vector.h"
 
-#define UNROLLED _Pragma("GCC unroll 8")
-
 /* The lanes of one vector that belong to one deck. */
 #define HAND (VECTOR_BITS == 256 ? LANES / 2 : LANES)
 
@@ -42,19 +40,16 @@ INLINE real unriffled(const real *in, int width, int k)
 }
 
 /* In place, since gcc would pass a struct of vectors through memory. */
-INLINE void transpose(real *v, int width, int into_components)
+INLINE void transpose_structs(real *v, int width, int into_components)
 {
     const int has_shortcut = (width & (width - 1)) == 0 && width < HAND;
     const int rounds = __builtin_ctz(has_shortcut ? width : HAND);
-    UNROLLED
-    for (int round = 0; round < rounds; round++) {
+    UNROLLED (round, rounds) {
         real next[8];
-        UNROLLED
-        for (int k = 0; k < width; k++)
+        UNROLLED (k, width)
             next[k] =
                 has_shortcut == into_components ? unriffled(v, width, k) : riffled(v, width, k);
-        UNROLLED
-        for (int k = 0; k < width; k++)
+        UNROLLED (k, width)
             v[k] = next[k];
     }
 }
@@ -98,19 +93,17 @@ INLINE real join_halves(half low, half high)
 #define DEFINE_STORE(verb, dtype, type)                                                            \
     INLINE void verb##_structs_##dtype(type *p, int width, real *v)                                \
     {                                                                                              \
-        transpose(v, width, 0);                                                                    \
-        UNROLLED                                                                                   \
-        for (int k = 0; k < width; k++)                                                            \
+        transpose_structs(v, width, 0);                                                            \
+        UNROLLED (k, width)                                                                        \
             verb##_##dtype(p + k * LANES, IN_MEMORY_ORDER(v, width, k));                           \
     }
 
 #define DEFINE_STRUCT_MOVES(dtype, type, hands)                                                    \
     INLINE void load_structs_##dtype(const type *p, int width, real *v)                            \
     {                                                                                              \
-        UNROLLED                                                                                   \
-        for (int k = 0; k < width; k++)                                                            \
+        UNROLLED (k, width)                                                                        \
             v[k] = hands(dtype, type, p, width, k);                                                \
-        transpose(v, width, 1);                                                                    \
+        transpose_structs(v, width, 1);                                                            \
     }                                                                                              \
     DEFINE_STORE(store, dtype, type)                                                               \
     DEFINE_STORE(stream, dtype, type)

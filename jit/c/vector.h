@@ -30,6 +30,8 @@
 
 #include "isa/strided.h"
 
+#define UNROLLED(i, count) _Pragma("GCC unroll 32") for (int i = 0; i < (count); i++)
+
 INLINE mask is_number(real x)
 {
     return fg_eq(x, x);

@@ -1,7 +1,7 @@
 /* One attention or its gradients, as the host and the kernels both see it.
  *
  * The pass has four axes: keys, queries, heads and batch. The spliced function is supplied with the
- * first inputs of a score callback, of which the batch and the head go to splice_begin(). It returns
+ * first inputs of a score callback, of which the batch and the head go to splice_begin(). It gives
  * the score to use and, going backward, its slope in the raw score. A score of -inf is masked. */
 #ifndef FG_KERNELS_ATTENTION_JOB_H
 #define FG_KERNELS_ATTENTION_JOB_H
@@ -15,7 +15,7 @@ typedef struct fg_heads {
 
 typedef struct fg_attention_job {
     fg_heads q, k, v, output;
-    fg_heads statistics; /* a query's greatest score, then the log of its sum of exp(score - that) */
+    fg_heads statistics; /* a query's top score, then the log of its sum of exp(score - top) */
     fg_heads cotangent, grad_q, grad_k, grad_v;
 
     /* For the gradients of a callback's own inputs. Both start zeroed, have the keys for features

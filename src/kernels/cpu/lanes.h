@@ -10,7 +10,6 @@
 #define REGISTERS 16
 #endif
 
-#define UNROLLED(i, count) _Pragma("GCC unroll 32") for (int i = 0; i < (count); i++)
 #define LARGEST BY_PRECISION(__FLT_MAX__, __DBL_MAX__)
 
 INLINE i64 least(i64 a, i64 b)
