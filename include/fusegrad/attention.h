@@ -34,12 +34,13 @@ typedef struct fg_scoring {
     int64_t window; /**< unless 0, it sees only keys fewer than this many positions away */
     double scale;   /**< 0 means 1 / sqrt(size) */
 
-    /** Optional FG_BOOL [batch, keys] or [keys]: false for padding, which no query sees. */
+    /** Optional bool or u8 [batch, keys] or [keys]: 0 for padding, which no query sees. */
     fg_tensor *key_mask;
 
     /**
      * Optional i32 or i64 [batch], or a scalar: the first query's position among the keys. Without
-     * it, the last query is at the last key. For a cache, it is the number of earlier tokens.
+     * it, the last query is at the last key. For a cache, it is the number of earlier tokens. It is
+     * clamped to ±2^28.
      */
     fg_tensor *query_offsets;
 

@@ -31,11 +31,11 @@ typedef enum fg_math {
 typedef struct fg_options {
     uint32_t size;
     fg_math math;
-    bool tf32; /**< tensor cores may round the f32 operands of fg_matmul() to 11 bits */
+    int tf32; /**< unless 0, tensor cores may round the f32 factors of fg_matmul() to TF32 */
 } fg_options;
 
 /* clang-format off */
-#define FG_OPTIONS_INIT {sizeof(fg_options), FG_MATH_EXACT, false}
+#define FG_OPTIONS_INIT {sizeof(fg_options), FG_MATH_EXACT, 0}
 /* clang-format on */
 
 /**

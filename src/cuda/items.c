@@ -5,7 +5,7 @@ enum { MIN_AXIS_STEPS = 8 }; /* per thread, before a tile is worth cutting into 
 
 static void count_groups(fg_item_geometry *g, const fg_pass *pass, int group)
 {
-    g->columns = pass->extents[0];
+    g->columns = fg_greatest(pass->extents[0], 1); /* a sum over none still has a place to go */
     g->kept_groups = g->reduced_groups = 1;
     for (int axis = 0; axis < pass->rank; axis++) {
         const int64_t groups = fg_divide_up(pass->extents[axis], axis == 0 ? group : 1);

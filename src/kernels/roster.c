@@ -15,8 +15,9 @@ static fg_status check_function(const char *what, const fg_callee *callee)
     const fg_function *f = callee->f;
     if (f->n_inputs != callee->n_supplied + callee->n_inputs)
         return FG_FAIL(FG_ERR_ARGUMENT,
-                       "the %s has %d inputs, but gets %d from the kernel and n_inputs is %d", what,
-                       f->n_inputs, callee->n_supplied, callee->n_inputs);
+                       "the %s has %d inputs, but gets %d from the kernel and n_inputs is %d: "
+                       "trace it with the sum of those",
+                       what, f->n_inputs, callee->n_supplied, callee->n_inputs);
     if (f->n_roots != 1 || f->outputs[0].components)
         return FG_FAIL(FG_ERR_ARGUMENT, "the %s must give one value, with no components or weight",
                        what);

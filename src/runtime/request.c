@@ -35,6 +35,8 @@ fg_argument_name fg_name_of(const fg_request *request, const fg_argument *argume
     const fg_role role = argument->parameter.role;
     if (request->kind == FG_CALL_REDUCE)
         return role == FG_ROLE_INPUT ? (fg_argument_name){"input"} : (fg_argument_name){"output"};
+    if (request->prewritten && role == FG_ROLE_VALUE)
+        return (fg_argument_name){"output"};
     if (request->kind == FG_CALL_LOSS && role == FG_ROLE_VALUE)
         return (fg_argument_name){"loss"};
 

@@ -149,7 +149,8 @@ static double *magnitudes_of(const double *values, int64_t count)
 static void assert_factor_gradient(const layer *l, int side, sums adjoint, array got)
 {
     const fg_dtype *types = l->storage->dtypes, widest = widest_of(l->storage);
-    const double rounding = unit_roundoff(types[A] == types[B] ? types[A] : widest);
+    const bool is_common = types[A] == types[B] && types[A] == types[PRODUCT];
+    const double rounding = unit_roundoff(is_common ? types[A] : widest);
     double *errors = zeros(l->size);
     for (int64_t i = 0; i < l->size; i++)
         errors[i] = adjoint.errors[i] + rounding * fabs(adjoint.values[i]);
@@ -211,6 +212,21 @@ START_TEST(gradients_match_with_the_product_repeated_or_saved)
 
     set_up(&l, &layers[1].storage, SHAPE(40, 24), SHAPE(24, 56));
     check_backward(&l);
+}
+END_TEST
+
+START_TEST(a_wide_cotangent_keeps_its_range_between_narrow_factors)
+{
+    use_device(_i, 3);
+    fg_tensor *one = tensor_of(FG_F16, SHAPE(1, 1), VALUES(1)), *grad = blank(FG_F32, SHAPE(1, 2));
+    fg_tensor *ones = tensor_of(FG_F16, SHAPE(1, 2), VALUES(1, 1));
+    fg_tensor *cotangent = tensor_of(FG_F32, SHAPE(1, 2), VALUES(0x1p-30, 0x1p30));
+    fg_function *f = parse("2*z");
+    fg_epilogue e = FG_EPILOGUE_INIT;
+    e.f = f;
+    ASSERT_OK(fg_matmul_vjp(one, ones, &e, cotangent, NULL, grad, NULL, NULL));
+    ASSERT_HOLDS(grad, 0x1p-29, 0x1p31);
+    fg_function_free(f);
 }
 END_TEST
 
@@ -410,6 +426,7 @@ void add_tests(TCase *tests)
     tcase_add_checked_fixture(tests, NULL, clear_rig);
     add_device_test(tests, bias_gelu_and_a_residual_in_place_match);
     add_device_test(tests, gradients_match_with_the_product_repeated_or_saved);
+    add_device_test(tests, a_wide_cotangent_keeps_its_range_between_narrow_factors);
     add_device_test(tests, a_saved_product_is_trusted);
     add_device_test(tests, a_prepared_layer_reads_its_number_at_each_run);
     add_device_test(tests, dropout_has_one_mask_forward_and_backward);

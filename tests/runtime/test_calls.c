@@ -163,6 +163,13 @@ START_TEST(empty_tensors_work)
     ASSERT_OK(fg_reduce(FG_MIN, in[1], 0, NULL, loss, NULL));
     ASSERT_HOLDS(loss, INFINITY);
     ASSERT_OK(fg_reduce(FG_MEAN, in[1], 1, (int[]){1}, matrix(0, 1, NULL), NULL));
+
+    fg_tensor *no_columns = matrix(3, 0, NULL), *column = matrix(3, 1, (double[]){9, 9, 9});
+    ASSERT_OK(fg_reduce(FG_SUM, no_columns, 1, (int[]){1}, grads[2], NULL));
+    ASSERT_HOLDS(grads[2], 0, 0, 0);
+    ASSERT_OK(fg_vjp(formula("a*b"), 2, (fg_tensor *[]){no_columns, matrix(3, 1, NULL)}, 1,
+                     &no_columns, (fg_tensor *[]){NULL, column}, NULL));
+    ASSERT_HOLDS(column, 0, 0, 0);
 }
 END_TEST
 

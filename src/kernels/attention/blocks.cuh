@@ -50,7 +50,7 @@ INLINE int query_offset(const fg_attention_launch &launch, int batch)
         return job.keys - job.queries;
     const i64 offset = launch.has_wide_offsets ? *token_of<i64>(h, batch, 0, 0).first
                                                : *token_of<int>(h, batch, 0, 0).first;
-    return min(max(offset, (i64)-FG_FAR_AWAY / 2), (i64)FG_FAR_AWAY / 2);
+    return FG_CLAMP_OFFSET(offset);
 }
 
 INLINE bool is_padding(const fg_attention_job &job, int batch, int key)

@@ -91,13 +91,16 @@ static fg_status check_results(const fg_attention_call *c)
     output.extents[output.rank - 1] = extent(c->v, FEATURE);
     statistics.extents[output.rank - 1] = 2;
     FG_TRY(fg_require_shape("output", c->output, &output, "of q with the head size of v"));
-    FG_TRY(fg_require_shape("statistics", c->statistics, &statistics, "of two for each query"));
+    FG_TRY(fg_require_shape("statistics", c->statistics, &statistics,
+                            "of q with two numbers for each query"));
     FG_TRY(fg_require_shape("cotangent", c->cotangent, &output, "of the output"));
     FG_TRY(fg_require_shape("grad_q", c->grad_q, &c->q->shape, "of q"));
     FG_TRY(fg_require_shape("grad_k", c->grad_k, &c->k->shape, "of k"));
     FG_TRY(fg_require_shape("grad_v", c->grad_v, &c->v->shape, "of v"));
     if (c->statistics && c->statistics->dtype != c->roster.dtype)
-        return FG_FAIL(FG_ERR_ARGUMENT, "statistics is %s, but must be %s, which the call sums in",
+        return FG_FAIL(FG_ERR_ARGUMENT,
+                       "statistics is %s, but must be %s: it is f64 if any other tensor of the "
+                       "call is, a callback's inputs included, and else f32",
                        fg_dtype_name(c->statistics->dtype), fg_dtype_name(c->roster.dtype));
     return FG_OK;
 }
@@ -116,14 +119,15 @@ static fg_status check_scoring(const fg_attention_call *c)
         return FG_FAIL(FG_ERR_ARGUMENT, "the window is negative (%" PRId64 ")", s->window);
     if (!isfinite(s->scale))
         return FG_FAIL(FG_ERR_ARGUMENT, "the scale is not finite");
-    if (mask && mask->dtype != FG_BOOL)
-        return FG_FAIL(FG_ERR_ARGUMENT, "key_mask is %s, but must be bool",
+    if (mask && mask->dtype != FG_BOOL && mask->dtype != FG_U8)
+        return FG_FAIL(FG_ERR_ARGUMENT, "key_mask is %s, but must be bool or u8",
                        fg_dtype_name(mask->dtype));
     if (mask && (!is_per_batch(c, mask, 1) || extent(mask, 0) != extent(c->k, TOKEN)))
-        return FG_FAIL(
-            FG_ERR_SHAPE,
-            "key_mask has shape %s, but must be [batch, keys] or [keys] for k of shape %s",
-            fg_describe(&mask->shape).text, fg_describe(&c->k->shape).text);
+        return FG_FAIL(FG_ERR_SHAPE,
+                       "key_mask has shape %s, but must be [batch, keys] or [keys], where batch "
+                       "is %" PRId64 " and keys is %" PRId64 "%s",
+                       fg_describe(&mask->shape).text, extent(c->k, BATCH), extent(c->k, TOKEN),
+                       c->k->shape.rank == 3 ? ": three axes are [heads, tokens, size]" : "");
     if (offsets && offsets->dtype != FG_I32 && offsets->dtype != FG_I64)
         return FG_FAIL(FG_ERR_ARGUMENT, "query_offsets is %s, but must be i32 or i64",
                        fg_dtype_name(offsets->dtype));

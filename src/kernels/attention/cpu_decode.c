@@ -6,7 +6,7 @@
 #include "src/kernels/attention/cpu_scores.h"
 #include "src/kernels/cpu/thin.h"
 
-enum { KEYS = 256, MAX_SIZE = 256, ENOUGH_UNITS = 16, MIN_SPLIT_KEYS = 512 };
+enum { KEYS = 256, ENOUGH_UNITS = 16, MIN_SPLIT_KEYS = 512 };
 
 typedef struct partial {
     real sums[MAX_SIZE / LANES];

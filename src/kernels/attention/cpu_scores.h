@@ -18,7 +18,7 @@ static i64 first_position(const fg_attention_job *job, i64 batch)
         return job->keys - job->queries;
     const i64 offset = t->dtype == FG_I32 ? ((const int *)t->data)[batch * t->batch]
                                           : ((const i64 *)t->data)[batch * t->batch];
-    return greatest(least(offset, FG_FAR_AWAY / 2), -FG_FAR_AWAY / 2);
+    return FG_CLAMP_OFFSET(offset);
 }
 
 INLINE int is_padding(const fg_attention_job *job, i64 batch, i64 key)

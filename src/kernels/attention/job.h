@@ -32,7 +32,12 @@ typedef struct fg_attention_job {
     int is_backward, has_callback;
 } fg_attention_job;
 
-/* Offsets are clamped to half of this, which stands for no bound in `before` and `after`. */
-enum { FG_FAR_AWAY = 1 << 29 };
+enum {
+    FG_FAR_AWAY = 1 << 29,          /* stands for no bound in `before` and `after` */
+    FG_MAX_OFFSET = FG_FAR_AWAY / 2 /* so that positions and their differences fit an int */
+};
+
+#define FG_CLAMP_OFFSET(x)                                                                         \
+    ((x) > FG_MAX_OFFSET ? FG_MAX_OFFSET : (x) < -FG_MAX_OFFSET ? -FG_MAX_OFFSET : (x))
 
 #endif

@@ -19,6 +19,7 @@ static void configure(const fg_device *device, fg_pass *pass)
     fg_define(t, "HAS_CALLBACK", job->has_callback);
     if (!job->is_backward && job->queries <= MAX_DECODED_QUERIES) {
         t->path = "src/kernels/attention/cpu_decode.c";
+        fg_define(t, "MAX_SIZE", FG_MAX_HEAD_SIZE);
         fg_define(t, "K_DTYPE", job->k.dtype);
         fg_define(t, "V_DTYPE", job->v.dtype);
         return;

@@ -46,7 +46,7 @@ static int64_t position_of(const query *q)
         return q->job->keys - q->job->queries + q->token;
     const int64_t offset =
         fg_host_load_integer(offsets->data, offsets->dtype, q->batch * offsets->batch);
-    return fg_greatest(fg_least(offset, FG_FAR_AWAY / 2), -FG_FAR_AWAY / 2) + q->token;
+    return FG_CLAMP_OFFSET(offset) + q->token;
 }
 
 static score score_of(const query *q, int64_t key)

@@ -67,20 +67,26 @@ static bool reads_product(const fg_step *step)
     return reads;
 }
 
-/* Takes the cotangent back through the epilogue, by an ordinary traced call. Tensor cores want the
- * result in the operands' own type. */
+/* Tensor cores want both factors in one narrow type. A wider cotangent may not fit that. */
+static fg_dtype adjoint_dtype(const matmul *m)
+{
+    const fg_dtype dtype = m->cotangent->dtype;
+    const bool is_common = m->a->dtype == dtype && m->b->dtype == dtype;
+    return is_common && m->roster.dtype == FG_F32 ? dtype : m->roster.dtype;
+}
+
+/* Takes the cotangent back through the epilogue, by an ordinary traced call. */
 static fg_status add_pullback(fg_call *call, const matmul *m, fg_tensor *adjoint)
 {
     const fg_shape *shape = &m->contraction.product;
-    const bool is_narrow = m->a->dtype == m->b->dtype && m->roster.dtype == FG_F32;
     const bool has_adjoint = m->grad_a || m->grad_b;
     fg_tensor repeated, *product = m->saved ? m->saved : &repeated;
     if (!m->saved)
         FG_TRY(fg_add_temporary(&repeated, call, m->roster.dtype, shape));
-    if (!m->saved && !(is_narrow && fg_is_half(m->a->dtype)))
+    if (!m->saved && adjoint_dtype(m) == repeated.dtype)
         *adjoint = fg_tensor_alias(&repeated);
     else if (has_adjoint)
-        FG_TRY(fg_add_temporary(adjoint, call, is_narrow ? m->a->dtype : m->roster.dtype, shape));
+        FG_TRY(fg_add_temporary(adjoint, call, adjoint_dtype(m), shape));
 
     fg_tensor *inputs[FG_MAX_CALLEE_INPUTS], *grads[FG_MAX_CALLEE_INPUTS];
     fg_callee_list(inputs, &m->epilogue, &product, m->epilogue.inputs);

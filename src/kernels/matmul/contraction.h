@@ -30,7 +30,4 @@ fg_status fg_contraction_of(fg_contraction *c, const fg_shape *a, const fg_shape
 extern const fg_prewritten fg_matmul_kernel;
 extern const fg_edition fg_matmul_reference, fg_matmul_on_cpu, fg_matmul_on_cuda;
 
-/* Up to this many rows, a product is bound by reading `b`. */
-enum { FG_FEW_ROWS = 4 };
-
 #endif

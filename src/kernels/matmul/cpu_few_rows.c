@@ -1,6 +1,9 @@
 /* A product of a few rows on the CPU. It is bound by reading `b`, so that is not packed.
  * B_DTYPE is its type, and B_LIES_BY_COLUMNS says whether it is best read along the depth. */
 #include "src/kernels/cpu/thin.h"
+#include "src/kernels/matmul/job.h"
+
+_Static_assert((int)FG_FEW_ROWS <= (int)THIN_ROWS, "all the rows are one tile");
 
 enum {
     TILE_ROWS = THIN_ROWS,

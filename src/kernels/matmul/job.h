@@ -27,4 +27,7 @@ typedef struct fg_matmul_job {
     int allows_tf32;
 } fg_matmul_job;
 
+/* Up to this many rows, a product is bound by reading `b`. */
+enum { FG_FEW_ROWS = 4 };
+
 #endif
