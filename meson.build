@@ -29,6 +29,8 @@ library_deps = [
   dependency('libxxhash', version: '>=0.8'),
   dependency('sleef'),
 ]
+jansson_dep = dependency('jansson', version: '>=2.10', required: get_option('safetensors'))
+library_deps += jansson_dep
 
 public_includes = include_directories('include')
 private_includes = include_directories('.')
@@ -54,6 +56,8 @@ internals = static_library(
   jit_sources,
   runtime_sources,
   kernel_sources,
+  training_sources,
+  jansson_dep.found() ? safetensors_sources : [],
   embedded,
   c_args: '-DFG_VERSION="@0@"'.format(meson.project_version()),
   include_directories: [public_includes, private_includes],

@@ -5,6 +5,7 @@ seeded block, and only the block needs a reference. Copy K is rotated by K items
 which reads or writes the wrong copy still fails.
 """
 
+import inspect
 import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -15,6 +16,7 @@ from numpy.typing import NDArray
 
 import bfloat16
 import prewritten
+import training
 import workloads
 from reference import Reference
 from row import Work
@@ -35,7 +37,7 @@ class Problem:
         self._block_items = work.items // work.copies
         self._dtype = bfloat16.BITS if work.dtype == bfloat16.NAME else np.dtype(work.dtype)
         stamp = folder / "recipe"
-        formulas = Path(workloads.__file__).read_text() + Path(prewritten.__file__).read_text()
+        formulas = "".join(map(inspect.getsource, (workloads, prewritten, training)))
         recipe = f"# {work}, by {reference.name}\n{formulas}"
         if not stamp.exists() or stamp.read_text() != recipe:
             stamp.unlink(missing_ok=True)
@@ -88,6 +90,8 @@ class Problem:
 
     def _make_block(self) -> workloads.Arrays:
         work, items = self.work, self._block_items
+        if work.kind in training.KINDS:
+            return training.make_inputs(items, *work.sizes)
         if work.kind in prewritten.KINDS:
             return prewritten.make_inputs(work.kind, (items, *work.sizes), work.dtype)
         return workloads.make_inputs(work.kind, items, work.dtype)

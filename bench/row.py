@@ -37,9 +37,10 @@ class Work:
 
     def shrunk(self) -> "Work":
         """Few enough items for the stand-in driver, yet several blocks of threads."""
+        small = replace(self, items=self.stand_in_items, sizes=self.stand_in_sizes)
         if self.copies == 1:
-            return self
-        return replace(self, items=self.stand_in_items, sizes=self.stand_in_sizes).times(3)
+            return small if self.stand_in_sizes else self
+        return small.times(3)
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,10 @@
-"""The rows of the benchmark. Those of the pre-written kernels come from prewritten_rows.py."""
+"""The rows of the benchmark. The groups beside `traced` have files of their own."""
 
 import math
 from dataclasses import replace
 
 import prewritten_rows
+import training_rows
 from row import PAST_L2, Row, Target, Timing, Work
 from workloads import VOCABULARY
 
@@ -147,6 +148,6 @@ GPU_ROWS = (
 
 # For each device, by a name that selects the whole group.
 GROUPS: dict[str, dict[str, tuple[Row, ...]]] = {
-    "cpu": {"traced": CPU_ROWS, "prewritten": prewritten_rows.CPU_ROWS},
-    "cuda": {"traced": GPU_ROWS, "prewritten": prewritten_rows.GPU_ROWS},
+    "cpu": {"traced": CPU_ROWS, "prewritten": prewritten_rows.CPU_ROWS, "training": training_rows.CPU_ROWS,},
+    "cuda": {"traced": GPU_ROWS, "prewritten": prewritten_rows.GPU_ROWS, "training": training_rows.GPU_ROWS,},
 }

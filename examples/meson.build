@@ -11,11 +11,17 @@ examples = [
   'cross_entropy',
   'linear_layer',
   'attention_decode',
+  'xor',
 ]
 foreach name : examples
   example = executable(name, name + '.c', dependencies: [fusegrad_dep, m_dep])
   test('example-' + name, example, env: test_env, suite: 'examples', timeout: 300)
 endforeach
+
+zlib_dep = dependency('zlib', required: false)
+if jansson_dep.found() and zlib_dep.found()
+  executable('fashion_mnist', 'fashion_mnist.c', 'idx.c', 'progress.c', dependencies: [fusegrad_dep, zlib_dep])
+endif
 
 if cuda_include_dir != '' and fs.exists(cuda_root / 'lib64/stubs/libcuda.so')
   example = executable(

@@ -14,15 +14,15 @@ static fg_level level_in(const fg_batch *batch, const fg_node *node)
     return batch->is_one_row && node->level < FG_LEVEL_ROW ? FG_LEVEL_ROW : node->level;
 }
 
-static fg_flow whole_adjoint(const fg_tape *tape, const adjoint *adjoints, fg_ref ref)
+static fg_flow whole_adjoint(const fg_activity *activity, const adjoint *adjoints, fg_ref ref)
 {
     const adjoint *a = &adjoints[ref];
-    const fg_level level = level_in(tape->batch, &tape->graph->nodes[ref]);
+    const fg_level level = level_in(activity->batch, &activity->graph->nodes[ref]);
     fg_flow flow = a->from_items;
-    if (level < FG_LEVEL_ITEM && tape->batch->has_rows)
-        flow = fg_flow_add(a->from_rows, fg_flow_over(tape, FG_OP_ROW_SUM, flow));
+    if (level < FG_LEVEL_ITEM && activity->batch->has_rows)
+        flow = fg_flow_add(a->from_rows, fg_flow_over(activity, FG_OP_ROW_SUM, flow));
     if (level < FG_LEVEL_ROW)
-        flow = fg_flow_add(a->from_shared, fg_flow_over(tape, FG_OP_TOTAL, flow));
+        flow = fg_flow_add(a->from_shared, fg_flow_over(activity, FG_OP_TOTAL, flow));
     return flow;
 }
 
@@ -34,54 +34,56 @@ static void hand_to(adjoint *a, fg_level from, fg_flow flow)
     *sum = fg_flow_add(*sum, flow);
 }
 
-static void sweep_backward(const fg_tape *tape, adjoint *adjoints)
+static void sweep_backward(const fg_activity *activity, adjoint *adjoints)
 {
-    for (fg_ref ref = tape->end; ref-- > 0 && tape->graph->status == FG_OK;) {
-        const fg_node node = tape->graph->nodes[ref];
-        if (!tape->active[ref] || !fg_ops[node.op].slope)
+    for (fg_ref ref = activity->end; ref-- > 0 && activity->graph->status == FG_OK;) {
+        const fg_node node = activity->graph->nodes[ref];
+        if (!activity->active[ref] || !fg_ops[node.op].slope)
             continue;
-        const fg_flow flow = whole_adjoint(tape, adjoints, ref);
+        const fg_flow flow = whole_adjoint(activity, adjoints, ref);
         const fg_level level =
-            node.op == FG_OP_ROW_SUM ? FG_LEVEL_ITEM : level_in(tape->batch, &node);
+            node.op == FG_OP_ROW_SUM ? FG_LEVEL_ITEM : level_in(activity->batch, &node);
         for (int k = 0; k < fg_ops[node.op].arity; k++)
-            hand_to(&adjoints[node.operands[k]], level, fg_flow_along(tape, flow, ref, k));
+            hand_to(&adjoints[node.operands[k]], level, fg_flow_along(activity, flow, ref, k));
     }
 }
 
 fg_status fg_pull_back(fg_graph *graph, const fg_batch *batch, int n_outputs,
                        const fg_derivative *outputs, int n_inputs, fg_derivative *inputs)
 {
-    fg_tape tape;
+    fg_activity activity;
     adjoint *adjoints = NULL;
-    if (fg_tape_record(&tape, graph, batch, n_inputs, inputs, n_outputs, outputs) == FG_OK)
-        adjoints = fg_allocate(tape.end, sizeof *adjoints);
+    if (fg_activity_find(&activity, graph, batch, n_inputs, inputs, n_outputs, outputs) == FG_OK)
+        adjoints = fg_allocate(activity.end, sizeof *adjoints);
     if (adjoints) {
         for (int i = 0; i < n_outputs; i++) {
             if (!fg_is_plain(outputs[i].of))
                 hand_to(&adjoints[fg_ref_of(outputs[i].of)],
                         outputs[i].per_row ? FG_LEVEL_ROW : FG_LEVEL_ITEM,
-                        fg_flow_start(&tape, outputs[i].value));
+                        fg_flow_start(&activity, outputs[i].value));
         }
-        sweep_backward(&tape, adjoints);
+        sweep_backward(&activity, adjoints);
         for (int i = 0; i < n_inputs && graph->status == FG_OK; i++)
-            inputs[i].value = fg_flow_end(whole_adjoint(&tape, adjoints, fg_ref_of(inputs[i].of)));
+            inputs[i].value =
+                fg_flow_end(whole_adjoint(&activity, adjoints, fg_ref_of(inputs[i].of)));
     } else {
         fg_graph_fail(graph, FG_ERR_NOMEM);
     }
     fg_free(adjoints);
-    fg_tape_free(&tape);
+    fg_activity_free(&activity);
     return fg_graph_status(graph);
 }
 
-static void sweep_forward(const fg_tape *tape, fg_flow *tangents)
+static void sweep_forward(const fg_activity *activity, fg_flow *tangents)
 {
-    for (fg_ref ref = 0; ref < tape->end && tape->graph->status == FG_OK; ref++) {
-        const fg_node node = tape->graph->nodes[ref];
-        for (int k = 0; k < fg_ops[node.op].arity && tape->active[ref]; k++) {
+    for (fg_ref ref = 0; ref < activity->end && activity->graph->status == FG_OK; ref++) {
+        const fg_node node = activity->graph->nodes[ref];
+        for (int k = 0; k < fg_ops[node.op].arity && activity->active[ref]; k++) {
             const fg_flow operand = tangents[node.operands[k]];
             const bool sums = node.op == FG_OP_TOTAL || node.op == FG_OP_ROW_SUM;
-            tangents[ref] = fg_flow_add(tangents[ref], sums ? fg_flow_over(tape, node.op, operand)
-                                                            : fg_flow_along(tape, operand, ref, k));
+            tangents[ref] =
+                fg_flow_add(tangents[ref], sums ? fg_flow_over(activity, node.op, operand)
+                                                : fg_flow_along(activity, operand, ref, k));
         }
     }
 }
@@ -89,14 +91,14 @@ static void sweep_forward(const fg_tape *tape, fg_flow *tangents)
 fg_status fg_push_forward(fg_graph *graph, const fg_batch *batch, int n_inputs,
                           const fg_derivative *inputs, int n_outputs, fg_derivative *outputs)
 {
-    fg_tape tape;
+    fg_activity activity;
     fg_flow *tangents = NULL;
-    if (fg_tape_record(&tape, graph, batch, n_inputs, inputs, n_outputs, outputs) == FG_OK)
-        tangents = fg_allocate(tape.end, sizeof *tangents);
+    if (fg_activity_find(&activity, graph, batch, n_inputs, inputs, n_outputs, outputs) == FG_OK)
+        tangents = fg_allocate(activity.end, sizeof *tangents);
     if (tangents) {
         for (int i = 0; i < n_inputs; i++)
-            tangents[fg_ref_of(inputs[i].of)] = fg_flow_start(&tape, inputs[i].value);
-        sweep_forward(&tape, tangents);
+            tangents[fg_ref_of(inputs[i].of)] = fg_flow_start(&activity, inputs[i].value);
+        sweep_forward(&activity, tangents);
         for (int i = 0; i < n_outputs; i++)
             outputs[i].value = fg_is_plain(outputs[i].of)
                                    ? fg_const(0)
@@ -105,7 +107,7 @@ fg_status fg_push_forward(fg_graph *graph, const fg_batch *batch, int n_inputs,
         fg_graph_fail(graph, FG_ERR_NOMEM);
     }
     fg_free(tangents);
-    fg_tape_free(&tape);
+    fg_activity_free(&activity);
     return fg_graph_status(graph);
 }
 

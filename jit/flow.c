@@ -71,21 +71,21 @@ static fg_expr sum_factored(const fg_batch *batch, fg_op over, fg_expr term, int
     return fg_sum_over(batch, over, term);
 }
 
-fg_flow fg_flow_over(const fg_tape *tape, fg_op over, fg_flow flow)
+fg_flow fg_flow_over(const fg_activity *activity, fg_op over, fg_flow flow)
 {
     enum { MAX_FACTORS = 4 };
-    if (is_absent(flow) || (over == FG_OP_ROW_SUM && tape->batch->rows_are_empty))
+    if (is_absent(flow) || (over == FG_OP_ROW_SUM && activity->batch->rows_are_empty))
         return (fg_flow){0};
-    fg_flow sum = {sum_factored(tape->batch, over, fg_flow_end(flow), MAX_FACTORS)};
-    sum.live = fg_any_over(tape->batch, over, flow.live);
-    sum.steep = fg_any_over(tape->batch, over, flow.steep);
-    sum.moving = fg_any_over(tape->batch, over, flow.moving);
+    fg_flow sum = {sum_factored(activity->batch, over, fg_flow_end(flow), MAX_FACTORS)};
+    sum.live = fg_any_over(activity->batch, over, flow.live);
+    sum.steep = fg_any_over(activity->batch, over, flow.steep);
+    sum.moving = fg_any_over(activity->batch, over, flow.moving);
     return sum;
 }
 
-fg_flow fg_flow_start(const fg_tape *tape, fg_expr value)
+fg_flow fg_flow_start(const fg_activity *activity, fg_expr value)
 {
-    return (fg_flow){.value = value, .live = fg_const(1), .moving = fg_const(tape->words > 0)};
+    return (fg_flow){.value = value, .live = fg_const(1), .moving = fg_const(activity->words > 0)};
 }
 
 /* `x` receives the operands, which the link points to. */
@@ -97,53 +97,53 @@ static fg_link link_to(fg_graph *graph, fg_ref ref, int k, fg_expr *x)
     return (fg_link){x, fg_graph_expr(graph, ref), k};
 }
 
-static bool share_an_input(const fg_tape *t, fg_ref a, fg_ref b)
+static bool share_an_input(const fg_activity *a, fg_ref x, fg_ref y)
 {
     uint64_t shared = 0;
-    for (size_t word = 0; word < t->words; word++)
-        shared |= t->inputs[a * t->words + word] & t->inputs[b * t->words + word];
+    for (size_t word = 0; word < a->words; word++)
+        shared |= a->inputs[x * a->words + word] & a->inputs[y * a->words + word];
     return shared;
 }
 
 /* Where operand k's factor is 0 and stays so: as every input moves, or as those of operand k do. */
-static fg_expr is_held_at_zero(const fg_tape *t, const fg_node *node, fg_link link,
+static fg_expr is_held_at_zero(const fg_activity *a, const fg_node *node, fg_link link,
                                bool for_all_inputs)
 {
     if (!(fg_ops[node->op].scaled >> link.k & 1))
         return fg_const(0);
     const fg_ref factor = node->operands[1 - link.k];
-    const bool is_apart = !for_all_inputs && !share_an_input(t, factor, node->operands[link.k]);
-    return fg_and(fg_eq(link.x[1 - link.k], 0), is_apart ? fg_const(1) : fg_not(t->varies[factor]));
+    const bool is_apart = !for_all_inputs && !share_an_input(a, factor, node->operands[link.k]);
+    return fg_and(fg_eq(link.x[1 - link.k], 0), is_apart ? fg_const(1) : fg_not(a->varies[factor]));
 }
 
 /* Lets infinite slopes and zero factors meet along one link. */
-static void meet_extremes(const fg_tape *t, const fg_node *node, fg_link link, fg_flow *f)
+static void meet_extremes(const fg_activity *a, const fg_node *node, fg_link link, fg_flow *f)
 {
     const fg_op_info *info = &fg_ops[node->op];
     const fg_expr zero =
-        info->level_at_zero ? fg_eq(link.x[0], 0) : is_held_at_zero(t, node, link, false);
+        info->level_at_zero ? fg_eq(link.x[0], 0) : is_held_at_zero(a, node, link, false);
     const fg_expr steep = info->steep && link.k == 0 ? info->steep(link) : fg_const(0);
     const fg_expr moves = fg_is_same(f->moving, f->live) ? fg_const(1) : f->moving;
-    const fg_expr is_still = fg_not(fg_and(moves, t->varies[node->operands[link.k]]));
+    const fg_expr is_still = fg_not(fg_and(moves, a->varies[node->operands[link.k]]));
 
     f->live = fg_and(f->live, fg_not(fg_or(fg_and(f->steep, zero), fg_and(steep, is_still))));
     f->steep = fg_or(f->steep, steep);
     f->moving = fg_and(fg_and(f->live, moves), fg_not(zero));
 }
 
-fg_flow fg_flow_along(const fg_tape *tape, fg_flow flow, fg_ref ref, int k)
+fg_flow fg_flow_along(const fg_activity *activity, fg_flow flow, fg_ref ref, int k)
 {
-    const fg_node node = tape->graph->nodes[ref];
+    const fg_node node = activity->graph->nodes[ref];
     const fg_op_info *info = &fg_ops[node.op];
-    if (is_absent(flow) || !info->slope || !tape->active[node.operands[k]])
+    if (is_absent(flow) || !info->slope || !activity->active[node.operands[k]])
         return (fg_flow){0};
 
     fg_expr x[FG_MAX_ARITY] = {0};
-    const fg_link link = link_to(tape->graph, ref, k, x);
+    const fg_link link = link_to(activity->graph, ref, k, x);
     fg_flow next = flow;
     next.value = info->slope(flow.value, link);
-    if (tape->words)
-        meet_extremes(tape, &node, link, &next);
+    if (activity->words)
+        meet_extremes(activity, &node, link, &next);
     if (info->live) {
         const fg_expr taken = info->live(link);
         next.live = fg_and(next.live, taken);
@@ -156,85 +156,85 @@ fg_flow fg_flow_along(const fg_tape *tape, fg_flow flow, fg_ref ref, int k)
 }
 
 /* Earlier sweeps have left derivatives in the graph, which must not be differentiated in turn. */
-static void mark_needed(const fg_tape *t, int n_outputs, const fg_derivative *outputs)
+static void mark_needed(const fg_activity *a, int n_outputs, const fg_derivative *outputs)
 {
     for (int i = 0; i < n_outputs; i++) {
         if (!fg_is_plain(outputs[i].of))
-            t->active[fg_ref_of(outputs[i].of)] = true;
+            a->active[fg_ref_of(outputs[i].of)] = true;
     }
-    for (fg_ref ref = t->end; ref-- > 0;) {
-        const fg_node *node = &t->graph->nodes[ref];
-        for (int k = 0; t->active[ref] && k < fg_ops[node->op].arity; k++)
-            t->active[node->operands[k]] = true;
-        t->active[ref] &= fg_ops[node->op].slope || fg_ops[node->op].totals;
+    for (fg_ref ref = a->end; ref-- > 0;) {
+        const fg_node *node = &a->graph->nodes[ref];
+        for (int k = 0; a->active[ref] && k < fg_ops[node->op].arity; k++)
+            a->active[node->operands[k]] = true;
+        a->active[ref] &= fg_ops[node->op].slope || fg_ops[node->op].totals;
     }
 }
 
 /* Keeps the needed nodes that depend on an input. Tells whether one can have an infinite slope. */
-static bool mark_active(const fg_tape *t, int n_inputs, const fg_derivative *inputs)
+static bool mark_active(const fg_activity *a, int n_inputs, const fg_derivative *inputs)
 {
     bool any_steep = false;
     for (int i = 0; i < n_inputs; i++)
-        t->active[fg_ref_of(inputs[i].of)] = true;
-    for (fg_ref ref = 0; ref < t->end; ref++) {
-        const fg_node *node = &t->graph->nodes[ref];
+        a->active[fg_ref_of(inputs[i].of)] = true;
+    for (fg_ref ref = 0; ref < a->end; ref++) {
+        const fg_node *node = &a->graph->nodes[ref];
         const fg_op_info *info = &fg_ops[node->op];
         bool depends = !info->slope && !info->totals; /* one of the inputs, if it is active */
         for (int k = 0; k < info->arity; k++)
-            depends |= t->active[node->operands[k]];
-        t->active[ref] &= depends;
-        any_steep |= info->steep && t->active[ref] && t->active[node->operands[0]];
+            depends |= a->active[node->operands[k]];
+        a->active[ref] &= depends;
+        any_steep |= info->steep && a->active[ref] && a->active[node->operands[0]];
     }
     return any_steep;
 }
 
-static void trace_dependence(const fg_tape *t, fg_ref ref)
+static void trace_dependence(const fg_activity *a, fg_ref ref)
 {
-    const fg_node node = t->graph->nodes[ref];
-    for (int k = 0; k < fg_ops[node.op].arity && t->active[ref]; k++) {
+    const fg_node node = a->graph->nodes[ref];
+    for (int k = 0; k < fg_ops[node.op].arity && a->active[ref]; k++) {
         fg_expr x[FG_MAX_ARITY] = {0};
-        const fg_link link = link_to(t->graph, ref, k, x);
+        const fg_link link = link_to(a->graph, ref, k, x);
         const fg_ref operand = node.operands[k];
-        fg_expr along = fg_and(t->varies[operand], fg_not(is_held_at_zero(t, &node, link, true)));
+        fg_expr along = fg_and(a->varies[operand], fg_not(is_held_at_zero(a, &node, link, true)));
         if (node.op == FG_OP_WHERE)
             along = fg_and(along, fg_ops[node.op].live(link));
         if (node.op == FG_OP_TOTAL || node.op == FG_OP_ROW_SUM)
-            along = fg_any_over(t->batch, node.op, along);
-        t->varies[ref] = fg_or(t->varies[ref], along);
-        for (size_t word = 0; word < t->words; word++)
-            t->inputs[ref * t->words + word] |= t->inputs[operand * t->words + word];
+            along = fg_any_over(a->batch, node.op, along);
+        a->varies[ref] = fg_or(a->varies[ref], along);
+        for (size_t word = 0; word < a->words; word++)
+            a->inputs[ref * a->words + word] |= a->inputs[operand * a->words + word];
     }
 }
 
-fg_status fg_tape_record(fg_tape *t, fg_graph *graph, const fg_batch *batch, int n_inputs,
-                         const fg_derivative *inputs, int n_outputs, const fg_derivative *outputs)
+fg_status fg_activity_find(fg_activity *a, fg_graph *graph, const fg_batch *batch, int n_inputs,
+                           const fg_derivative *inputs, int n_outputs, const fg_derivative *outputs)
 {
-    *t = (fg_tape){.graph = graph, .batch = batch, .end = graph->count};
+    *a = (fg_activity){.graph = graph, .batch = batch, .end = graph->count};
     FG_TRY(fg_graph_status(graph));
-    t->active = fg_allocate(t->end, sizeof *t->active);
-    if (!t->active)
+    a->active = fg_allocate(a->end, sizeof *a->active);
+    if (!a->active)
         return FG_ERR_NOMEM;
-    mark_needed(t, n_outputs, outputs);
-    if (!mark_active(t, n_inputs, inputs))
+    mark_needed(a, n_outputs, outputs);
+    if (!mark_active(a, n_inputs, inputs))
         return FG_OK;
 
-    t->words = ((size_t)n_inputs + 63) / 64;
-    t->varies = fg_allocate(t->end, sizeof *t->varies);
-    t->inputs = fg_allocate(t->end, t->words * sizeof *t->inputs);
-    if (!t->varies || !t->inputs)
+    a->words = ((size_t)n_inputs + 63) / 64;
+    a->varies = fg_allocate(a->end, sizeof *a->varies);
+    a->inputs = fg_allocate(a->end, a->words * sizeof *a->inputs);
+    if (!a->varies || !a->inputs)
         return FG_ERR_NOMEM;
     for (size_t i = 0; i < (size_t)n_inputs; i++) {
-        t->varies[fg_ref_of(inputs[i].of)] = fg_const(1);
-        t->inputs[fg_ref_of(inputs[i].of) * t->words + i / 64] |= (uint64_t)1 << i % 64;
+        a->varies[fg_ref_of(inputs[i].of)] = fg_const(1);
+        a->inputs[fg_ref_of(inputs[i].of) * a->words + i / 64] |= (uint64_t)1 << i % 64;
     }
-    for (fg_ref ref = 0; ref < t->end && graph->status == FG_OK; ref++)
-        trace_dependence(t, ref);
+    for (fg_ref ref = 0; ref < a->end && graph->status == FG_OK; ref++)
+        trace_dependence(a, ref);
     return fg_graph_status(graph);
 }
 
-void fg_tape_free(fg_tape *tape)
+void fg_activity_free(fg_activity *activity)
 {
-    fg_free(tape->active);
-    fg_free(tape->varies);
-    fg_free(tape->inputs);
+    fg_free(activity->active);
+    fg_free(activity->varies);
+    fg_free(activity->inputs);
 }

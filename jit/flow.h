@@ -22,7 +22,7 @@ typedef struct fg_flow {
 } fg_flow;
 
 /* How the nodes that a sweep starts with depend on the inputs that it differentiates in. */
-typedef struct fg_tape {
+typedef struct fg_activity {
     fg_graph *graph;
     const fg_batch *batch;
     fg_ref end;
@@ -30,20 +30,21 @@ typedef struct fg_tape {
     fg_expr *varies;  /* where it really does: where no factor holds it at 0 */
     uint64_t *inputs; /* `words` of bits: on which */
     size_t words;     /* 0 if no slope is infinite, and the last two are then not needed */
-} fg_tape;
+} fg_activity;
 
-/* fg_tape_free() follows, whatever the outcome. */
-fg_status fg_tape_record(fg_tape *t, fg_graph *graph, const fg_batch *batch, int n_inputs,
-                         const fg_derivative *inputs, int n_outputs, const fg_derivative *outputs);
-void fg_tape_free(fg_tape *tape);
+/* fg_activity_free() follows, whatever the outcome. */
+fg_status fg_activity_find(fg_activity *a, fg_graph *graph, const fg_batch *batch, int n_inputs,
+                           const fg_derivative *inputs, int n_outputs,
+                           const fg_derivative *outputs);
+void fg_activity_free(fg_activity *activity);
 
-fg_flow fg_flow_start(const fg_tape *tape, fg_expr value);
+fg_flow fg_flow_start(const fg_activity *activity, fg_expr value);
 
 /* Carries a flow along the link between a node and its operand k, in either direction. */
-fg_flow fg_flow_along(const fg_tape *tape, fg_flow flow, fg_ref ref, int k);
+fg_flow fg_flow_along(const fg_activity *activity, fg_flow flow, fg_ref ref, int k);
 
 fg_flow fg_flow_add(fg_flow a, fg_flow b);
-fg_flow fg_flow_over(const fg_tape *tape, fg_op over, fg_flow flow); /* as fg_sum_over() */
+fg_flow fg_flow_over(const fg_activity *activity, fg_op over, fg_flow flow); /* as fg_sum_over() */
 
 /* Its value, with the mask applied. */
 fg_expr fg_flow_end(fg_flow flow);

@@ -7,9 +7,17 @@
 #include <stdio.h>
 #include <string.h>
 
+fg_function *fg_function_retain(const fg_function *f)
+{
+    fg_function *shared = (fg_function *)f;
+    if (shared)
+        shared->sharers++;
+    return shared;
+}
+
 void fg_function_free(fg_function *f)
 {
-    if (!f)
+    if (!f || f->sharers-- > 0)
         return;
     for (int i = 0; f->input_names && i < f->n_inputs; i++)
         fg_free(f->input_names[i]);

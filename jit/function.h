@@ -8,6 +8,8 @@
 
 #include <fusegrad/function.h>
 
+#include <stdatomic.h>
+
 typedef struct fg_output {
     int root;       /* its first */
     int components; /* 0 for a plain value */
@@ -24,7 +26,11 @@ struct fg_function {
     char **input_names;
     char **output_names; /* of a derivative, for printing; else NULL */
     fg_key key;          /* of the graph and its outputs; names have no part in it */
+    atomic_int sharers;  /* references beside the first */
 };
+
+/* For fg_function_free() to undo. Takes NULL. */
+fg_function *fg_function_retain(const fg_function *f);
 
 /* The input in this position, for a trace. */
 fg_expr fg_trace_input(fg_graph *trace, int position);

@@ -24,6 +24,8 @@ static inline int64_t fg_floor_remainder(int64_t a, int64_t b)
     return b == 0 ? 0 : (int64_t)((uint64_t)a - (uint64_t)fg_floor_divide(a, b) * (uint64_t)b);
 }
 
+#define FG_GOLDEN UINT64_C(0x9e3779b97f4a7c15)
+
 /* SplitMix64's output function. */
 static inline uint64_t fg_mix(uint64_t z)
 {
@@ -32,11 +34,22 @@ static inline uint64_t fg_mix(uint64_t z)
     return z ^ z >> 31;
 }
 
+/* SplitMix64 itself. */
+static inline uint64_t fg_next_random(uint64_t *state)
+{
+    return fg_mix(*state += FG_GOLDEN);
+}
+
+/* One for fg_uniform(), which a number holds exactly. */
+static inline double fg_next_seed(uint64_t *state)
+{
+    return (double)(fg_next_random(state) >> 11);
+}
+
 /* Keeps 24 bits, so that f32 and f64 calls draw the same numbers. */
 static inline double fg_random(int64_t seed, int64_t index)
 {
-    const uint64_t golden = 0x9e3779b97f4a7c15;
-    const uint64_t bits = fg_mix(fg_mix((uint64_t)seed + golden) + (uint64_t)index * golden);
+    const uint64_t bits = fg_mix(fg_mix((uint64_t)seed + FG_GOLDEN) + (uint64_t)index * FG_GOLDEN);
     return (double)(bits >> 40) * 0x1p-24;
 }
 

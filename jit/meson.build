@@ -32,6 +32,7 @@ jit_sources = files(
   'stages.c',
   'structure.c',
   'support/base.c',
+  'support/list.c',
   'support/memory.c',
   'support/status.c',
   'support/text.c',

@@ -32,6 +32,7 @@ runtime_sources = files(
   'runtime/fault.c',
   'runtime/files.c',
   'runtime/float_mode.c',
+  'runtime/formula.c',
   'runtime/host_memory.c',
   'runtime/index_plan.c',
   'runtime/kernel_cache.c',
@@ -50,3 +51,42 @@ runtime_sources = files(
   'runtime/transfer.c',
 )
 kernel_builders = files('cpu/compiler.c', 'cpu/isa.c', 'cuda/nvrtc.c', 'runtime/kernel_cache.c')
+
+training_sources = files(
+  'autograd/arena.c',
+  'autograd/backward.c',
+  'autograd/check.c',
+  'autograd/forward.c',
+  'autograd/frame.c',
+  'autograd/ops/attention.c',
+  'autograd/ops/builtin.c',
+  'autograd/ops/formulas.c',
+  'autograd/ops/products.c',
+  'autograd/ops/reductions.c',
+  'autograd/ops/shapes.c',
+  'autograd/ops/traced.c',
+  'autograd/registry.c',
+  'autograd/tape.c',
+  'nn/initialize.c',
+  'nn/layer.c',
+  'nn/linear.c',
+  'nn/loader.c',
+  'nn/optimizer.c',
+  'nn/regularizers.c',
+  'nn/sequential.c',
+  'nn/step.c',
+  'nn/traced.c',
+  'nn/trainer.c',
+  'nn/transformer.c',
+  'nn/updates.c',
+)
+
+# These need Jansson.
+safetensors_sources = files(
+  'io/header.c',
+  'io/load.c',
+  'io/replace.c',
+  'io/save.c',
+  'nn/checkpoint.c',
+  'nn/state.c',
+)

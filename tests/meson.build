@@ -57,6 +57,7 @@ endforeach
 
 subdir('cli')
 subdir('kernels')
+subdir('nn')
 subdir('numerics')
 subdir('gpusim')
 

@@ -162,6 +162,9 @@ void job_free(job *j)
 {
     for (int k = 0; k < j->owned.count; k++)
         fg_tensor_free(j->owned.at[k]);
+    fg_tape_free(j->tape);
+    fg_optimizer_free(j->optimizer);
+    fg_layer_free(j->model);
     fg_function_free(j->function);
     fg_device_close(j->device);
 }

@@ -27,6 +27,11 @@ typedef struct job {
 
     fg_tensor *statistics; /* from attention's forward pass to its backward pass */
 
+    /* For training. */
+    fg_layer *model;
+    fg_optimizer *optimizer;
+    fg_tape *tape;
+
     tensor_list results; /* what is checked, in the reference's order */
     tensor_list owned;
     size_t bytes; /* held by the inputs and outputs */

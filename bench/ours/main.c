@@ -2,6 +2,7 @@
 #include "../clock.h"
 #include "gpu.h"
 #include "prewritten.h"
+#include "training.h"
 #include "workloads.h"
 
 #include <inttypes.h>
@@ -202,6 +203,8 @@ int main(int argc, char **argv)
     side s = {.workload = find_workload(argv[1]), .job.folder = argv[2]};
     if (!s.workload)
         s.workload = find_prewritten(argv[1]);
+    if (!s.workload)
+        s.workload = find_training(argv[1]);
     if (!s.workload)
         die("unknown workload %s", argv[1]);
 

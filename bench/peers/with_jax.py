@@ -18,8 +18,9 @@ import jax.numpy as jnp
 
 import bfloat16
 import prewritten
+import training
 import workloads as w
-from peers import MIB, Case, Device, Missing, Outputs, jax_prewritten
+from peers import MIB, Case, Device, Missing, Outputs, jax_prewritten, jax_training
 from workloads import Array
 
 Step = Callable[..., Outputs]
@@ -167,6 +168,8 @@ def build(kind: str, words: set[str], inputs: w.Arrays, device: str) -> Case:
     _events.clear()
     if kind in prewritten.KINDS:
         return jax_prewritten.build(kind, words, args)
+    if kind in training.KINDS:
+        return jax_training.build(args)
     in_place = kind == "adam"
     step = jax.jit(STEPS[kind], donate_argnums=(0, 1, 2) if in_place else ())
 

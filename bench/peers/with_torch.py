@@ -3,9 +3,10 @@
 compile  torch.compile over torch.func.grad, which makes forward and backward one graph
 fast     inductor's fast-maths flags, and on the CPU subnormals flushed to zero
 tune     inductor times several forms of each product or GPU kernel, and keeps the best
+cpp      the compiled kernels are called from C++, and not from Python
 graph    the call is captured in a CUDA graph and replayed; not for one that works in place
 flip     arrays of structs are transposed around the step in each call, so that its loops vectorize
-fused    torch.optim's fused AdamW in place of the formula
+fused    torch.optim's fused Adam or AdamW
 
 torch_prewritten.py has more.
 """
@@ -22,8 +23,9 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 
 import bfloat16
 import prewritten
+import training
 import workloads as w
-from peers import MIB, Case, Device, Missing, Outputs, torch_prewritten
+from peers import MIB, Case, Device, Missing, Outputs, torch_prewritten, torch_training
 
 Step = Callable[..., Sequence[Tensor]]
 
@@ -76,6 +78,7 @@ OPTIONS: dict[str, dict[str, dict[str, Any]]] = {
             "cpp.enable_floating_point_contract_flag": "fast",
         },
         "tune": {"max_autotune": True},
+        "cpp": {"cpp_wrapper": True},
     },
     "cuda": {
         "fast": {"use_fast_math": True},
@@ -251,6 +254,8 @@ def build(kind: str, words: set[str], inputs: w.Arrays, device: str) -> Case:
     args = [_tensor(array, device) for array in inputs]
     if kind in prewritten.KINDS:
         return torch_prewritten.build(kind, words, lambda step: _jit(step, words, device), args)
+    if kind in training.KINDS:
+        return torch_training.build(words, lambda step: _jit(step, words, device), args)
     if "fused" in words:
         return _fused_adam(*args)
     step = _step(f"{kind}-flipped" if "flip" in words else kind, words, args)

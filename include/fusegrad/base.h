@@ -31,6 +31,8 @@ enum {
     FG_MAX_NODES = 1000000,          /**< distinct operations in one trace */
     FG_MAX_FORMULA_LENGTH = 1 << 20, /**< in bytes */
     FG_MAX_FORMULA_NESTING = 256,
+    FG_MAX_ATTRIBUTE_BYTES = 1 << 16, /**< of a custom operation */
+    FG_MAX_HEADER_BYTES = 1 << 24,    /**< of a safetensors file */
 };
 
 typedef enum fg_status {
@@ -45,8 +47,10 @@ typedef enum fg_status {
     FG_ERR_DEVICE,   /**< a device is missing or has failed, or tensors are on different ones */
     FG_ERR_COMPILE,  /**< a kernel could not be built or loaded */
     FG_ERR_IO,       /**< a file could not be read or written */
-    FG_ERR_GRADIENT, /**< a gradient disagrees with finite differences */
+    FG_ERR_GRADIENT, /**< there is no such gradient, or it disagrees with finite differences */
     FG_ERR_INDEX,    /**< a kernel met an index or a label that is out of range */
+    FG_ERR_FORMAT,   /**< a file is damaged, or does not hold what it should */
+    FG_ERR_STALE,    /**< a variable's tape was reset, or a tensor changed before its backward */
 } fg_status;
 
 /** Calls compute in f32 or f64, and in 64-bit integers. Every type is converted as it is loaded

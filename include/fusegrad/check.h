@@ -2,7 +2,7 @@
 #ifndef FUSEGRAD_CHECK_H
 #define FUSEGRAD_CHECK_H
 
-#include <fusegrad/call.h>
+#include <fusegrad/tape.h>
 
 /** The entry whose gradient is furthest from the finite differences. */
 typedef struct fg_gradient_error {
@@ -36,6 +36,17 @@ FG_API fg_status fg_check_gradients(fg_gradient_error *worst, fg_loss_callback *
  * or bf16 are checked on a copy in the type that the call computes in. */
 FG_API fg_status fg_check_function(fg_gradient_error *worst, const fg_function *f, int n_inputs,
                                    fg_tensor *const *inputs, int n_wrt, const int *wrt,
+                                   double tolerance);
+
+/** Computes a variable of any shape, with fg_var_parameter() of the tensors under check. */
+typedef fg_var fg_tape_callback(fg_tape *tape, void *user);
+
+/**
+ * Likewise for what fg_backward() gives these parameters, for a randomly weighted sum of the
+ * result. Every run has a fresh tape, so dropout keeps its masks. Their gradients are cleared.
+ */
+FG_API fg_status fg_check_backward(fg_gradient_error *worst, fg_tape_callback *forward, void *user,
+                                   int n_parameters, fg_tensor *const *parameters,
                                    double tolerance);
 
 #endif

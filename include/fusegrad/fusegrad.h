@@ -7,12 +7,21 @@
 #include <fusegrad/cache.h>
 #include <fusegrad/call.h>
 #include <fusegrad/check.h>
+#include <fusegrad/checkpoint.h>
 #include <fusegrad/device.h>
 #include <fusegrad/expr.h>
 #include <fusegrad/function.h>
+#include <fusegrad/layer.h>
+#include <fusegrad/loader.h>
 #include <fusegrad/matmul.h>
+#include <fusegrad/operation.h>
+#include <fusegrad/optimizer.h>
+#include <fusegrad/safetensors.h>
 #include <fusegrad/softmax.h>
 #include <fusegrad/structure.h>
+#include <fusegrad/tape.h>
 #include <fusegrad/tensor.h>
+#include <fusegrad/trainer.h>
+#include <fusegrad/var.h>
 
 #endif

@@ -36,6 +36,8 @@ INLINE void run(const geometry &g, const arguments &a)
     shared s;
     carried c;
     setup(a, &s, &c);
+    if (g.kept_groups * g.reduced_groups == 1)
+        __syncthreads(); /* a lone item may overwrite a shared input, which all threads have read */
 
     const unsigned kept_threads = FG_AXIS_SUMS ? g.kept_threads : 1;
     const unsigned chunk = blockIdx.x % g.chunks;

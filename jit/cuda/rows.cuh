@@ -135,6 +135,8 @@ INLINE void run(const geometry &g, const arguments &a)
     row r;
     carried c;
     setup(a, &s, &c);
+    if (g.rows == 1)
+        __syncthreads(); /* a lone row may overwrite a shared input, which all threads have read */
 
     const unsigned band = blockIdx.x / g.chunks, teams = FG_BLOCK_THREADS / g.team;
     const bool is_split = g.chunks > 1, is_last_launch = !is_split || g.sweep == FG_SWEEPS - 1;

@@ -4,10 +4,13 @@
 
 #include <fusegrad/base.h>
 
+#include <stdarg.h>
+
 enum { FG_MESSAGE_BYTES = 2048 };
 
 /* Sets this thread's last error. The arguments may include fg_last_error() itself. */
 __attribute__((format(printf, 1, 2), cold)) void fg_set_error(const char *format, ...);
+__attribute__((format(printf, 1, 0))) void fg_set_error_from(const char *format, va_list arguments);
 
 /* A macro, so that compilers and analyzers see which status comes back. */
 #define FG_FAIL(status, ...) (fg_set_error(__VA_ARGS__), (status))

@@ -118,8 +118,8 @@ fg_status fg_roster_check(fg_roster *roster)
 
 fg_status fg_roster_hold(const fg_roster *roster, fg_call *call)
 {
-    for (int i = 0; i < roster->count; i++)
-        FG_TRY(fg_hold(call, roster->members[i].tensor));
+    for (const fg_member *m = roster->members; m < roster->members + roster->count; m++)
+        FG_TRY(fg_hold(call, m->tensor, m->use & FG_WRITTEN));
     return FG_OK;
 }
 

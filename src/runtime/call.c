@@ -23,30 +23,32 @@ void fg_call_destroy(fg_call *call)
         fg_block_release(&call->temporaries[i], call->device);
     for (int i = 0; i < FG_MAX_STEPS; i++)
         fg_step_release(&call->steps[i], call->device);
-    for (int i = 0; i < call->n_held; i++)
-        fg_tensor_free(call->held[i]);
-    fg_free(call->held);
+    for (int i = 0; i < call->held.count; i++)
+        fg_tensor_free(call->held.at[i]);
+    fg_free(call->held.at);
+    fg_free(call->written.at);
     fg_free(call);
 }
 
-fg_status fg_hold(fg_call *call, fg_tensor *tensor)
+fg_status fg_hold(fg_call *call, fg_tensor *tensor, bool is_written)
 {
+    if (is_written && tensor && tensor->version)
+        FG_TRY(FG_APPEND(call->written, tensor->version));
     if (call == call->device->direct || !tensor || fg_is_transient(tensor))
         return FG_OK;
-    fg_tensor **held = fg_reallocate(call->held, (size_t)call->n_held + 1, sizeof *held);
-    if (!held)
-        return FG_ERR_NOMEM;
-    call->held = held;
-    held[call->n_held++] = fg_tensor_retain(tensor);
+    FG_TRY(FG_APPEND(call->held, tensor));
+    fg_tensor_retain(tensor);
     return FG_OK;
 }
 
 fg_status fg_add_step(fg_call *call, const fg_request *request)
 {
     fg_step *step = &call->steps[call->n_steps++];
+    const fg_arguments *a = &step->arguments;
     FG_TRY(fg_step_bind(step, call->device, &call->scratches, request));
-    for (int i = 0; call != call->device->direct && i < step->arguments.count; i++)
-        FG_TRY(fg_hold(call, step->arguments.list[i].tensor));
+    for (int i = call == call->device->direct ? a->first_output : 0; i < a->count; i++)
+        FG_TRY(fg_hold(call, a->list[i].tensor, i >= a->first_output));
+    fg_step_forget_transients(step);
     return FG_OK;
 }
 
@@ -71,12 +73,14 @@ static void unbind(fg_call *call)
 {
     while (call->n_steps > 0)
         fg_step_unbind(&call->steps[--call->n_steps]);
-    call->n_temporaries = 0;
+    call->n_temporaries = call->written.count = 0;
 }
 
 static fg_status launch(fg_call *call)
 {
     bool checks_indices = false;
+    for (int i = 0; i < call->written.count; i++)
+        fg_note_write(call->written.at[i]);
     for (fg_step *step = call->steps; step < call->steps + call->n_steps; step++) {
         FG_TRY(fg_step_launch(step, call->device, &call->scratches));
         checks_indices |= step->checks_indices;

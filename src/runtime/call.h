@@ -2,14 +2,16 @@
 #ifndef FG_RUNTIME_CALL_H
 #define FG_RUNTIME_CALL_H
 
+#include "jit/support/list.h"
 #include "src/runtime/step.h"
 
 enum { FG_MAX_STEPS = 8, FG_MAX_TEMPORARIES = 6 };
 
 struct fg_call {
     fg_device *device;
-    int n_steps, n_temporaries, n_held;
-    fg_tensor **held; /* by a prepared call */
+    int n_steps, n_temporaries;
+    FG_LIST(fg_tensor *) held;           /* by a prepared call */
+    FG_LIST(fg_version_count *) written; /* so that a tape can tell */
     fg_scratches scratches;
     fg_block temporaries[FG_MAX_TEMPORARIES];
     fg_step steps[FG_MAX_STEPS];
@@ -36,7 +38,7 @@ void fg_swap_last_steps(fg_call *call);
 /* A transient tensor in the call's own memory, which holds anything at first. */
 fg_status fg_add_temporary(fg_tensor *out, fg_call *call, fg_dtype dtype, const fg_shape *shape);
 
-/* Has a prepared call keep a tensor alive, as it does those of its requests. Takes NULL. */
-fg_status fg_hold(fg_call *call, fg_tensor *tensor);
+/* For a tensor that is in none of the call's requests, or NULL. A prepared call keeps it alive. */
+fg_status fg_hold(fg_call *call, fg_tensor *tensor, bool is_written);
 
 #endif

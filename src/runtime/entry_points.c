@@ -62,21 +62,6 @@ static fg_status vjp(fg_call **out, const fg_function *f, int n_inputs, fg_tenso
                                                     [FG_ROLE_GRADIENT] = grads}});
 }
 
-static fg_status read_axes(const fg_shape *shape, int n_axes, const int *axes, unsigned *bits)
-{
-    *bits = axes ? 0 : (1u << shape->rank) - 1;
-    if (axes)
-        FG_TRY(fg_check_count("axes", n_axes, FG_MAX_RANK));
-    for (int i = 0; axes && i < n_axes; i++) {
-        int axis = axes[i];
-        FG_TRY(fg_shape_axis(shape, &axis));
-        if (*bits >> axis & 1)
-            return FG_FAIL(FG_ERR_ARGUMENT, "axis %d is listed twice", axis);
-        *bits |= 1u << axis;
-    }
-    return FG_OK;
-}
-
 static fg_status reduce(fg_call **out, fg_reduction reduction, fg_tensor *input, int n_axes,
                         const int *axes, fg_tensor *output, const fg_options *options)
 {
@@ -88,7 +73,7 @@ static fg_status reduce(fg_call **out, fg_reduction reduction, fg_tensor *input,
         return FG_FAIL(FG_ERR_ARGUMENT, "output is a number, which can only be an input");
     fg_request request = {output->device->identity, reduction, options, .kind = FG_CALL_REDUCE,
                           .tensors = {[FG_ROLE_INPUT] = &input, [FG_ROLE_VALUE] = &output}};
-    FG_TRY(read_axes(&input->shape, n_axes, axes, &request.reduced_axes));
+    FG_TRY(fg_shape_axes(&input->shape, n_axes, axes, &request.reduced_axes));
     return fg_submit(out, &request);
 }
 

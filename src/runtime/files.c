@@ -1,7 +1,15 @@
 #include "src/runtime/files.h"
 
+#include "jit/support/status.h"
+
 #include <errno.h>
+#include <string.h>
 #include <unistd.h>
+
+fg_status fg_system_error(void)
+{
+    return FG_FAIL(errno == ENOMEM ? FG_ERR_NOMEM : FG_ERR_IO, "%s", strerror(errno));
+}
 
 bool fg_write_all(int fd, const void *bytes, size_t length)
 {

@@ -9,4 +9,7 @@ bool fg_write_all(int fd, const void *bytes, size_t length);
 /* Appends all that is left to read. */
 bool fg_read_all(fg_text *out, int fd);
 
+/* Fails with what errno says. */
+fg_status fg_system_error(void);
+
 #endif

@@ -266,6 +266,18 @@ static bool is_output_per_row(const fg_request *request, const fg_arguments *a, 
     return per_row;
 }
 
+fg_status fg_least_output_shape(fg_shape *shape, const fg_request *request, const fg_arguments *a,
+                                int position)
+{
+    const int components = request->f->outputs[position].components;
+    *shape = a->items;
+    shape->rank -= is_output_per_row(request, a, position);
+    FG_TRY(fg_check_count("axes of a result", shape->rank + (components > 0), FG_MAX_RANK));
+    if (components)
+        shape->extents[shape->rank++] = components;
+    return FG_OK;
+}
+
 static unsigned leading_axes(int count)
 {
     unsigned bits = 0;

@@ -10,6 +10,10 @@ fg_status fg_place_arguments(const fg_request *request, fg_arguments *arguments)
 bool fg_is_per_row(const fg_request *request, const fg_arguments *arguments,
                    const fg_sources *sources);
 
+/* Once the inputs are placed: the least shape that an output of a map can have. */
+fg_status fg_least_output_shape(fg_shape *shape, const fg_request *request,
+                                const fg_arguments *arguments, int position);
+
 /* The shape with which an argument broadcasts. */
 fg_shape fg_item_shape(const fg_argument *argument);
 

@@ -186,3 +186,13 @@ fg_status fg_request_check(const fg_request *request, const fg_device *device, f
     a->divisor = divisor_of(request, a);
     return fg_check_overlaps(request, a);
 }
+
+fg_status fg_map_shape(fg_shape *shape, const fg_function *f, fg_tensor *const *inputs, int output)
+{
+    const fg_request request = {f, .kind = FG_CALL_LOSS, .tensors = {[FG_ROLE_INPUT] = inputs}};
+    fg_argument list[FG_MAX_INPUTS];
+    fg_arguments a = {list};
+    FG_TRY(gather_all(&request, &a));
+    FG_TRY(fg_place_arguments(&request, &a));
+    return fg_least_output_shape(shape, &request, &a, output);
+}

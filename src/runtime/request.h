@@ -64,6 +64,9 @@ int fg_request_capacity(const fg_request *request);
 fg_status fg_request_check(const fg_request *request, const fg_device *device,
                            fg_arguments *arguments);
 
+/* The shape that a map of these inputs gives one of its outputs. A row's value has no columns. */
+fg_status fg_map_shape(fg_shape *shape, const fg_function *f, fg_tensor *const *inputs, int output);
+
 fg_status fg_options_read(const fg_options *options, bool *fast);
 
 #endif

@@ -5,6 +5,16 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+fg_status fg_shape_of(fg_shape *out, int rank, const int64_t *shape)
+{
+    FG_TRY(fg_check_count("axes", rank, FG_MAX_RANK));
+    if (rank > 0)
+        FG_REQUIRE(shape);
+    for (out->rank = 0; out->rank < rank; out->rank++)
+        out->extents[out->rank] = shape[out->rank];
+    return FG_OK;
+}
+
 fg_shape_text fg_describe(const fg_shape *shape)
 {
     fg_shape_text out = {"["};
@@ -54,5 +64,20 @@ fg_status fg_shape_axis(const fg_shape *shape, int *axis)
         return FG_FAIL(FG_ERR_ARGUMENT, "shape %s has no axis %d", fg_describe(shape).text, *axis);
     if (*axis < 0)
         *axis += shape->rank;
+    return FG_OK;
+}
+
+fg_status fg_shape_axes(const fg_shape *shape, int n_axes, const int *axes, unsigned *bits)
+{
+    *bits = axes ? 0 : (1u << shape->rank) - 1;
+    if (axes)
+        FG_TRY(fg_check_count("axes", n_axes, FG_MAX_RANK));
+    for (int i = 0; axes && i < n_axes; i++) {
+        int axis = axes[i];
+        FG_TRY(fg_shape_axis(shape, &axis));
+        if (*bits >> axis & 1)
+            return FG_FAIL(FG_ERR_ARGUMENT, "axis %d is listed twice", axis);
+        *bits |= 1u << axis;
+    }
     return FG_OK;
 }

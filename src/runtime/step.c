@@ -114,7 +114,7 @@ static void read_numbers(fg_step *step)
     }
 }
 
-static void forget_transients(fg_step *step)
+void fg_step_forget_transients(fg_step *step)
 {
     const fg_arguments *a = &step->arguments;
     read_numbers(step);
@@ -151,7 +151,6 @@ fg_status fg_step_bind(fg_step *step, fg_device *device, fg_scratches *scratches
     for (unsigned axes = first_axes; step->n_passes < n_passes; axes = next_reduced_axes(a, axes))
         FG_TRY(add_pass(step, scratches, &binder,
                         (fg_duty){axes, .is_last = step->n_passes == n_passes - 1}));
-    forget_transients(step);
     return FG_OK;
 }
 

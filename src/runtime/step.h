@@ -35,6 +35,9 @@ fg_status fg_step_bind(fg_step *step, fg_device *device, fg_scratches *scratches
 fg_status fg_step_launch(fg_step *step, fg_device *device, const fg_scratches *scratches);
 void fg_step_unbind(fg_step *step);
 
+/* Follows a binding that succeeded. */
+void fg_step_forget_transients(fg_step *step);
+
 void fg_step_release(fg_step *step, fg_device *device);
 
 #endif

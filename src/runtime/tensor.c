@@ -12,15 +12,11 @@ static fg_status set_layout(fg_tensor *t, fg_dtype dtype, int rank, const int64_
 {
     if (!fg_dtype_size(dtype))
         return FG_FAIL(FG_ERR_ARGUMENT, "%d is not an element type", (int)dtype);
-    FG_TRY(fg_check_count("axes", rank, FG_MAX_RANK));
-    if (rank > 0)
-        FG_REQUIRE(shape);
+    FG_TRY(fg_shape_of(&t->shape, rank, shape));
     t->dtype = dtype;
-    t->shape.rank = rank;
     for (int axis = 0; axis < rank; axis++) {
         if (shape[axis] < 0)
             return FG_FAIL(FG_ERR_SHAPE, "shape[%d] is negative (%" PRId64 ")", axis, shape[axis]);
-        t->shape.extents[axis] = shape[axis];
     }
     FG_TRY(fg_shape_size(&t->shape, fg_dtype_size(dtype), &t->size));
 
@@ -62,20 +58,30 @@ static fg_status set_address(fg_tensor *t, char *origin, int64_t offset)
     return FG_OK;
 }
 
-/* Moves a finished description to the heap. */
+void fg_tensor_settle(fg_tensor *handle, const fg_tensor *description)
+{
+    memcpy(handle, description, sizeof *handle);
+    handle->references = 1;
+    if (!handle->version)
+        handle->version = &handle->writes;
+    if (handle->device)
+        fg_device_retain(handle->device);
+    if (handle->owner)
+        fg_tensor_retain(handle->owner);
+}
+
 static fg_status publish(fg_tensor **out, const fg_tensor *description)
 {
-    fg_tensor *t = fg_allocate(1, sizeof *t);
-    if (!t)
+    *out = fg_allocate(1, sizeof **out);
+    if (!*out)
         return FG_ERR_NOMEM;
-    memcpy(t, description, sizeof *t);
-    t->references = 1;
-    if (t->device)
-        fg_device_retain(t->device);
-    if (t->owner)
-        fg_tensor_retain(t->owner);
-    *out = t;
+    fg_tensor_settle(*out, description);
     return FG_OK;
+}
+
+static void release_to_device(const fg_tensor *t)
+{
+    t->device->backend->release(t->device, t->data);
 }
 
 fg_status fg_tensor_create(fg_tensor **out, fg_device *device, fg_dtype dtype, int rank,
@@ -83,18 +89,19 @@ fg_status fg_tensor_create(fg_tensor **out, fg_device *device, fg_dtype dtype, i
 {
     FG_REQUIRE_OUT(out);
     FG_REQUIRE(device);
-    fg_tensor t = {.device = device};
+    fg_tensor t = {.device = device, .release = release_to_device};
     FG_TRY(set_layout(&t, dtype, rank, shape, NULL));
     const size_t bytes = fg_tensor_bytes(&t);
-    FG_TRY(device->backend->allocate(device, bytes, &t.allocation));
+    void *memory;
+    FG_TRY(device->backend->allocate(device, bytes, &memory));
 
-    fg_status status = set_address(&t, t.allocation, 0);
+    fg_status status = set_address(&t, memory, 0);
     if (status == FG_OK && data)
         status = fg_tensor_write(&t, data, bytes);
     if (status == FG_OK)
         status = publish(out, &t);
     if (status != FG_OK)
-        device->backend->release(device, t.allocation);
+        device->backend->release(device, memory);
     return status;
 }
 
@@ -133,7 +140,7 @@ fg_tensor fg_tensor_alias(const fg_tensor *tensor)
 fg_status fg_tensor_number(fg_tensor **out, double value)
 {
     FG_REQUIRE_OUT(out);
-    return publish(out, &(fg_tensor){.number = value, .size = 1, .dtype = FG_F64});
+    return publish(out, FG_NUMBER(value));
 }
 
 fg_status fg_tensor_set_number(fg_tensor *number, double value)
@@ -145,66 +152,53 @@ fg_status fg_tensor_set_number(fg_tensor *number, double value)
     return FG_OK;
 }
 
-fg_status fg_tensor_view(fg_tensor **out, fg_tensor *base, int64_t offset, int rank,
-                         const int64_t *shape, const int64_t *strides)
+fg_status fg_tensor_transient_view(fg_tensor *out, fg_tensor *base, int64_t offset, int rank,
+                                   const int64_t *shape, const int64_t *strides)
 {
-    FG_REQUIRE_OUT(out);
     FG_REQUIRE(base);
     if (!base->device)
         return FG_FAIL(FG_ERR_ARGUMENT, "base is a number, which has no memory to view");
-    fg_tensor t = {.device = base->device,
-                   .is_read_only = base->is_read_only,
-                   .owner = base->owner ? base->owner : base};
-    FG_TRY(set_layout(&t, base->dtype, rank, shape, strides));
-    FG_TRY(set_address(&t, base->data, offset));
-    if (t.size > 0 && (t.low < base->low || t.high > base->high))
+    *out = (fg_tensor){.device = base->device,
+                       .is_read_only = base->is_read_only,
+                       .version = base->version,
+                       .owner = fg_is_view(base) ? base->owner : base};
+    FG_TRY(set_layout(out, base->dtype, rank, shape, strides));
+    FG_TRY(set_address(out, base->data, offset));
+    if (out->size > 0 && (out->low < base->low || out->high > base->high))
         return FG_FAIL(FG_ERR_SHAPE,
                        "a view of shape %s at offset %" PRId64
                        " reaches outside its base of shape %s",
-                       fg_describe(&t.shape).text, offset, fg_describe(&base->shape).text);
-    return publish(out, &t);
-}
-
-/* Checks indices along an axis, and gives the offset of the first. */
-static fg_status locate(const fg_tensor *base, int *axis, int64_t start, int64_t length,
-                        int64_t *offset)
-{
-    FG_REQUIRE(base);
-    FG_TRY(fg_shape_axis(&base->shape, axis));
-    if (start < 0 || length < 0 || length > base->shape.extents[*axis] - start)
-        return FG_FAIL(FG_ERR_SHAPE,
-                       "index %" PRId64 " with length %" PRId64 " is outside axis %d of shape %s",
-                       start, length, *axis, fg_describe(&base->shape).text);
-    *offset = base->size > 0 && length > 0 ? start * base->strides[*axis] : 0;
+                       fg_describe(&out->shape).text, offset, fg_describe(&base->shape).text);
     return FG_OK;
 }
 
-fg_status fg_tensor_select(fg_tensor **out, fg_tensor *base, int axis, int64_t index)
+fg_status fg_tensor_view(fg_tensor **out, fg_tensor *base, int64_t offset, int rank,
+                         const int64_t *shape, const int64_t *strides)
 {
-    int64_t offset, shape[FG_MAX_RANK], strides[FG_MAX_RANK];
+    fg_tensor t;
     FG_REQUIRE_OUT(out);
-    FG_TRY(locate(base, &axis, index, 1, &offset));
-    for (int to = 0; to < base->shape.rank - 1; to++) {
-        shape[to] = base->shape.extents[to + (to >= axis)];
-        strides[to] = base->strides[to + (to >= axis)];
-    }
-    return fg_tensor_view(out, base, offset, base->shape.rank - 1, shape, strides);
+    FG_TRY(fg_tensor_transient_view(&t, base, offset, rank, shape, strides));
+    return publish(out, &t);
 }
 
-fg_status fg_tensor_slice(fg_tensor **out, fg_tensor *base, int axis, int64_t start, int64_t length)
+fg_status fg_tensor_transient_slice(fg_tensor *out, fg_tensor *base, int axis, int64_t start,
+                                    int64_t length)
 {
-    int64_t offset;
-    FG_REQUIRE_OUT(out);
-    FG_TRY(locate(base, &axis, start, length, &offset));
+    FG_REQUIRE(base);
+    FG_TRY(fg_shape_axis(&base->shape, &axis));
+    if (start < 0 || length < 0 || length > base->shape.extents[axis] - start)
+        return FG_FAIL(FG_ERR_SHAPE,
+                       "index %" PRId64 " with length %" PRId64 " is outside axis %d of shape %s",
+                       start, length, axis, fg_describe(&base->shape).text);
+    const int64_t offset = base->size > 0 && length > 0 ? start * base->strides[axis] : 0;
     fg_shape shape = base->shape;
     shape.extents[axis] = length;
-    return fg_tensor_view(out, base, offset, shape.rank, shape.extents, base->strides);
+    return fg_tensor_transient_view(out, base, offset, shape.rank, shape.extents, base->strides);
 }
 
-fg_status fg_tensor_transpose(fg_tensor **out, fg_tensor *base, int axis_a, int axis_b)
+fg_status fg_tensor_transient_transpose(fg_tensor *out, fg_tensor *base, int axis_a, int axis_b)
 {
     int64_t shape[FG_MAX_RANK], strides[FG_MAX_RANK];
-    FG_REQUIRE_OUT(out);
     FG_REQUIRE(base);
     FG_TRY(fg_shape_axis(&base->shape, &axis_a));
     FG_TRY(fg_shape_axis(&base->shape, &axis_b));
@@ -213,7 +207,36 @@ fg_status fg_tensor_transpose(fg_tensor **out, fg_tensor *base, int axis_a, int 
         shape[to] = base->shape.extents[from];
         strides[to] = base->strides[from];
     }
-    return fg_tensor_view(out, base, 0, base->shape.rank, shape, strides);
+    return fg_tensor_transient_view(out, base, 0, base->shape.rank, shape, strides);
+}
+
+fg_status fg_tensor_select(fg_tensor **out, fg_tensor *base, int axis, int64_t index)
+{
+    fg_tensor t;
+    FG_REQUIRE_OUT(out);
+    FG_TRY(fg_tensor_transient_slice(&t, base, axis, index, 1));
+    FG_TRY(fg_shape_axis(&t.shape, &axis));
+    for (t.shape.rank--; axis < t.shape.rank; axis++) {
+        t.shape.extents[axis] = t.shape.extents[axis + 1];
+        t.strides[axis] = t.strides[axis + 1];
+    }
+    return publish(out, &t);
+}
+
+fg_status fg_tensor_slice(fg_tensor **out, fg_tensor *base, int axis, int64_t start, int64_t length)
+{
+    fg_tensor t;
+    FG_REQUIRE_OUT(out);
+    FG_TRY(fg_tensor_transient_slice(&t, base, axis, start, length));
+    return publish(out, &t);
+}
+
+fg_status fg_tensor_transpose(fg_tensor **out, fg_tensor *base, int axis_a, int axis_b)
+{
+    fg_tensor t;
+    FG_REQUIRE_OUT(out);
+    FG_TRY(fg_tensor_transient_transpose(&t, base, axis_a, axis_b));
+    return publish(out, &t);
 }
 
 fg_tensor *fg_tensor_retain(fg_tensor *tensor)
@@ -222,14 +245,20 @@ fg_tensor *fg_tensor_retain(fg_tensor *tensor)
     return tensor;
 }
 
+void fg_tensor_vacate(fg_tensor *handle)
+{
+    if (handle->release)
+        handle->release(handle);
+    fg_tensor_free(handle->gradient);
+    fg_device_close(handle->device);
+}
+
 void fg_tensor_free(fg_tensor *tensor)
 {
     if (!tensor || --tensor->references > 0)
         return;
-    if (tensor->allocation)
-        tensor->device->backend->release(tensor->device, tensor->allocation);
+    fg_tensor_vacate(tensor);
     fg_tensor_free(tensor->owner);
-    fg_device_close(tensor->device);
     fg_free(tensor);
 }
 

@@ -4,7 +4,9 @@
 #include "src/runtime/device.h"
 #include "src/runtime/shape.h"
 
-/* Only `references` and `number` change after creation. */
+typedef _Atomic uint64_t fg_version_count;
+
+/* Only `number`, the counts and the gradient change after creation. */
 struct fg_tensor {
     fg_device *device; /* NULL for a number */
     char *data;
@@ -18,15 +20,36 @@ struct fg_tensor {
     fg_order order;    /* of an index plan */
     fg_shape shape;
     int64_t strides[FG_MAX_RANK];
+    fg_version_count *version; /* the `writes` of itself or of its owner; NULL for scratch */
 
     atomic_int references;
-    void *allocation; /* which this tensor releases */
-    fg_tensor *owner; /* of a view's memory */
+    fg_version_count writes;
+    void (*release)(const fg_tensor *t); /* of its memory, if that is its own */
+    fg_tensor *owner;                    /* of its memory, if that is another's */
+    const void *lender;                  /* the arena that it came from, if any */
+    fg_tensor *gradient;                 /* of a parameter; stale unless `has_gradient` */
+    bool has_gradient;
 };
 
 /* A row-major tensor in the caller's own variable, which need last only until a step is bound. */
 fg_status fg_tensor_transient(fg_tensor *out, fg_device *device, fg_dtype dtype,
                               const fg_shape *shape, void *data);
+
+/* As the public views, but transient. */
+fg_status fg_tensor_transient_view(fg_tensor *out, fg_tensor *base, int64_t offset, int rank,
+                                   const int64_t *shape, const int64_t *strides);
+fg_status fg_tensor_transient_slice(fg_tensor *out, fg_tensor *base, int axis, int64_t start,
+                                    int64_t length);
+fg_status fg_tensor_transient_transpose(fg_tensor *out, fg_tensor *base, int axis_a, int axis_b);
+
+/* A transient number, which lasts to the end of the block. */
+#define FG_NUMBER(value) (&(fg_tensor){.number = (value), .size = 1, .dtype = FG_F64})
+
+/* Makes a transient tensor a lasting one, in memory from fg_allocate(). */
+void fg_tensor_settle(fg_tensor *handle, const fg_tensor *description);
+
+/* Undoes that for a tensor's last reference, all but its hold on the owner. */
+void fg_tensor_vacate(fg_tensor *handle);
 
 /* A transient copy of a tensor's description, to be changed. */
 fg_tensor fg_tensor_alias(const fg_tensor *tensor);
@@ -36,7 +59,25 @@ static inline bool fg_is_transient(const fg_tensor *tensor)
     return tensor->references == 0;
 }
 
+static inline bool fg_is_view(const fg_tensor *tensor)
+{
+    return tensor->version != &tensor->writes;
+}
+
+/* Any change will do, so a write that races with another needs no atomic addition. */
+static inline void fg_note_write(fg_version_count *version)
+{
+    atomic_store_explicit(version, atomic_load_explicit(version, memory_order_relaxed) + 1,
+                          memory_order_relaxed);
+}
+
 fg_tensor *fg_tensor_retain(fg_tensor *tensor);
+
+/* Waits for a tensor of one element. */
+fg_status fg_tensor_read_scalar(const fg_tensor *tensor, double *value);
+
+/* One launch. `from` broadcasts, is converted, and may be a number. */
+fg_status fg_tensor_copy(fg_tensor *to, fg_tensor *from);
 
 /* Row-major, with no gaps. */
 bool fg_tensor_is_packed(const fg_tensor *t);

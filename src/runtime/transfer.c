@@ -1,6 +1,7 @@
 /* Copying between a tensor and row-major host memory. */
 #include "jit/support/status.h"
 #include "src/runtime/fault.h"
+#include "src/runtime/host_memory.h"
 #include "src/runtime/tensor.h"
 
 #include <string.h>
@@ -38,12 +39,17 @@ static void copy_elements(const fg_tensor *t, char *to, const char *from)
         memcpy(to ? to + at : element, from ? from + at : element, size);
 }
 
+fg_status fg_tensor_copy(fg_tensor *to, fg_tensor *from)
+{
+    return fg_map(to->device->identity, 1, &from, 1, &to, NULL);
+}
+
 /* A view in device memory goes through a packed twin, since its gaps must not be touched. */
 static fg_status copy_through_twin(fg_tensor *t, void *to, const void *from)
 {
     fg_tensor *twin;
     FG_TRY(fg_tensor_create(&twin, t->device, t->dtype, t->shape.rank, t->shape.extents, from));
-    fg_status status = fg_map(t->device->identity, 1, to ? &t : &twin, 1, to ? &twin : &t, NULL);
+    fg_status status = to ? fg_tensor_copy(twin, t) : fg_tensor_copy(t, twin);
     if (status == FG_OK)
         status = to ? t->device->backend->download(t->device, to, twin->data, fg_tensor_bytes(t))
                     : fg_device_wait(t->device);
@@ -76,6 +82,8 @@ static fg_status transfer(fg_tensor *t, void *to, const void *from, size_t bytes
         return FG_FAIL(FG_ERR_ARGUMENT, "an index plan is read-only: make a new one instead");
     if (from && t->may_overlap_itself)
         return FG_FAIL(FG_ERR_OVERLAP, "cannot write to a view whose elements overlap each other");
+    if (from && t->version)
+        fg_note_write(t->version);
     if (!t->device) {
         memcpy(to ? to : &t->number, from ? from : &t->number, bytes);
         return FG_OK;
@@ -103,4 +111,13 @@ fg_status fg_tensor_read(const fg_tensor *tensor, void *data, size_t bytes)
     FG_REQUIRE(tensor);
     FG_TRY(transfer((fg_tensor *)tensor, data, NULL, bytes));
     return tensor->device ? fg_fault_collect_late(tensor->device) : FG_OK;
+}
+
+fg_status fg_tensor_read_scalar(const fg_tensor *tensor, double *value)
+{
+    max_align_t element;
+    FG_TRY(fg_tensor_read(tensor, &element, fg_dtype_size(tensor->dtype)));
+    *value = fg_is_integer(tensor->dtype) ? (double)fg_host_load_integer(&element, tensor->dtype, 0)
+                                          : fg_host_load(&element, tensor->dtype, 0);
+    return FG_OK;
 }

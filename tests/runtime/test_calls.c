@@ -84,6 +84,10 @@ START_TEST(maps_have_one_output_or_many_and_work_in_place)
     ASSERT_OK(fg_map(formula("10 + index()"), 0, NULL, 1, &x, NULL));
     ASSERT_HOLDS(x, 10, 11, 12, 13);
     ck_assert_uint_eq(fg_device_counter(device, FG_LAUNCHES), 5);
+
+    fg_tensor *lone = SCALAR(3);
+    ASSERT_OK(fg_map(formula("x*x"), 1, &lone, 1, &lone, NULL));
+    ASSERT_HOLDS(lone, 9);
 }
 END_TEST
 

@@ -91,4 +91,5 @@ PARTS: dict[str, Callable[[Session, Bundle, Host, list[str]], None]] = {
     "sanitizer": run_sanitizer,
     "bench": partial(run_benchmarks, "traced"),
     "bench-prewritten": partial(run_benchmarks, "prewritten"),  # one part has no time for both
+    "bench-training": partial(run_benchmarks, "training"),
 }

@@ -1,0 +1,131 @@
+/* Any traced function as an operation: a map, or a loss that is reduced. */
+#include "src/autograd/ops/builtin.h"
+#include "src/runtime/call.h"
+
+typedef struct traced {
+    const fg_function *f;
+    fg_reduction reduction;
+} traced;
+
+fg_status fg_function_of(const fg_function **out, const fg_op_call *call)
+{
+    if (call->user)
+        return fg_formula_trace(out, call->user);
+    const fg_function *f = *out = ((const traced *)call->attributes)->f;
+    FG_REQUIRE(f);
+    return fg_function_check_arity(f, call->n_inputs, f->n_outputs);
+}
+
+/* Maps */
+
+fg_status fg_infer_map_as(fg_op_call *call, fg_dtype dtype)
+{
+    const fg_function *f;
+    FG_TRY(fg_function_of(&f, call));
+    for (int i = 0; i < f->n_outputs; i++) {
+        fg_shape shape;
+        FG_TRY(fg_map_shape(&shape, f, call->inputs, i));
+        FG_TRY(fg_add_shaped(call, dtype, &shape));
+    }
+    return FG_OK;
+}
+
+fg_status fg_infer_map(fg_op_call *call)
+{
+    return fg_infer_map_as(call, fg_widest_type(call));
+}
+
+fg_status fg_run_map(fg_op_call *call)
+{
+    const fg_function *f;
+    FG_TRY(fg_function_of(&f, call));
+    return fg_map(f, call->n_inputs, call->inputs, call->n_outputs, call->outputs, call->options);
+}
+
+fg_status fg_pull_back_map(fg_op_call *call)
+{
+    const fg_function *f;
+    FG_TRY(fg_function_of(&f, call));
+    return fg_vjp(f, call->n_inputs, call->inputs, call->n_outputs, call->cotangents, call->grads,
+                  call->options);
+}
+
+/* Losses. After the loss comes a further output for each input that is differentiated: its
+ * gradient. That is never f16, in which it could underflow before a scaler's factor reaches it. */
+
+static fg_reduction reduction_of(const fg_op_call *call)
+{
+    return call->user ? FG_MEAN : ((const traced *)call->attributes)->reduction;
+}
+
+fg_status fg_infer_loss(fg_op_call *call)
+{
+    if (reduction_of(call) != FG_SUM && reduction_of(call) != FG_MEAN)
+        return FG_FAIL(FG_ERR_ARGUMENT, "the reduction must be FG_SUM or FG_MEAN; for a loss per "
+                                        "item, use fg_var_map()");
+    FG_TRY(fg_op_add_output(call, fg_summing_type(call), 0, NULL));
+    for (int i = 0; i < call->n_inputs; i++) {
+        const fg_tensor *t = call->inputs[i];
+        if (call->is_differentiated[i])
+            FG_TRY(fg_add_shaped(call, t->dtype == FG_F16 ? FG_F32 : t->dtype, &t->shape));
+    }
+    return FG_OK;
+}
+
+fg_status fg_run_loss(fg_op_call *call)
+{
+    const fg_function *f;
+    fg_tensor *grads[FG_MAX_INPUTS], *const *saved = call->outputs + 1;
+    FG_TRY(fg_function_of(&f, call));
+    for (int i = 0; i < call->n_inputs; i++)
+        grads[i] = call->is_differentiated[i] ? *saved++ : NULL;
+    return fg_value_and_grad(f, reduction_of(call), call->n_inputs, call->inputs, call->outputs[0],
+                             grads, call->options);
+}
+
+fg_status fg_pull_back_loss(fg_op_call *call)
+{
+    fg_tensor *const *saved = call->outputs + 1;
+    for (int i = 0; i < call->n_inputs; i++) {
+        if (!call->grads[i])
+            continue;
+        if (call->cotangent_is_one)
+            FG_TRY(fg_op_set_gradient(call, i, *saved++));
+        else
+            FG_TRY(fg_formula_map(&fg_product_formula, FG_TENSORS(*saved++, call->cotangents[0]),
+                                  &call->grads[i], call->options));
+    }
+    return FG_OK;
+}
+
+enum { MAP, LOSS };
+
+const fg_operation fg_traced_operations[] = {
+    [MAP] = FG_BUILTIN("map", FG_ANY_INPUTS, FG_WITH_FUNCTION(traced), .infer = fg_infer_map,
+                       .kernel = fg_run_map, .vjp = fg_pull_back_map),
+    [LOSS] = FG_BUILTIN("loss", FG_ANY_INPUTS, FG_WITH_FUNCTION(traced), .infer = fg_infer_loss,
+                        .kernel = fg_run_loss, .vjp = fg_pull_back_loss),
+    {0},
+};
+
+void fg_var_map_many(const fg_function *f, int n_inputs, const fg_var *inputs, int n_outputs,
+                     fg_var *outputs)
+{
+    if (f && f->n_outputs > n_outputs)
+        fg_tape_fail(fg_tape_of(n_inputs, inputs), FG_ERR_ARGUMENT,
+                     "fg.map: the function has %d outputs, but %d were asked for", f->n_outputs,
+                     n_outputs);
+    fg_tape_apply(&fg_traced_operations[MAP], n_inputs, inputs, &(traced){f}, n_outputs, outputs);
+}
+
+fg_var fg_var_map(const fg_function *f, int n_inputs, const fg_var *inputs)
+{
+    fg_var output;
+    fg_var_map_many(f, n_inputs, inputs, 1, &output);
+    return output;
+}
+
+fg_var fg_var_loss(const fg_function *f, fg_reduction reduction, int n_inputs, const fg_var *inputs)
+{
+    return fg_run_on(&fg_traced_operations[LOSS], n_inputs, inputs, &(traced){f, reduction});
+}

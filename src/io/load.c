@@ -1,0 +1,195 @@
+/* An open safetensors file, and the tensors that come from it. */
+#include "jit/support/memory.h"
+#include "jit/support/status.h"
+#include "src/io/format.h"
+#include "src/io/header.h"
+#include "src/runtime/files.h"
+#include "src/runtime/tensor.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* Smaller tensors are copied, since a process may have only some 65,000 mappings. */
+enum { LEAST_MAPPED_BYTES = 1 << 16 };
+
+struct fg_safetensors {
+    int fd;
+    int64_t data_start;
+    fg_header header;
+    char path[];
+};
+
+static fg_status with_path(const fg_safetensors *file, fg_status status)
+{
+    return status == FG_OK ? FG_OK : FG_FAIL(status, "%s: %s", file->path, fg_last_error());
+}
+
+static size_t into_page(uintptr_t address)
+{
+    return address % (uintptr_t)sysconf(_SC_PAGESIZE);
+}
+
+/* The size is checked again, since touching a page past the end would raise SIGBUS. */
+static fg_status map(char **out, const fg_safetensors *file, int64_t offset, size_t bytes)
+{
+    struct stat now;
+    if (fstat(file->fd, &now) != 0)
+        return fg_system_error();
+    if (now.st_size - offset < (int64_t)bytes)
+        return FG_FAIL(FG_ERR_FORMAT, "the file has been truncated since it was opened");
+    const size_t lead = into_page((uintptr_t)offset);
+    char *pages = mmap(NULL, lead + bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE,
+                       file->fd, offset - (int64_t)lead);
+    if (pages == MAP_FAILED)
+        return fg_system_error();
+    *out = pages + lead;
+    return FG_OK;
+}
+
+static void unmap(char *data, size_t bytes)
+{
+    const size_t lead = into_page((uintptr_t)data);
+    munmap(data - lead, lead + bytes);
+}
+
+static fg_status read_length(uint64_t *length, int fd, int64_t file_bytes)
+{
+    const ssize_t count = pread(fd, length, sizeof *length, 0);
+    if (count < 0)
+        return fg_system_error();
+    if (count != sizeof *length)
+        return FG_FAIL(FG_ERR_FORMAT, "it has only %zd bytes, too few for a safetensors file",
+                       count);
+    if (*length > (uint64_t)(file_bytes - count))
+        return FG_FAIL(FG_ERR_FORMAT,
+                       "its header would have %" PRIu64 " bytes, but the whole file has %" PRId64
+                       ": it is truncated, or is not a safetensors file",
+                       *length, file_bytes);
+    if (*length > FG_MAX_HEADER_BYTES)
+        return FG_FAIL(FG_ERR_LIMIT, "its header of %" PRIu64 " bytes is past the limit of %d",
+                       *length, FG_MAX_HEADER_BYTES);
+    return FG_OK;
+}
+
+static fg_status read_header(fg_safetensors *file)
+{
+    struct stat status;
+    uint64_t length;
+    char *text = NULL;
+    file->fd = open(file->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); /* a pipe would wait */
+    if (file->fd < 0 || fstat(file->fd, &status) != 0)
+        return fg_system_error();
+    if (!S_ISREG(status.st_mode))
+        return FG_FAIL(FG_ERR_IO, "it is not a regular file");
+    FG_TRY(read_length(&length, file->fd, status.st_size));
+    FG_TRY(map(&text, file, sizeof length, length));
+    file->data_start = (int64_t)(sizeof length + length);
+    const fg_status parsed =
+        fg_header_parse(&file->header, text, length, status.st_size - file->data_start);
+    unmap(text, length);
+    return parsed;
+}
+
+fg_status fg_safetensors_open(fg_safetensors **out, const char *path)
+{
+    FG_REQUIRE_OUT(out);
+    FG_REQUIRE(path);
+    const size_t path_bytes = strlen(path) + 1;
+    fg_safetensors *file = fg_allocate(1, sizeof *file + path_bytes);
+    if (!file)
+        return FG_ERR_NOMEM;
+    memcpy(file->path, path, path_bytes);
+    const fg_status status = with_path(file, read_header(file));
+    if (status == FG_OK)
+        *out = file;
+    else
+        fg_safetensors_close(file);
+    return status;
+}
+
+void fg_safetensors_close(fg_safetensors *file)
+{
+    if (!file)
+        return;
+    if (file->fd >= 0)
+        close(file->fd);
+    fg_header_free(&file->header);
+    fg_free(file);
+}
+
+int fg_safetensors_count(const fg_safetensors *file)
+{
+    return file ? file->header.count : 0;
+}
+
+const char *fg_safetensors_name(const fg_safetensors *file, int index)
+{
+    return file && index >= 0 && index < file->header.count ? file->header.extents[index].name
+                                                            : NULL;
+}
+
+const char *fg_safetensors_metadata_key(const fg_safetensors *file, int index)
+{
+    return file && index >= 0 && index < file->header.n_keys ? file->header.keys[index] : NULL;
+}
+
+const char *fg_safetensors_metadata(const fg_safetensors *file, const char *key)
+{
+    return file && key ? json_string_value(json_object_get(file->header.metadata, key)) : NULL;
+}
+
+fg_status fg_safetensors_describe(const fg_safetensors *file, const char *name, fg_dtype *dtype,
+                                  int *rank, int64_t *shape)
+{
+    fg_stored_tensor t;
+    FG_REQUIRE(file);
+    FG_TRY(with_path(file, fg_header_find(&t, &file->header, name)));
+    if (dtype)
+        *dtype = t.dtype;
+    if (rank)
+        *rank = t.shape.rank;
+    if (shape)
+        memcpy(shape, t.shape.extents, (size_t)t.shape.rank * sizeof *shape);
+    return FG_OK;
+}
+
+static void release_mapping(const fg_tensor *t)
+{
+    unmap(t->data, fg_tensor_bytes(t));
+}
+
+static fg_status load(fg_tensor **out, const fg_safetensors *file, const char *name,
+                      fg_device *device)
+{
+    fg_stored_tensor t;
+    char *data = NULL;
+    FG_TRY(fg_header_find(&t, &file->header, name));
+    const size_t bytes = (size_t)(t.extent.end - t.extent.begin);
+    if (bytes > 0)
+        FG_TRY(map(&data, file, file->data_start + t.extent.begin, bytes));
+
+    const bool stays_mapped = device->backend->uses_host_memory && bytes >= LEAST_MAPPED_BYTES &&
+                              (uintptr_t)data % fg_dtype_size(t.dtype) == 0;
+    const fg_status status =
+        stays_mapped
+            ? fg_tensor_wrap(out, device, t.dtype, t.shape.rank, t.shape.extents, NULL, data)
+            : fg_tensor_create(out, device, t.dtype, t.shape.rank, t.shape.extents, data);
+    if (status == FG_OK && stays_mapped)
+        (*out)->release = release_mapping;
+    else if (data)
+        unmap(data, bytes);
+    return status;
+}
+
+fg_status fg_safetensors_load(fg_tensor **out, const fg_safetensors *file, const char *name,
+                              fg_device *device)
+{
+    FG_REQUIRE_OUT(out);
+    FG_REQUIRE(file);
+    FG_REQUIRE(device);
+    return with_path(file, load(out, file, name, device));
+}

@@ -1,0 +1,239 @@
+/* The tree of layers, and the names of its parameters. */
+#include "src/nn/layer.h"
+
+#include "jit/dtypes.h"
+#include "jit/support/memory.h"
+#include "jit/support/text.h"
+
+#include <string.h>
+
+fg_status fg_layer_create(fg_layer **out, fg_forward *forward, void *user,
+                          void (*free_user)(void *user))
+{
+    FG_REQUIRE_OUT(out);
+    FG_REQUIRE(forward);
+    *out = fg_allocate(1, sizeof **out);
+    if (!*out)
+        return FG_ERR_NOMEM;
+    **out = (fg_layer){forward, user, free_user};
+    return FG_OK;
+}
+
+fg_status fg_layer_with(fg_layer **out, fg_forward *forward, const void *settings, size_t bytes)
+{
+    FG_TRY(fg_layer_create(out, forward, NULL, fg_free));
+    void *copy = fg_allocate(1, bytes);
+    if (!copy)
+        return fg_layer_finish(out, FG_ERR_NOMEM);
+    (*out)->user = memcpy(copy, settings, bytes);
+    return FG_OK;
+}
+
+fg_status fg_layer_finish(fg_layer **out, fg_status status)
+{
+    if (status != FG_OK) {
+        fg_layer_free(*out);
+        *out = NULL;
+    }
+    return status;
+}
+
+static void drop_names(fg_layer *layer, int kept)
+{
+    while (layer->names.count > kept) {
+        const fg_named_parameter *last = &layer->names.at[--layer->names.count];
+        fg_free(last->name);
+        fg_tensor_free(last->tensor);
+    }
+}
+
+void fg_layer_free(fg_layer *layer)
+{
+    if (!layer || layer->is_child)
+        return;
+    if (layer->free_user)
+        layer->free_user(layer->user);
+    for (int i = 0; i < layer->children.count; i++) {
+        layer->children.at[i].layer->is_child = false;
+        fg_layer_free(layer->children.at[i].layer);
+        fg_free(layer->children.at[i].name);
+    }
+    drop_names(layer, 0);
+    fg_free(layer->children.at);
+    fg_free(layer->names.at);
+    fg_free(layer->parameters.at);
+    fg_free(layer);
+}
+
+/* Looking up */
+
+static int place_of(const fg_layer *layer, const char *name)
+{
+    for (int i = 0; layer && name && i < layer->names.count; i++) {
+        if (strcmp(layer->names.at[i].name, name) == 0)
+            return i;
+    }
+    return -1;
+}
+
+int fg_layer_count(const fg_layer *layer)
+{
+    return layer ? layer->parameters.count : 0;
+}
+
+fg_tensor *const *fg_layer_parameters(const fg_layer *layer)
+{
+    return layer ? layer->parameters.at : NULL;
+}
+
+const char *fg_layer_parameter_name(const fg_layer *layer, int index)
+{
+    if (index < 0 || index >= fg_layer_count(layer))
+        return NULL;
+    const fg_named_parameter *p = &layer->names.at[index];
+    while (p->tensor != layer->parameters.at[index])
+        p++;
+    return p->name;
+}
+
+fg_tensor *fg_layer_parameter(const fg_layer *layer, const char *name)
+{
+    const int place = place_of(layer, name);
+    return place < 0 ? NULL : layer->names.at[place].tensor;
+}
+
+fg_layer *fg_layer_child(const fg_layer *layer, const char *name)
+{
+    for (int i = 0; layer && name && i < layer->children.count; i++) {
+        const fg_child *child = &layer->children.at[i];
+        const size_t length = strcspn(name, ".");
+        if (strncmp(child->name, name, length) == 0 && !child->name[length])
+            return name[length] ? fg_layer_child(child->layer, name + length + 1) : child->layer;
+    }
+    return NULL;
+}
+
+/* Adding */
+
+static fg_status check_new_part(const fg_layer *layer, const char *name)
+{
+    FG_REQUIRE(layer);
+    FG_REQUIRE(name);
+    if (layer->is_child)
+        return FG_FAIL(FG_ERR_ARGUMENT, "'%s' comes too late: the layer is already a child", name);
+    if (!*name || strchr(name, '.'))
+        return FG_FAIL(FG_ERR_ARGUMENT, "the name '%s' is empty or has a dot", name);
+    if (fg_layer_parameter(layer, name) || fg_layer_child(layer, name))
+        return FG_FAIL(FG_ERR_ARGUMENT, "the layer already has a part named '%s'", name);
+    return FG_OK;
+}
+
+static bool has_parameter(const fg_layer *layer, const fg_tensor *tensor)
+{
+    bool has = false;
+    for (int i = 0; i < layer->parameters.count; i++)
+        has |= layer->parameters.at[i] == tensor;
+    return has;
+}
+
+static fg_status add_name(fg_layer *layer, const char *prefix, fg_named_parameter p)
+{
+    fg_text name = {0};
+    FG_TRY(FG_MAKE_ROOM(layer->names, 1));
+    FG_TRY(FG_MAKE_ROOM(layer->parameters, 1));
+    fg_text_printf(&name, "%s%s%s", prefix, *prefix ? "." : "", p.name);
+    FG_TRY(fg_text_release(&p.name, &name, FG_OK));
+    if (!has_parameter(layer, p.tensor))
+        layer->parameters.at[layer->parameters.count++] = p.tensor;
+    fg_tensor_retain(p.tensor);
+    layer->names.at[layer->names.count++] = p;
+    return FG_OK;
+}
+
+fg_status fg_layer_add_parameter(fg_layer *layer, const char *name, fg_tensor *tensor)
+{
+    FG_TRY(check_new_part(layer, name));
+    FG_REQUIRE(tensor);
+    if (!tensor->device || !fg_is_floating(tensor->dtype))
+        return FG_FAIL(FG_ERR_ARGUMENT, "the parameter '%s' must be a floating tensor, and not %s",
+                       name, tensor->device ? fg_dtype_name(tensor->dtype) : "a number");
+    return add_name(layer, "", (fg_named_parameter){(char *)name, tensor, layer});
+}
+
+fg_status fg_layer_add_child(fg_layer *layer, const char *name, fg_layer *child)
+{
+    FG_TRY(check_new_part(layer, name));
+    FG_REQUIRE(child);
+    if (child->is_child || child == layer)
+        return FG_FAIL(FG_ERR_ARGUMENT,
+                       "the layer for '%s' has a place already: to tie two, share their tensors",
+                       name);
+    FG_TRY(FG_MAKE_ROOM(layer->children, 1));
+
+    const int n_names = layer->names.count, n_parameters = layer->parameters.count;
+    char *own_name = fg_copy_string(name, strlen(name));
+    fg_status status = own_name ? FG_OK : FG_ERR_NOMEM;
+    for (int i = 0; status == FG_OK && i < child->names.count; i++)
+        status = add_name(layer, name, child->names.at[i]);
+    if (status != FG_OK) {
+        layer->parameters.count = n_parameters;
+        drop_names(layer, n_names);
+        fg_free(own_name);
+        return status;
+    }
+    layer->children.at[layer->children.count++] = (fg_child){own_name, child};
+    child->is_child = true;
+    return FG_OK;
+}
+
+fg_status fg_layer_adopt_parameter(fg_layer *layer, const char *name, fg_tensor *tensor)
+{
+    const fg_status status = fg_layer_add_parameter(layer, name, tensor);
+    fg_tensor_free(tensor);
+    return status;
+}
+
+fg_status fg_layer_adopt_child(fg_layer *layer, const char *name, fg_layer *child)
+{
+    return fg_layer_finish(&child, fg_layer_add_child(layer, name, child));
+}
+
+/* Running */
+
+void fg_layer_freeze(fg_layer *layer, bool frozen)
+{
+    if (!layer)
+        return;
+    layer->is_frozen = frozen;
+    for (int i = 0; i < layer->children.count; i++)
+        fg_layer_freeze(layer->children.at[i].layer, frozen);
+}
+
+fg_var fg_layer_var_at(const fg_layer *layer, fg_tape *tape, int index)
+{
+    const fg_named_parameter *p = &layer->names.at[index];
+    return (p->holder->is_frozen ? fg_var_input : fg_var_parameter)(tape, p->tensor);
+}
+
+fg_var fg_layer_var(const fg_layer *layer, fg_tape *tape, const char *name)
+{
+    const int place = place_of(layer, name);
+    return place >= 0 ? fg_layer_var_at(layer, tape, place)
+                      : fg_tape_fail(tape, FG_ERR_ARGUMENT, "the layer has no parameter '%s'",
+                                     name ? name : "");
+}
+
+fg_var fg_layer_apply(fg_layer *layer, int n_inputs, const fg_var *inputs)
+{
+    fg_tape *tape = fg_tape_of(n_inputs, inputs);
+    if (!layer || !tape)
+        return fg_tape_fail(tape, FG_ERR_ARGUMENT, "the layer is NULL, or got no input");
+    const fg_status status = fg_tape_check(tape, inputs[0]);
+    return status == FG_OK ? layer->forward(layer, n_inputs, inputs, layer->user)
+                           : fg_tape_refuse(tape, status);
+}
+
+fg_var fg_layer_forward(fg_layer *layer, fg_var x)
+{
+    return fg_layer_apply(layer, 1, &x);
+}

@@ -1,0 +1,44 @@
+#ifndef FG_NN_LAYER_H
+#define FG_NN_LAYER_H
+
+#include "src/autograd/tape.h"
+
+#include <fusegrad/layer.h>
+
+/* One name of a parameter. It owns the text and a reference to the tensor. */
+typedef struct fg_named_parameter {
+    char *name;
+    fg_tensor *tensor;
+    const fg_layer *holder; /* which it was added to */
+} fg_named_parameter;
+
+typedef struct fg_child {
+    char *name;
+    fg_layer *layer;
+} fg_child;
+
+struct fg_layer {
+    fg_forward *forward;
+    void *user;
+    void (*free_user)(void *user);
+    bool is_child, is_frozen;
+
+    FG_LIST(fg_child) children;
+    FG_LIST(fg_named_parameter) names; /* its descendants' too */
+    FG_LIST(fg_tensor *) parameters;   /* the distinct ones among those */
+};
+
+/* A layer whose `user` is a copy of these bytes. */
+fg_status fg_layer_with(fg_layer **out, fg_forward *forward, const void *settings, size_t bytes);
+
+/* These take over what they add, even when they fail. */
+fg_status fg_layer_adopt_parameter(fg_layer *layer, const char *name, fg_tensor *tensor);
+fg_status fg_layer_adopt_child(fg_layer *layer, const char *name, fg_layer *child);
+
+/* Ends a constructor: after a failure it frees `*out`, and sets that to NULL. */
+fg_status fg_layer_finish(fg_layer **out, fg_status status);
+
+/* The parameter with this place in `names`, as fg_layer_var() gives it. */
+fg_var fg_layer_var_at(const fg_layer *layer, fg_tape *tape, int index);
+
+#endif

@@ -1,0 +1,193 @@
+/* An optimizer's settings and state. */
+#include "src/nn/optimizer.h"
+
+#include "jit/dtypes.h"
+#include "jit/support/memory.h"
+#include "jit/support/status.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+static fg_status check_range(const char *name, double value, double limit)
+{
+    if (value >= 0 && value < limit)
+        return FG_OK;
+    return FG_FAIL(FG_ERR_ARGUMENT, "%s is %g, but must be at least 0 and less than %g", name,
+                   value, limit);
+}
+
+static fg_status check_settings(const fg_optimizer_settings *s)
+{
+#define CHECK(name, limit) FG_TRY(check_range(#name, (double)s->name, limit))
+    FG_TRY(fg_check_struct_size("settings", s->size, sizeof *s, "FG_OPTIMIZER_INIT"));
+    CHECK(rule, FG_ADAMW + 1);
+    CHECK(rate, INFINITY);
+    CHECK(momentum, 1);
+    CHECK(beta2, 1);
+    CHECK(epsilon, INFINITY);
+    CHECK(weight_decay, INFINITY);
+    CHECK(clip_norm, INFINITY);
+    CHECK(warmup_steps, INFINITY);
+    CHECK(final_rate, INFINITY);
+    CHECK(loss_scale, 0x1p100);
+#undef CHECK
+    if (s->total_steps != 0 && s->total_steps <= s->warmup_steps)
+        return FG_FAIL(FG_ERR_ARGUMENT,
+                       "total_steps (%" PRId64 ") must be 0, or more than warmup_steps (%" PRId64
+                       ")",
+                       s->total_steps, s->warmup_steps);
+    if (s->growth_interval < 1)
+        return FG_FAIL(FG_ERR_ARGUMENT, "growth_interval must be positive");
+    return FG_OK;
+}
+
+static bool share_memory(const fg_tensor *a, const fg_tensor *b)
+{
+    return a->size && b->size && a->low < b->high && b->low < a->high && fg_tensors_overlap(a, b);
+}
+
+static fg_status check_parameters(int count, fg_tensor *const *parameters)
+{
+    if (count < 1 || !parameters)
+        return FG_FAIL(FG_ERR_ARGUMENT, "an optimizer needs at least one parameter");
+    for (int i = 0; i < count; i++) {
+        const fg_tensor *t = parameters[i];
+        if (!t || !t->device || !fg_is_floating(t->dtype) || t->may_overlap_itself)
+            return FG_FAIL(FG_ERR_ARGUMENT,
+                           "parameters[%d] is not a floating tensor that can be written", i);
+        if (t->device != parameters[0]->device)
+            return FG_FAIL(FG_ERR_DEVICE, "parameters[%d] is not on the first one's device handle",
+                           i);
+        for (int earlier = 0; earlier < i; earlier++) {
+            if (share_memory(t, parameters[earlier]))
+                return FG_FAIL(FG_ERR_OVERLAP, "parameters[%d] and [%d] share memory", earlier, i);
+        }
+    }
+    return FG_OK;
+}
+
+static fg_status add_parameter(fg_optimizer *o, fg_tensor *t)
+{
+    fg_optimized *p = &o->parameters[o->count];
+    p->weight = fg_tensor_retain(t);
+    FG_TRY(fg_tensor_select(&p->steps, o->counts, 0, o->count++));
+    for (int i = 0; i < o->n_moments; i++)
+        FG_TRY(fg_tensor_create(&p->moments[i], t->device, t->dtype == FG_F64 ? FG_F64 : FG_F32,
+                                t->shape.rank, t->shape.extents, NULL));
+    return FG_OK;
+}
+
+static fg_status make_scalar(fg_tensor **out, fg_device *device, fg_dtype dtype, double value)
+{
+    const float narrow = (float)value;
+    return fg_tensor_create(out, device, dtype, 0, NULL,
+                            dtype == FG_F64 ? (const void *)&value : &narrow);
+}
+
+static fg_status allocate_state(fg_optimizer *o, int64_t count, fg_tensor *const *parameters)
+{
+    fg_device *device = parameters[0]->device;
+    fg_dtype real = FG_F32;
+    for (int i = 0; i < count; i++)
+        real = parameters[i]->dtype == FG_F64 ? FG_F64 : real;
+
+    o->parameters = fg_allocate((size_t)count, sizeof *o->parameters);
+    o->gradients = fg_allocate((size_t)count, sizeof *o->gradients);
+    if (!o->parameters || !o->gradients)
+        return FG_ERR_NOMEM;
+    FG_TRY(fg_tensor_create(&o->counts, device, FG_I64, 1, &count, NULL));
+    FG_TRY(fg_tensor_create(&o->squares, device, real, 1, &count, NULL));
+    FG_TRY(make_scalar(&o->norm, device, real, NAN));
+    FG_TRY(make_scalar(&o->factor, device, real, 1));
+    FG_TRY(make_scalar(&o->is_taken, device, FG_F32, 1));
+    FG_TRY(make_scalar(&o->scale, device, FG_F32,
+                       o->settings.loss_scale ? o->settings.loss_scale : 1));
+    FG_TRY(fg_tensor_create(&o->streak, device, FG_I64, 0, NULL, NULL));
+    FG_TRY(fg_tensor_create(&o->skipped, device, FG_I64, 0, NULL, NULL));
+    for (int i = 0; i < count; i++)
+        FG_TRY(add_parameter(o, parameters[i]));
+    return FG_OK;
+}
+
+fg_status fg_optimizer_create(fg_optimizer **out, int n_parameters, fg_tensor *const *parameters,
+                              const fg_optimizer_settings *settings)
+{
+    FG_REQUIRE_OUT(out);
+    FG_REQUIRE(settings);
+    FG_TRY(check_settings(settings));
+    FG_TRY(check_parameters(n_parameters, parameters));
+    fg_optimizer *o = fg_allocate(1, sizeof *o);
+    if (!o)
+        return FG_ERR_NOMEM;
+    o->settings = *settings;
+    o->n_moments = settings->rule == FG_SGD ? settings->momentum != 0 : 2;
+    const fg_status status = allocate_state(o, n_parameters, parameters);
+    if (status == FG_OK)
+        *out = o;
+    else
+        fg_optimizer_free(o);
+    return status;
+}
+
+static void free_tensors(size_t count, fg_tensor *const *tensors)
+{
+    for (size_t i = 0; i < count; i++)
+        fg_tensor_free(tensors[i]);
+}
+
+void fg_optimizer_free(fg_optimizer *o)
+{
+    if (!o)
+        return;
+    for (int i = 0; i < o->count; i++) {
+        const fg_optimized *p = &o->parameters[i];
+        free_tensors(4, (fg_tensor *[]){p->weight, p->moments[0], p->moments[1], p->steps});
+    }
+    free_tensors(8, (fg_tensor *[]){o->counts, o->squares, o->norm, o->factor, o->is_taken,
+                                    o->scale, o->streak, o->skipped});
+    fg_free(o->parameters);
+    fg_free(o->gradients);
+    fg_free(o);
+}
+
+fg_status fg_optimizer_set_rate(fg_optimizer *optimizer, double rate)
+{
+    FG_REQUIRE(optimizer);
+    FG_TRY(check_range("rate", rate, INFINITY));
+    optimizer->settings.rate = rate;
+    return FG_OK;
+}
+
+double fg_optimizer_next_rate(const fg_optimizer *optimizer)
+{
+    const fg_optimizer_settings *s = &optimizer->settings;
+    const double done = (double)optimizer->steps, warmup = (double)s->warmup_steps;
+    if (done < warmup)
+        return s->rate * (done + 1) / warmup;
+    if (s->total_steps == 0)
+        return s->rate;
+    const double progress = fmin((done - warmup) / ((double)s->total_steps - warmup), 1);
+    return s->final_rate + (s->rate - s->final_rate) * (1 + cos(M_PI * progress)) / 2;
+}
+
+fg_status fg_optimizer_read(const fg_optimizer *optimizer, fg_optimizer_figure figure,
+                            double *value)
+{
+    FG_REQUIRE(optimizer);
+    FG_REQUIRE(value);
+    switch (figure) {
+    case FG_STEPS:
+        *value = (double)optimizer->steps;
+        return FG_OK;
+    case FG_NEXT_RATE:
+        *value = fg_optimizer_next_rate(optimizer);
+        return FG_OK;
+    case FG_SKIPPED_STEPS:
+        return fg_tensor_read_scalar(optimizer->skipped, value);
+    case FG_LOSS_SCALE:
+        return fg_tensor_read_scalar(optimizer->scale, value);
+    case FG_GRADIENT_NORM:
+        return fg_tensor_read_scalar(optimizer->norm, value);
+    }
+    return FG_FAIL(FG_ERR_ARGUMENT, "%d is not a figure of an optimizer", (int)figure);
+}

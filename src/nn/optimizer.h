@@ -1,0 +1,33 @@
+#ifndef FG_NN_OPTIMIZER_H
+#define FG_NN_OPTIMIZER_H
+
+#include "src/runtime/tensor.h"
+
+#include <fusegrad/optimizer.h>
+
+typedef struct fg_optimized {
+    fg_tensor *weight;
+    fg_tensor *moments[2]; /* as many as the rule has */
+    fg_tensor *steps;      /* a view into the optimizer's `counts` */
+} fg_optimized;
+
+struct fg_optimizer {
+    fg_optimizer_settings settings;
+    uint64_t steps;
+    bool has_scaled_gradients;
+
+    int count, n_moments;
+    fg_optimized *parameters;
+    fg_tensor **gradients;
+    fg_tensor *counts;  /* of the steps that each parameter has taken */
+    fg_tensor *squares; /* each gradient's sum of them */
+
+    /* Scalars on the device, which a step decides by without waiting for it. */
+    fg_tensor *norm, *factor, *is_taken;
+    fg_tensor *scale, *streak, *skipped;
+};
+
+double fg_optimizer_next_rate(const fg_optimizer *optimizer);
+void fg_optimizer_clear_gradients(fg_optimizer *optimizer);
+
+#endif

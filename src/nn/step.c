@@ -1,0 +1,152 @@
+/* An optimizer's step. */
+#include "jit/dtypes.h"
+#include "src/autograd/tape.h"
+#include "src/nn/optimizer.h"
+#include "src/nn/updates.h"
+
+static fg_status check_gradients(const fg_optimizer *o, fg_tensor *const *grads)
+{
+    bool any = false;
+    for (int i = 0; i < o->count; i++) {
+        const fg_tensor *g = grads[i], *weight = o->parameters[i].weight;
+        if (!g)
+            continue;
+        any = true;
+        if (g->device != weight->device)
+            return FG_FAIL(FG_ERR_DEVICE, "grads[%d] is not on its parameter's device handle", i);
+        if (!fg_shapes_equal(&g->shape, &weight->shape) || !fg_is_floating(g->dtype))
+            return FG_FAIL(FG_ERR_SHAPE,
+                           "grads[%d] is %s %s, but must be floating with the shape %s", i,
+                           fg_dtype_name(g->dtype), fg_describe(&g->shape).text,
+                           fg_describe(&weight->shape).text);
+    }
+    return any ? FG_OK
+               : FG_FAIL(FG_ERR_GRADIENT,
+                         "no parameter has a gradient: a step follows a backward pass");
+}
+
+/* Leaves the sum of the squares of all gradients in `norm`. */
+static fg_status sum_squares(const fg_optimizer *o, fg_tensor *const *grads)
+{
+    const fg_function *square;
+    fg_tensor place;
+    int64_t count = 0;
+    FG_TRY(fg_formula_trace(&square, &fg_unscaled_square_formula));
+    for (int i = 0; i < o->count; i++) {
+        if (!grads[i])
+            continue;
+        FG_TRY(fg_tensor_transient_view(&place, o->squares, count++, 0, NULL, NULL));
+        FG_TRY(fg_value_and_grad(square, FG_SUM, 2, FG_TENSORS(grads[i], o->scale), &place, NULL,
+                                 NULL));
+    }
+    FG_TRY(fg_tensor_transient_slice(&place, o->squares, 0, 0, count));
+    return fg_reduce(FG_SUM, &place, 0, NULL, o->norm, NULL);
+}
+
+/* Sets `factor` and `is_taken`, which are otherwise both 1. */
+static fg_status decide(const fg_optimizer *o, fg_tensor *const *grads)
+{
+    const fg_optimizer_settings *s = &o->settings;
+    if (s->clip_norm == 0 && s->loss_scale == 0)
+        return FG_OK;
+    FG_TRY(sum_squares(o, grads));
+    FG_TRY(fg_formula_map(&fg_clipping_formula,
+                          FG_TENSORS(o->norm, o->scale, FG_NUMBER(s->clip_norm)),
+                          FG_TENSORS(o->norm, o->factor), NULL));
+    if (s->loss_scale == 0)
+        return FG_OK;
+    return fg_formula_map(
+        &fg_scaler_formula,
+        FG_TENSORS(o->scale, o->streak, o->skipped, o->norm, FG_NUMBER((double)s->growth_interval)),
+        FG_TENSORS(o->scale, o->streak, o->skipped, o->is_taken), NULL);
+}
+
+/* One launch for each run of parameters that have gradients, and so usually one in all. */
+static fg_status count_step(const fg_optimizer *o, fg_tensor *const *grads)
+{
+    for (int first = 0, end = 0; first < o->count; first = ++end) {
+        fg_tensor run;
+        while (end < o->count && grads[end])
+            end++;
+        if (end == first)
+            continue;
+        FG_TRY(fg_tensor_transient_slice(&run, o->counts, 0, first, end - first));
+        FG_TRY(fg_formula_map(&fg_counting_formula, FG_TENSORS(&run, o->is_taken), FG_TENSORS(&run),
+                              NULL));
+    }
+    return FG_OK;
+}
+
+static fg_status update(const fg_optimizer *o, const fg_optimized *p, fg_tensor *gradient,
+                        double rate)
+{
+    const fg_optimizer_settings *s = &o->settings;
+    const double decay = s->decay_matrices_only && p->weight->shape.rank < 2 ? 0 : s->weight_decay;
+    fg_tensor *none = FG_NUMBER(0);
+    fg_tensor *const inputs[FG_UPDATE_INPUTS] = {
+        [FG_UPDATE_WEIGHT] = p->weight,
+        [FG_UPDATE_MEAN] = p->moments[0] ? p->moments[0] : none,
+        [FG_UPDATE_SQUARE] = p->moments[1] ? p->moments[1] : none,
+        [FG_UPDATE_GRADIENT] = gradient,
+        [FG_UPDATE_STEPS] = p->steps,
+        [FG_UPDATE_TAKEN] = o->is_taken,
+        [FG_UPDATE_FACTOR] = o->factor,
+        [FG_UPDATE_RATE] = FG_NUMBER(rate),
+        [FG_UPDATE_PENALTY] = FG_NUMBER(s->rule == FG_ADAMW ? 0 : decay),
+        [FG_UPDATE_SHRINKAGE] = FG_NUMBER(s->rule == FG_ADAMW ? rate * decay : 0),
+        [FG_UPDATE_MEAN_RATE] = FG_NUMBER(1 - s->momentum),
+        [FG_UPDATE_SQUARE_RATE] = FG_NUMBER(1 - s->beta2),
+        [FG_UPDATE_EPSILON] = FG_NUMBER(s->epsilon),
+        [FG_UPDATE_NEGLIGIBLE] = FG_NUMBER(p->weight->dtype == FG_F64 ? 0x1p-1000 : 0x1p-110),
+    };
+    return fg_formula_map(&fg_update_formulas[o->n_moments], inputs, inputs, NULL);
+}
+
+fg_status fg_optimizer_apply(fg_optimizer *optimizer, int n_grads, fg_tensor *const *grads)
+{
+    FG_REQUIRE(optimizer);
+    FG_REQUIRE(grads);
+    if (n_grads != optimizer->count)
+        return FG_FAIL(FG_ERR_ARGUMENT, "there are %d gradients for %d parameters", n_grads,
+                       optimizer->count);
+    FG_TRY(check_gradients(optimizer, grads));
+    FG_TRY(decide(optimizer, grads));
+    FG_TRY(count_step(optimizer, grads));
+    const double rate = fg_optimizer_next_rate(optimizer);
+    for (int i = 0; i < n_grads; i++)
+        FG_TRY(grads[i] ? update(optimizer, &optimizer->parameters[i], grads[i], rate) : FG_OK);
+    optimizer->steps++;
+    return FG_OK;
+}
+
+fg_status fg_optimizer_backward(fg_optimizer *optimizer, fg_var loss)
+{
+    FG_REQUIRE(optimizer);
+    if (optimizer->settings.loss_scale == 0)
+        return fg_backward(loss);
+    FG_TRY(fg_check_scalar_loss(loss));
+    FG_TRY(fg_backward_from(loss, optimizer->scale));
+    optimizer->has_scaled_gradients = true;
+    return FG_OK;
+}
+
+void fg_optimizer_clear_gradients(fg_optimizer *optimizer)
+{
+    for (int i = 0; i < optimizer->count; i++)
+        fg_gradient_clear(optimizer->parameters[i].weight);
+    optimizer->has_scaled_gradients = false;
+}
+
+fg_status fg_optimizer_step(fg_optimizer *optimizer)
+{
+    FG_REQUIRE(optimizer);
+    if (optimizer->settings.loss_scale != 0 && !optimizer->has_scaled_gradients)
+        return FG_FAIL(
+            FG_ERR_GRADIENT,
+            "with a loss scale, a step's gradients must come from fg_optimizer_backward()");
+    for (int i = 0; i < optimizer->count; i++)
+        optimizer->gradients[i] = fg_gradient(optimizer->parameters[i].weight);
+    FG_TRY(fg_optimizer_apply(optimizer, optimizer->count, optimizer->gradients));
+    fg_optimizer_clear_gradients(optimizer);
+    return FG_OK;
+}

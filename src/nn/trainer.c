@@ -1,0 +1,180 @@
+#include "src/nn/trainer.h"
+
+#include "jit/support/memory.h"
+#include "src/autograd/tape.h"
+#include "src/nn/loader.h"
+#include "src/nn/optimizer.h"
+#include "src/runtime/formula.h"
+
+#include <math.h>
+
+static fg_status check_settings(const fg_trainer_settings *settings)
+{
+    FG_REQUIRE(settings);
+    FG_TRY(fg_check_struct_size("settings", settings->size, sizeof *settings, "FG_TRAINER_INIT"));
+    FG_REQUIRE(settings->model);
+    FG_REQUIRE(settings->optimizer);
+    FG_REQUIRE(settings->loader);
+    FG_REQUIRE(settings->loss);
+    if (settings->batches_per_step < 1 || settings->progress_steps < 0)
+        return FG_FAIL(FG_ERR_ARGUMENT,
+                       "batches_per_step must be positive, and progress_steps at least 0");
+    if (settings->loader->order->device != settings->optimizer->counts->device)
+        return FG_FAIL(FG_ERR_DEVICE, "the loader and the optimizer need one device handle");
+    return FG_OK;
+}
+
+static fg_status allocate_state(fg_trainer *t)
+{
+    fg_device *device = t->settings.loader->order->device;
+    FG_TRY(fg_tape_create(&t->tape, device, t->settings.options));
+    fg_tape_seed(t->tape, t->settings.seed);
+    FG_TRY(fg_tensor_create(&t->loss.sum, device, FG_F64, 0, NULL, NULL));
+    return fg_tensor_create(&t->metric.sum, device, FG_F64, 0, NULL, NULL);
+}
+
+fg_status fg_trainer_create(fg_trainer **out, const fg_trainer_settings *settings)
+{
+    FG_REQUIRE_OUT(out);
+    FG_TRY(check_settings(settings));
+    fg_trainer *t = fg_allocate(1, sizeof *t);
+    if (!t)
+        return FG_ERR_NOMEM;
+    t->settings = *settings;
+    const fg_status status = allocate_state(t);
+    if (status == FG_OK)
+        *out = t;
+    else
+        fg_trainer_free(t);
+    return status;
+}
+
+void fg_trainer_free(fg_trainer *trainer)
+{
+    if (!trainer)
+        return;
+    fg_tape_free(trainer->tape);
+    fg_tensor_free(trainer->loss.sum);
+    fg_tensor_free(trainer->metric.sum);
+    fg_free(trainer->losses.at);
+    fg_free(trainer);
+}
+
+/* Batches */
+
+FG_CALLBACK(accumulated, fg_fma(in[0], in[1], fg_where(in[3], in[2], 0)))
+
+static fg_status add_to_mean(fg_running_mean *mean, fg_var value, int64_t samples)
+{
+    static fg_formula formula = {4, 1, accumulated};
+    fg_tensor scalar;
+    FG_TRY(fg_tensor_transient_view(&scalar, fg_var_tensor(value), 0, 0, NULL, NULL));
+    FG_TRY(fg_formula_map(
+        &formula,
+        FG_TENSORS(&scalar, FG_NUMBER((double)samples), mean->sum, FG_NUMBER(mean->samples > 0)),
+        &mean->sum, NULL));
+    mean->samples += (uint64_t)samples;
+    return FG_OK;
+}
+
+static fg_status read_mean(const fg_running_mean *mean, double *value)
+{
+    FG_TRY(fg_tensor_read_scalar(mean->sum, value));
+    *value = mean->samples ? *value / (double)mean->samples : NAN;
+    return FG_OK;
+}
+
+static fg_status run_batch(fg_var *loss, fg_trainer *t, fg_loader *loader, fg_batch_loss *callback,
+                           fg_running_mean *mean)
+{
+    fg_tensor *const *batch;
+    fg_var inputs[FG_MAX_INPUTS];
+    fg_tape_reset(t->tape);
+    FG_TRY(fg_loader_next(loader, &batch));
+    for (int i = 0; i < loader->count; i++)
+        inputs[i] = fg_var_input(t->tape, batch[i]);
+    *loss = callback(t->settings.model, inputs, t->settings.user);
+    FG_TRY(fg_tape_check(t->tape, *loss));
+    FG_TRY(fg_check_scalar_loss(*loss));
+    return add_to_mean(mean, *loss, batch[0]->shape.extents[0]);
+}
+
+/* Training */
+
+static fg_status take_step(fg_trainer *t)
+{
+    const fg_trainer_settings *s = &t->settings;
+    const int64_t total = fg_loader_upcoming(s->loader, s->batches_per_step);
+    for (int64_t done = 0, size; done < total; done += size) {
+        fg_var loss;
+        size = fg_loader_upcoming(s->loader, 1);
+        FG_TRY(run_batch(&loss, t, s->loader, s->loss, &t->loss));
+        FG_TRY(fg_optimizer_backward(
+            s->optimizer, size == total ? loss : fg_var_scale(loss, (double)size / (double)total)));
+    }
+    return fg_optimizer_step(s->optimizer);
+}
+
+/* The state is that of the next epoch's start before the callback can save it. */
+static fg_status end_epoch(fg_trainer *t, double loss)
+{
+    fg_tensor *const *none;
+    FG_TRY(FG_APPEND(t->losses, loss));
+    t->loss.samples = 0;
+    return fg_loader_next(t->settings.loader, &none);
+}
+
+static fg_status advance(fg_trainer *t, bool *goes_on)
+{
+    const fg_trainer_settings *s = &t->settings;
+    const fg_loader *loader = s->loader;
+    if (fg_loader_upcoming(loader, 1) > 0)
+        FG_TRY(take_step(t));
+
+    const bool has_ended = fg_loader_upcoming(loader, 1) == 0;
+    const bool is_due = s->progress_steps && s->optimizer->steps % (uint64_t)s->progress_steps == 0;
+    fg_progress progress = {t->losses.count, (int64_t)loader->position.batch, loader->batches};
+    if (!has_ended && !(s->progress && is_due))
+        return FG_OK;
+    FG_TRY(read_mean(&t->loss, &progress.loss));
+    if (has_ended)
+        FG_TRY(end_epoch(t, progress.loss));
+    *goes_on = !s->progress || s->progress(t, &progress, s->user);
+    return FG_OK;
+}
+
+fg_status fg_trainer_run(fg_trainer *trainer, int epochs, double *losses)
+{
+    FG_REQUIRE(trainer);
+    FG_TRY(fg_check_count("epochs", epochs, INT32_MAX));
+    fg_status status = FG_OK;
+    fg_optimizer_clear_gradients(trainer->settings.optimizer);
+    for (bool goes_on = true; status == FG_OK && goes_on && trainer->losses.count < epochs;)
+        status = advance(trainer, &goes_on);
+    fg_optimizer_clear_gradients(trainer->settings.optimizer); /* of a step that failed */
+    for (int i = 0; losses && i < epochs; i++)
+        losses[i] = i < trainer->losses.count ? trainer->losses.at[i] : NAN;
+    return status;
+}
+
+fg_status fg_trainer_evaluate(fg_trainer *trainer, fg_loader *loader, fg_batch_loss *metric,
+                              double *mean)
+{
+    FG_REQUIRE(trainer);
+    FG_REQUIRE(loader);
+    FG_REQUIRE(mean);
+    fg_tape *tape = trainer->tape;
+    const fg_loader_position position = loader->position;
+    const uint64_t random = tape->random;
+    fg_status status = FG_OK;
+
+    loader->position.batch = trainer->metric.samples = 0;
+    tape->has_gradients = tape->is_training = false;
+    for (fg_var value; status == FG_OK && fg_loader_upcoming(loader, 1) > 0;)
+        status = run_batch(&value, trainer, loader, metric ? metric : trainer->settings.loss,
+                           &trainer->metric);
+    tape->has_gradients = tape->is_training = true;
+    tape->random = random;
+    loader->position = position;
+    return status == FG_OK ? read_mean(&trainer->metric, mean) : status;
+}
