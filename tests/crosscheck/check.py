@@ -1,5 +1,9 @@
-"""Compares fusegrad with PyTorch and the safetensors package: check.py PROGRAM DEVICE..."""
+"""Compares fusegrad with PyTorch and the safetensors package.
 
+Usage: check.py PROGRAM DRIVER_FOLDER DEVICE... Only the program sees that CUDA driver.
+"""
+
+import os
 import subprocess
 import sys
 import tempfile
@@ -96,17 +100,19 @@ def compare_files(run, folder):
     print(f"  {len(tensors)} tensors and their metadata came back unchanged")
 
 
-def check(program, device):
+def check(program, driver, device):
     print(f"{device}, beside PyTorch {torch.__version__} in f64")
     with tempfile.TemporaryDirectory() as folder:
 
         def run(task):
-            return subprocess.check_output([program, task, device, folder], text=True)
+            environment = os.environ | {"LD_LIBRARY_PATH": driver}
+            command = [program, task, device, folder]
+            return subprocess.check_output(command, text=True, env=environment)
 
         compare_training(run, Path(folder))
         compare_files(run, Path(folder))
 
 
 if __name__ == "__main__":
-    for device in sys.argv[2:]:
-        check(sys.argv[1], device)
+    for device in sys.argv[3:]:
+        check(*sys.argv[1:3], device)
