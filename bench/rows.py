@@ -148,6 +148,14 @@ GPU_ROWS = (
 
 # For each device, by a name that selects the whole group.
 GROUPS: dict[str, dict[str, tuple[Row, ...]]] = {
-    "cpu": {"traced": CPU_ROWS, "prewritten": prewritten_rows.CPU_ROWS, "training": training_rows.CPU_ROWS,},
-    "cuda": {"traced": GPU_ROWS, "prewritten": prewritten_rows.GPU_ROWS, "training": training_rows.GPU_ROWS,},
+    "cpu": {
+        "traced": CPU_ROWS,
+        "prewritten": prewritten_rows.CPU_ROWS,
+        "training": training_rows.CPU_ROWS,
+    },
+    "cuda": {
+        "traced": GPU_ROWS,
+        "prewritten": prewritten_rows.GPU_ROWS,
+        "training": training_rows.GPU_ROWS,
+    },
 }
