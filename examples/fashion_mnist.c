@@ -132,6 +132,7 @@ static void train(run *r, fg_layer *model, fg_loader *loader)
         printf("resuming from %s, with %d epochs done\n", r->checkpoint,
                (int)fg_loader_epoch(loader));
     }
+    TRY(fg_trainer_save(trainer, r->checkpoint)); /* to learn now if it cannot be written */
 
     catch_interrupts();
     TRY(fg_trainer_run(trainer, r->epochs, NULL));

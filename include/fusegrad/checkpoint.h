@@ -6,7 +6,7 @@
 
 #include <fusegrad/trainer.h>
 
-/** The parameters under their names, as PyTorch's state_dict() would have them. */
+/** The parameters under their names. */
 FG_API fg_status fg_layer_save(const fg_layer *layer, const char *path);
 
 /** For fg_layer_load(), which otherwise wants the same names in the file as in the layer. */

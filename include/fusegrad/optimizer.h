@@ -57,7 +57,10 @@ FG_API fg_status fg_optimizer_create(fg_optimizer **out, int n_parameters,
                                      const fg_optimizer_settings *settings);
 FG_API void fg_optimizer_free(fg_optimizer *optimizer);
 
-/** fg_backward(), times the scaler's scale if there is one. Several calls add up. */
+/**
+ * fg_backward(), times the scaler's scale if there is one. Several calls add up. The scale is in
+ * every gradient on the tape, so an optimizer with a scaler must have all that are to be used.
+ */
 FG_API fg_status fg_optimizer_backward(fg_optimizer *optimizer, fg_var loss);
 
 /** Update each parameter that has an fg_gradient(), and clear those. At least one must. */
@@ -71,6 +74,10 @@ FG_API fg_status fg_optimizer_apply(fg_optimizer *optimizer, int n_grads, fg_ten
 
 /** Replace the settings' `rate`, such as for a schedule of your own. It compiles nothing. */
 FG_API fg_status fg_optimizer_set_rate(fg_optimizer *optimizer, double rate);
+
+/** Multiply the rate and the weight decay of one of its parameters by these, which start at 1. */
+FG_API fg_status fg_optimizer_set_factors(fg_optimizer *optimizer, const fg_tensor *parameter,
+                                          double rate_factor, double decay_factor);
 
 typedef enum fg_optimizer_figure {
     FG_STEPS,         /**< those that were skipped too */

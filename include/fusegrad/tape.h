@@ -65,6 +65,9 @@ FG_API fg_var fg_var_detach(fg_var x);
 /** The value, which the tape owns and which may have any strides. NULL after an error. */
 FG_API fg_tensor *fg_var_tensor(fg_var x);
 
+/** The length of an axis, which may count from the last. After an error it is 0. */
+FG_API int64_t fg_var_extent(fg_var x, int axis);
+
 /** Wait for the value of a variable that has one element. */
 FG_API fg_status fg_var_read(fg_var x, double *value);
 

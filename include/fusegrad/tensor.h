@@ -59,9 +59,12 @@ FG_API void fg_tensor_free(fg_tensor *tensor);
 FG_API fg_status fg_tensor_write(fg_tensor *tensor, const void *data, size_t bytes);
 FG_API fg_status fg_tensor_read(const fg_tensor *tensor, void *data, size_t bytes);
 
+/** One launch on their device. `from` broadcasts, is converted, and may be a number. */
+FG_API fg_status fg_tensor_copy(fg_tensor *to, fg_tensor *from);
+
 /**
  * Convert a host array among f16, bf16, f32 and f64, with the rounding of a call's stores. It needs
- * no device. The two must not overlap. For large arrays, fg_map() of "x" is faster.
+ * no device. The two must not overlap. For large arrays, fg_tensor_copy() is faster.
  */
 FG_API fg_status fg_convert(size_t count, void *to, fg_dtype to_dtype, const void *from,
                             fg_dtype from_dtype);

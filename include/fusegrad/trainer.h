@@ -50,6 +50,7 @@ FG_API void fg_trainer_free(fg_trainer *trainer);
 /**
  * Train until `epochs` have ended in all, those before a checkpoint included, or until the callback
  * says stop. `losses` may be NULL. It gets each epoch's mean, or NaN for one that has not ended.
+ * After an error, another run goes on past the batch that failed.
  */
 FG_API fg_status fg_trainer_run(fg_trainer *trainer, int epochs, double *losses);
 

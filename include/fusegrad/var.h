@@ -61,7 +61,7 @@ FG_API fg_var fg_var_log_softmax(fg_var x);
 /** The rows of a matrix that integer `indices` name: the shape of those, and then a row's. */
 FG_API fg_var fg_var_embedding(fg_var table, fg_var indices);
 
-/* Products. */
+/* Products. Integers are first cast to f32, or to f64 beside that. */
 
 FG_API fg_var fg_var_matmul(fg_var a, fg_var b);
 

@@ -176,13 +176,23 @@ static fg_status sweep(fg_tape *tape, fg_slot *root, fg_tensor *cotangent, bool 
     return status;
 }
 
-static fg_status backward(fg_var output, fg_tensor *cotangent, bool is_one)
+static void mark_parameters(const fg_tape *tape, const void *scaler)
+{
+    for (fg_slot *slot = tape->slots.at; slot < tape->slots.at + tape->slots.count; slot++) {
+        fg_tensor *t = slot->value;
+        if (slot->is_parameter && slot->is_reached)
+            t->scaler = !t->has_gradient || t->scaler == scaler ? scaler : t;
+    }
+}
+
+static fg_status backward(fg_var output, fg_tensor *cotangent, bool is_one, const void *scaler)
 {
     fg_tape *tape = output.tape;
     fg_slot *root = &tape->slots.at[output.index];
     if (tape->frame.phase != FG_IDLE)
         return FG_FAIL(FG_ERR_ARGUMENT, "an operation's callback cannot use the tape");
     FG_TRY(find_path(tape, root));
+    mark_parameters(tape, scaler);
     const fg_status status = sweep(tape, root, cotangent, is_one);
     for (int i = 0; status != FG_OK && i < tape->slots.count; i++) {
         drop_gradient(tape, &tape->slots.at[i]);
@@ -206,7 +216,13 @@ fg_status fg_check_scalar_loss(fg_var loss)
 fg_status fg_backward(fg_var loss)
 {
     FG_TRY(fg_check_scalar_loss(loss));
-    return backward(loss, FG_NUMBER(1), true);
+    return backward(loss, FG_NUMBER(1), true, NULL);
+}
+
+fg_status fg_backward_scaled(fg_var loss, fg_tensor *scale, const void *scaler)
+{
+    FG_TRY(fg_check_scalar_loss(loss));
+    return backward(loss, scale, false, scaler);
 }
 
 fg_status fg_backward_from(fg_var output, fg_tensor *cotangent)
@@ -219,7 +235,7 @@ fg_status fg_backward_from(fg_var output, fg_tensor *cotangent)
                        fg_describe(&cotangent->shape).text, fg_describe(shape).text);
     if (cotangent->device && cotangent->device != output.tape->arena.device)
         return FG_FAIL(FG_ERR_DEVICE, "the cotangent is not on the tape's device handle");
-    return backward(output, cotangent, false);
+    return backward(output, cotangent, false, NULL);
 }
 
 fg_tensor *fg_gradient(const fg_tensor *parameter)

@@ -19,6 +19,8 @@ void fg_frame_enter(fg_tape *tape, const fg_record *record)
 fg_status fg_frame_run(fg_tape *tape, const fg_record *record, fg_op_callback *callback)
 {
     fg_frame *frame = &tape->frame;
+    if (!fg_is_builtin(record->operation->name))
+        fg_set_error("it failed with no word of why: return fg_op_fail()");
     const fg_status status = callback(&frame->call);
     while (frame->temporaries.count > 0)
         fg_arena_release(&tape->arena, frame->temporaries.at[--frame->temporaries.count]);

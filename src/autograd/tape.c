@@ -210,6 +210,17 @@ fg_tensor *fg_var_tensor(fg_var x)
     return fg_tape_check(x.tape, x) == FG_OK ? x.tape->slots.at[x.index].value : NULL;
 }
 
+int64_t fg_var_extent(fg_var x, int axis)
+{
+    fg_status status = fg_tape_check(x.tape, x);
+    if (status == FG_OK)
+        status = fg_shape_axis(&fg_var_tensor(x)->shape, &axis);
+    if (status == FG_OK)
+        return fg_var_tensor(x)->shape.extents[axis];
+    fg_tape_refuse(x.tape, status);
+    return 0;
+}
+
 fg_status fg_var_read(fg_var x, double *value)
 {
     FG_TRY(fg_tape_check(x.tape, x));

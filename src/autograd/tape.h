@@ -74,11 +74,16 @@ fg_status fg_tape_check(const fg_tape *tape, fg_var var);
 /* Likewise, and one that has not exactly one element. */
 fg_status fg_check_scalar_loss(fg_var loss);
 
+/* fg_backward() from `scale`. It marks the gradients with `scaler`, which stands for that. */
+fg_status fg_backward_scaled(fg_var loss, fg_tensor *scale, const void *scaler);
+
 /* Points the frame's call at a record's attributes and inputs. */
 void fg_frame_enter(fg_tape *tape, const fg_record *record);
 
 /* Runs a callback, and puts the operation's name before its error. */
 fg_status fg_frame_run(fg_tape *tape, const fg_record *record, fg_op_callback *callback);
+
+bool fg_is_builtin(const char *name);
 
 /* Runs an operation that need not be registered. */
 void fg_tape_apply(const fg_operation *operation, int n_inputs, const fg_var *inputs,

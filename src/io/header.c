@@ -132,9 +132,23 @@ static fg_status list_metadata(fg_header *header)
     return FG_OK;
 }
 
+/* Each object or array costs the parser some 200 bytes. A tensor has three, in about 50 of text. */
+static bool has_too_many_brackets(const char *text, size_t length)
+{
+    size_t count = 0;
+    bool is_quoted = false;
+    for (size_t i = 0; i < length; i += text[i] == '\\' ? 2 : 1) {
+        is_quoted ^= text[i] == '"';
+        count += !is_quoted && (text[i] == '{' || text[i] == '[');
+    }
+    return count > length / 16 + 1024;
+}
+
 fg_status fg_header_parse(fg_header *header, const char *text, size_t length, int64_t data_bytes)
 {
     json_error_t error;
+    if (has_too_many_brackets(text, length))
+        return DAMAGED("the header has more objects and arrays than its tensors could");
     header->tensors = json_loadb(text, length, JSON_REJECT_DUPLICATES, &error);
     if (!header->tensors)
         return DAMAGED("the header's JSON fails at byte %d: %s", error.position, error.text);

@@ -1,4 +1,6 @@
 /* An open safetensors file, and the tensors that come from it. */
+#include "src/io/load.h"
+
 #include "jit/support/memory.h"
 #include "jit/support/status.h"
 #include "src/io/format.h"
@@ -192,4 +194,26 @@ fg_status fg_safetensors_load(fg_tensor **out, const fg_safetensors *file, const
     FG_REQUIRE(file);
     FG_REQUIRE(device);
     return with_path(file, load(out, file, name, device));
+}
+
+fg_status fg_safetensors_compare(bool *is_same, const fg_safetensors *file, const char *name,
+                                 const fg_safetensors *other_file, const char *other_name)
+{
+    fg_stored_tensor a, b;
+    FG_TRY(with_path(file, fg_header_find(&a, &file->header, name)));
+    FG_TRY(with_path(other_file, fg_header_find(&b, &other_file->header, other_name)));
+    const size_t bytes = (size_t)(a.extent.end - a.extent.begin);
+    *is_same = a.dtype == b.dtype && fg_shapes_equal(&a.shape, &b.shape);
+    if (!*is_same || bytes == 0)
+        return FG_OK;
+
+    char *data = NULL, *other = NULL;
+    FG_TRY(with_path(file, map(&data, file, file->data_start + a.extent.begin, bytes)));
+    const fg_status status =
+        map(&other, other_file, other_file->data_start + b.extent.begin, bytes);
+    *is_same = data && other && memcmp(data, other, bytes) == 0;
+    unmap(data, bytes);
+    if (other)
+        unmap(other, bytes);
+    return with_path(other_file, status);
 }

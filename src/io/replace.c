@@ -27,9 +27,10 @@ static fg_status replace_in(int folder, const char *name, fg_file_writer *writer
                             const void *context)
 {
     struct stat earlier;
-    const bool exists = fstatat(folder, *name ? name : ".", &earlier, 0) == 0;
+    const bool exists = fstatat(folder, *name ? name : ".", &earlier, AT_SYMLINK_NOFOLLOW) == 0;
     if (exists && !S_ISREG(earlier.st_mode))
-        return FG_FAIL(FG_ERR_IO, "it is not a regular file");
+        return FG_FAIL(FG_ERR_IO, "it is %s",
+                       S_ISLNK(earlier.st_mode) ? "a link to no file" : "not a regular file");
 
     uint64_t tag;
     char draft[48];

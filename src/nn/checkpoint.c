@@ -1,6 +1,7 @@
 /* What files of weights and checkpoints hold. docs/files.md describes the format. */
 #include <fusegrad/checkpoint.h>
 
+#include "src/io/load.h"
 #include "src/nn/layer.h"
 #include "src/nn/loader.h"
 #include "src/nn/optimizer.h"
@@ -17,16 +18,35 @@ enum { FORMAT_VERSION = 1 };
 
 /* Weights */
 
+static bool has_tensor(const fg_safetensors *file, const char *name)
+{
+    return fg_safetensors_describe(file, name, NULL, NULL, NULL) == FG_OK;
+}
+
 /* The first of a parameter's names that the file has, if there is a file and it has any. */
 static const char *name_in(const fg_safetensors *file, const fg_layer *layer, const fg_tensor *t)
 {
     for (int i = 0; i < layer->names.count; i++) {
         const fg_named_parameter *p = &layer->names.at[i];
-        if (p->tensor == t &&
-            (!file || fg_safetensors_describe(file, p->name, NULL, NULL, NULL) == FG_OK))
+        if (p->tensor == t && (!file || has_tensor(file, p->name)))
             return p->name;
     }
     return NULL;
+}
+
+static fg_status check_ties(const fg_layer *layer, const fg_safetensors *file, const char *path)
+{
+    for (int i = 0; file && i < layer->names.count; i++) {
+        const fg_named_parameter *p = &layer->names.at[i];
+        const char *first = name_in(file, layer, p->tensor);
+        bool is_same = true;
+        if (first != p->name && has_tensor(file, p->name))
+            FG_TRY(fg_safetensors_compare(&is_same, file, first, file, p->name));
+        if (!is_same)
+            return FG_FAIL(FG_ERR_FORMAT, "%s: '%s' and '%s' differ, but the model ties them", path,
+                           first, p->name);
+    }
+    return FG_OK;
 }
 
 static fg_status list_weights(fg_state *state, const fg_layer *layer, const fg_safetensors *file,
@@ -45,7 +65,10 @@ static fg_status list_weights(fg_state *state, const fg_layer *layer, const fg_s
         if (strncmp(name, OURS, strlen(OURS)) != 0 && !fg_layer_parameter(layer, name))
             return FG_FAIL(FG_ERR_FORMAT, "%s: the model has no parameter '%.200s'", path, name);
     }
-    return FG_OK;
+    if (flags && state->names.count == 0 && state->status == FG_OK && layer->parameters.count > 0)
+        return FG_FAIL(FG_ERR_FORMAT, "%s: there is none of the model's parameters, such as '%s'",
+                       path, fg_layer_parameter_name(layer, 0));
+    return check_ties(layer, file, path);
 }
 
 /* Loads from a file if there is one, and else saves. Either way it frees the state. */

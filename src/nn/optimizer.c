@@ -69,7 +69,7 @@ static fg_status check_parameters(int count, fg_tensor *const *parameters)
 static fg_status add_parameter(fg_optimizer *o, fg_tensor *t)
 {
     fg_optimized *p = &o->parameters[o->count];
-    p->weight = fg_tensor_retain(t);
+    *p = (fg_optimized){fg_tensor_retain(t), .rate_factor = 1, .decay_factor = 1};
     FG_TRY(fg_tensor_select(&p->steps, o->counts, 0, o->count++));
     for (int i = 0; i < o->n_moments; i++)
         FG_TRY(fg_tensor_create(&p->moments[i], t->device, t->dtype == FG_F64 ? FG_F64 : FG_F32,
@@ -155,6 +155,29 @@ fg_status fg_optimizer_set_rate(fg_optimizer *optimizer, double rate)
     FG_REQUIRE(optimizer);
     FG_TRY(check_range("rate", rate, INFINITY));
     optimizer->settings.rate = rate;
+    return FG_OK;
+}
+
+fg_optimized *fg_optimizer_find(const fg_optimizer *optimizer, const fg_tensor *parameter)
+{
+    for (int i = 0; i < optimizer->count; i++) {
+        if (optimizer->parameters[i].weight == parameter)
+            return &optimizer->parameters[i];
+    }
+    return NULL;
+}
+
+fg_status fg_optimizer_set_factors(fg_optimizer *optimizer, const fg_tensor *parameter,
+                                   double rate_factor, double decay_factor)
+{
+    FG_REQUIRE(optimizer);
+    FG_TRY(check_range("rate_factor", rate_factor, INFINITY));
+    FG_TRY(check_range("decay_factor", decay_factor, INFINITY));
+    fg_optimized *p = fg_optimizer_find(optimizer, parameter);
+    if (!p)
+        return FG_FAIL(FG_ERR_ARGUMENT, "the tensor is not one of the optimizer's parameters");
+    p->rate_factor = rate_factor;
+    p->decay_factor = decay_factor;
     return FG_OK;
 }
 

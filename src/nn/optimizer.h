@@ -9,12 +9,12 @@ typedef struct fg_optimized {
     fg_tensor *weight;
     fg_tensor *moments[2]; /* as many as the rule has */
     fg_tensor *steps;      /* a view into the optimizer's `counts` */
+    double rate_factor, decay_factor;
 } fg_optimized;
 
 struct fg_optimizer {
     fg_optimizer_settings settings;
     uint64_t steps;
-    bool has_scaled_gradients;
 
     int count, n_moments;
     fg_optimized *parameters;
@@ -26,6 +26,9 @@ struct fg_optimizer {
     fg_tensor *norm, *factor, *is_taken;
     fg_tensor *scale, *streak, *skipped;
 };
+
+/* NULL if it is not one of its parameters. */
+fg_optimized *fg_optimizer_find(const fg_optimizer *optimizer, const fg_tensor *parameter);
 
 double fg_optimizer_next_rate(const fg_optimizer *optimizer);
 void fg_optimizer_clear_gradients(fg_optimizer *optimizer);

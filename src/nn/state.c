@@ -31,7 +31,9 @@ void fg_state_add_tensor(fg_state *state, fg_tensor *tensor, const char *prefix,
 
 void fg_state_add_count(fg_state *state, const char *name, uint64_t *value, uint64_t limit)
 {
-    state->counts[state->n_counts++] = (fg_stored_count){name, value, limit};
+    fg_stored_count *count = &state->counts[state->n_counts++];
+    *count = (fg_stored_count){name, .limit = limit};
+    count->value = value;
 }
 
 void fg_state_add_setting(fg_state *state, const char *name, uint64_t value)

@@ -77,11 +77,12 @@ static fg_status count_step(const fg_optimizer *o, fg_tensor *const *grads)
     return FG_OK;
 }
 
-static fg_status update(const fg_optimizer *o, const fg_optimized *p, fg_tensor *gradient,
-                        double rate)
+static fg_status update(const fg_optimizer *o, const fg_optimized *p, fg_tensor *gradient)
 {
     const fg_optimizer_settings *s = &o->settings;
-    const double decay = s->decay_matrices_only && p->weight->shape.rank < 2 ? 0 : s->weight_decay;
+    const bool is_spared = s->decay_matrices_only && p->weight->shape.rank < 2;
+    const double decay = is_spared ? 0 : s->weight_decay * p->decay_factor;
+    const double rate = fg_optimizer_next_rate(o) * p->rate_factor;
     fg_tensor *none = FG_NUMBER(0);
     fg_tensor *const inputs[FG_UPDATE_INPUTS] = {
         [FG_UPDATE_WEIGHT] = p->weight,
@@ -112,9 +113,8 @@ fg_status fg_optimizer_apply(fg_optimizer *optimizer, int n_grads, fg_tensor *co
     FG_TRY(check_gradients(optimizer, grads));
     FG_TRY(decide(optimizer, grads));
     FG_TRY(count_step(optimizer, grads));
-    const double rate = fg_optimizer_next_rate(optimizer);
     for (int i = 0; i < n_grads; i++)
-        FG_TRY(grads[i] ? update(optimizer, &optimizer->parameters[i], grads[i], rate) : FG_OK);
+        FG_TRY(grads[i] ? update(optimizer, &optimizer->parameters[i], grads[i]) : FG_OK);
     optimizer->steps++;
     return FG_OK;
 }
@@ -122,30 +122,31 @@ fg_status fg_optimizer_apply(fg_optimizer *optimizer, int n_grads, fg_tensor *co
 fg_status fg_optimizer_backward(fg_optimizer *optimizer, fg_var loss)
 {
     FG_REQUIRE(optimizer);
-    if (optimizer->settings.loss_scale == 0)
-        return fg_backward(loss);
-    FG_TRY(fg_check_scalar_loss(loss));
-    FG_TRY(fg_backward_from(loss, optimizer->scale));
-    optimizer->has_scaled_gradients = true;
-    return FG_OK;
+    return optimizer->settings.loss_scale == 0
+               ? fg_backward(loss)
+               : fg_backward_scaled(loss, optimizer->scale, optimizer);
 }
 
 void fg_optimizer_clear_gradients(fg_optimizer *optimizer)
 {
     for (int i = 0; i < optimizer->count; i++)
         fg_gradient_clear(optimizer->parameters[i].weight);
-    optimizer->has_scaled_gradients = false;
 }
 
 fg_status fg_optimizer_step(fg_optimizer *optimizer)
 {
     FG_REQUIRE(optimizer);
-    if (optimizer->settings.loss_scale != 0 && !optimizer->has_scaled_gradients)
-        return FG_FAIL(
-            FG_ERR_GRADIENT,
-            "with a loss scale, a step's gradients must come from fg_optimizer_backward()");
-    for (int i = 0; i < optimizer->count; i++)
-        optimizer->gradients[i] = fg_gradient(optimizer->parameters[i].weight);
+    const void *scaler = optimizer->settings.loss_scale != 0 ? optimizer : NULL;
+    for (int i = 0; i < optimizer->count; i++) {
+        const fg_tensor *weight = optimizer->parameters[i].weight;
+        optimizer->gradients[i] = fg_gradient(weight);
+        if (weight->has_gradient && weight->scaler != scaler)
+            return FG_FAIL(FG_ERR_GRADIENT,
+                           "the gradient of parameter %d has the wrong loss scale: with a scaler, "
+                           "one optimizer takes all parameters, and every backward pass is its "
+                           "fg_optimizer_backward()",
+                           i);
+    }
     FG_TRY(fg_optimizer_apply(optimizer, optimizer->count, optimizer->gradients));
     fg_optimizer_clear_gradients(optimizer);
     return FG_OK;

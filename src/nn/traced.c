@@ -1,5 +1,6 @@
 #include "src/nn/traced.h"
 
+#include "jit/dtypes.h"
 #include "jit/function.h"
 #include "jit/support/memory.h"
 #include "src/runtime/formula.h"
@@ -52,7 +53,9 @@ static fg_var forward(fg_layer *layer, int n_inputs, const fg_var *inputs, void 
     all[0] = inputs[0];
     for (int i = 1; i < f->n_inputs; i++)
         all[i] = fg_layer_var_at(layer, inputs[0].tape, i - 1);
-    return fg_var_map(f, f->n_inputs, all);
+    const fg_var result = fg_var_map(f, f->n_inputs, all);
+    const fg_dtype dtype = fg_tensor_dtype(fg_var_tensor(inputs[0]));
+    return fg_is_floating(dtype) ? fg_var_cast(result, dtype) : result; /* as an epilogue has it */
 }
 
 const fg_function *fg_layer_as_epilogue(const fg_layer *layer, const fg_shape *product,

@@ -21,7 +21,11 @@ static fg_status check_settings(const fg_trainer_settings *settings)
                        "batches_per_step must be positive, and progress_steps at least 0");
     if (settings->loader->order->device != settings->optimizer->counts->device)
         return FG_FAIL(FG_ERR_DEVICE, "the loader and the optimizer need one device handle");
-    return FG_OK;
+    for (int i = 0; i < fg_layer_count(settings->model); i++) {
+        if (fg_optimizer_find(settings->optimizer, fg_layer_parameters(settings->model)[i]))
+            return FG_OK;
+    }
+    return FG_FAIL(FG_ERR_ARGUMENT, "the optimizer has none of the model's parameters");
 }
 
 static fg_status allocate_state(fg_trainer *t)
@@ -101,6 +105,14 @@ static fg_status run_batch(fg_var *loss, fg_trainer *t, fg_loader *loader, fg_ba
 
 /* Training */
 
+/* The model may have parameters that the optimizer lacks, and the other way round. */
+static void clear_gradients(const fg_trainer_settings *s)
+{
+    fg_optimizer_clear_gradients(s->optimizer);
+    for (int i = 0; i < fg_layer_count(s->model); i++)
+        fg_gradient_clear(fg_layer_parameters(s->model)[i]);
+}
+
 static fg_status take_step(fg_trainer *t)
 {
     const fg_trainer_settings *s = &t->settings;
@@ -128,8 +140,9 @@ static fg_status advance(fg_trainer *t, bool *goes_on)
 {
     const fg_trainer_settings *s = &t->settings;
     const fg_loader *loader = s->loader;
-    if (fg_loader_upcoming(loader, 1) > 0)
-        FG_TRY(take_step(t));
+    const fg_status status = fg_loader_upcoming(loader, 1) > 0 ? take_step(t) : FG_OK;
+    clear_gradients(s);
+    FG_TRY(status);
 
     const bool has_ended = fg_loader_upcoming(loader, 1) == 0;
     const bool is_due = s->progress_steps && s->optimizer->steps % (uint64_t)s->progress_steps == 0;
@@ -148,10 +161,9 @@ fg_status fg_trainer_run(fg_trainer *trainer, int epochs, double *losses)
     FG_REQUIRE(trainer);
     FG_TRY(fg_check_count("epochs", epochs, INT32_MAX));
     fg_status status = FG_OK;
-    fg_optimizer_clear_gradients(trainer->settings.optimizer);
+    clear_gradients(&trainer->settings);
     for (bool goes_on = true; status == FG_OK && goes_on && trainer->losses.count < epochs;)
         status = advance(trainer, &goes_on);
-    fg_optimizer_clear_gradients(trainer->settings.optimizer); /* of a step that failed */
     for (int i = 0; losses && i < epochs; i++)
         losses[i] = i < trainer->losses.count ? trainer->losses.at[i] : NAN;
     return status;

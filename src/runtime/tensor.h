@@ -28,6 +28,8 @@ struct fg_tensor {
     fg_tensor *owner;                    /* of its memory, if that is another's */
     const void *lender;                  /* the arena that it came from, if any */
     fg_tensor *gradient;                 /* of a parameter; stale unless `has_gradient` */
+    const void
+        *scaler; /* whose loss scale is in that: NULL for none, or the tensor for a mixture */
     bool has_gradient;
 };
 
@@ -75,9 +77,6 @@ fg_tensor *fg_tensor_retain(fg_tensor *tensor);
 
 /* Waits for a tensor of one element. */
 fg_status fg_tensor_read_scalar(const fg_tensor *tensor, double *value);
-
-/* One launch. `from` broadcasts, is converted, and may be a number. */
-fg_status fg_tensor_copy(fg_tensor *to, fg_tensor *from);
 
 /* Row-major, with no gaps. */
 bool fg_tensor_is_packed(const fg_tensor *t);

@@ -11,7 +11,7 @@ bool fg_tensor_is_packed(const fg_tensor *t)
     int64_t packed = 1;
     for (int axis = t->shape.rank; axis-- > 0; packed *= t->shape.extents[axis]) {
         if (t->shape.extents[axis] != 1 && t->strides[axis] != packed)
-            return false;
+            return t->size == 0;
     }
     return true;
 }
@@ -41,6 +41,10 @@ static void copy_elements(const fg_tensor *t, char *to, const char *from)
 
 fg_status fg_tensor_copy(fg_tensor *to, fg_tensor *from)
 {
+    FG_REQUIRE(to);
+    FG_REQUIRE(from);
+    if (!to->device)
+        return FG_FAIL(FG_ERR_ARGUMENT, "a number cannot be copied to: use fg_tensor_set_number()");
     return fg_map(to->device->identity, 1, &from, 1, &to, NULL);
 }
 
@@ -115,7 +119,7 @@ fg_status fg_tensor_read(const fg_tensor *tensor, void *data, size_t bytes)
 
 fg_status fg_tensor_read_scalar(const fg_tensor *tensor, double *value)
 {
-    max_align_t element;
+    max_align_t element = {0};
     FG_TRY(fg_tensor_read(tensor, &element, fg_dtype_size(tensor->dtype)));
     *value = fg_is_integer(tensor->dtype) ? (double)fg_host_load_integer(&element, tensor->dtype, 0)
                                           : fg_host_load(&element, tensor->dtype, 0);

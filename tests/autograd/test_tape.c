@@ -51,10 +51,13 @@ START_TEST(detached_and_unrecorded_values_are_constants)
     const fg_var x = parameter(w);
     ck_assert(fg_tape_set_gradients(tape, false));
     const fg_var squared = fg_var_mul(x, x);
+    const fg_var idle[] = {fg_var_cast(x, FG_F32), fg_var_dropout(x, 0)};
     ASSERT_FAILS(fg_backward(fg_var_sum(squared)), FG_ERR_GRADIENT, "without gradients");
     ck_assert(!fg_tape_set_gradients(tape, true));
     ASSERT_OK(fg_backward(fg_var_sum(fg_var_mul(x, fg_var_add(squared, fg_var_detach(x))))));
     ASSERT_HOLDS(fg_gradient(w), 2, 6);
+    ASSERT_FAILS(fg_backward(fg_var_sum(fg_var_add(idle[0], idle[1]))), FG_ERR_GRADIENT,
+                 "without gradients");
 }
 END_TEST
 
@@ -138,6 +141,40 @@ START_TEST(a_long_chain_reuses_its_gradients_memory)
 }
 END_TEST
 
+START_TEST(a_value_is_copied_out_and_measured)
+{
+    use_tape(_i);
+    fg_tensor *kept = blank(FG_F64, SHAPE(2, 2));
+    const fg_var twice = fg_var_scale(input(F32(SHAPE(2), 1, 2)), 2);
+    ASSERT_OK(fg_tensor_copy(kept, value_of(twice)));
+    ck_assert_int_eq(fg_var_extent(twice, -1), 2);
+    ck_assert_int_eq(fg_var_extent(twice, 1), 0);
+    ck_assert_int_eq(fg_var_extent(twice, 0), 0);
+    ck_assert_int_ne(fg_tape_status(tape), FG_OK);
+    fg_tape_reset(tape);
+    ASSERT_HOLDS(kept, 2, 4, 2, 4);
+
+    int64_t large = INT64_MAX - 1;
+    fg_tensor *from =
+        keep(MAKE(fg_tensor, fg_tensor_create(&made, device, FG_I64, 0, NULL, &large)));
+    fg_tensor *to = tensor_of(FG_I64, SCALAR, NULL);
+    ASSERT_OK(fg_tensor_copy(to, from));
+    ASSERT_OK(fg_tensor_read(to, &large, sizeof large));
+    ck_assert_int_eq(large, INT64_MAX - 1);
+}
+END_TEST
+
+START_TEST(an_empty_table_has_a_gradient)
+{
+    use_tape(_i);
+    fg_tensor *table = tensor_of(FG_F32, SHAPE(3, 0), NULL);
+    const fg_var rows =
+        fg_var_embedding(parameter(table), input(random_indices(FG_I32, SHAPE(2), 3)));
+    ASSERT_OK(fg_backward(fg_var_sum(rows)));
+    ASSERT_SHAPE(fg_gradient(table), 3, 0);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_checked_fixture(tests, NULL, clear_tape_rig);
@@ -148,4 +185,6 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, the_first_error_stays_until_a_reset);
     add_device_test(tests, a_view_of_a_result_outlives_resets_and_the_tape);
     tcase_add_test(tests, a_long_chain_reuses_its_gradients_memory);
+    add_device_test(tests, a_value_is_copied_out_and_measured);
+    add_device_test(tests, an_empty_table_has_a_gradient);
 }

@@ -246,6 +246,8 @@ START_TEST(a_save_keeps_links_and_permissions)
     ASSERT_OK(save_one(path_to("link"), F32(SCALAR, 2)));
     ASSERT_HOLDS(load(path_to("real"), "t"), 2);
     ck_assert(stat(path_to("real"), &about) == 0 && (about.st_mode & 0777) == 0640);
+    ck_assert(unlink(path_to("real")) == 0);
+    ASSERT_FAILS(save_one(path_to("link"), F32(SCALAR, 3)), FG_ERR_IO, "a link to no file");
 }
 END_TEST
 
@@ -269,6 +271,20 @@ START_TEST(a_bad_save_is_refused_and_writes_nothing)
 }
 END_TEST
 
+START_TEST(a_header_of_brackets_is_refused_before_it_is_parsed)
+{
+    enum { BRACKETS = 3000 };
+    char brackets[BRACKETS + 3] = "\"";
+    fg_safetensors *file;
+    use_tape(ON_INTERP);
+    memset(brackets + 1, '[', BRACKETS);
+    ASSERT_FAILS(fg_safetensors_open(&file, forge(brackets + 1, 0)), FG_ERR_FORMAT, "more objects");
+    ASSERT_OK(fg_safetensors_save(path_to("quoted"), 0, NULL, NULL, 1, (const char *[]){"key"},
+                                  (const char *[]){brackets}));
+    fg_safetensors_close(MAKE(fg_safetensors, fg_safetensors_open(&made, path_to("quoted"))));
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_checked_fixture(tests, NULL, clear_tape_rig);
@@ -281,4 +297,5 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_failed_or_killed_save_leaves_the_previous_file);
     tcase_add_test(tests, a_save_keeps_links_and_permissions);
     tcase_add_test(tests, a_bad_save_is_refused_and_writes_nothing);
+    tcase_add_test(tests, a_header_of_brackets_is_refused_before_it_is_parsed);
 }

@@ -10,7 +10,7 @@ static trial sound_trial(int device)
 static void assert_is_blank(const fg_tensor *tensor)
 {
     const double *values = tensor ? values_of(tensor) : NULL;
-    for (int64_t i = 0; i < fg_tensor_size(tensor); i++) {
+    for (int64_t i = 0; values && i < fg_tensor_size(tensor); i++) {
         if (!isnan(values[i]))
             ck_abort_msg("a refused call wrote %g", values[i]);
     }

@@ -104,6 +104,9 @@ START_TEST(wrong_weights_are_named_and_change_nothing)
     ASSERT_OK(fg_layer_load(layer, path, FG_ALLOW_MISSING | FG_ALLOW_EXTRA));
     ASSERT_HOLDS(weight, 5, 6);
     ASSERT_HOLDS(bias, 3);
+    file_of(1, NAMES("model.weight"), &new_weight);
+    ASSERT_FAILS(fg_layer_load(layer, path, FG_ALLOW_MISSING | FG_ALLOW_EXTRA), FG_ERR_FORMAT,
+                 "none of the model's parameters");
 }
 END_TEST
 
@@ -119,6 +122,16 @@ START_TEST(a_tied_parameter_is_saved_once_and_loads_by_any_name)
     ASSERT_OK(fg_layer_load(model, file_of(1, NAMES("1.weight"), LIST(F32(SHAPE(1, 1), 9))), 0));
     ASSERT_HOLDS(weight, 9);
     ASSERT_OK(fg_layer_load(layers[0], file_of(1, NAMES("weight"), &weight), 0));
+
+    fg_tensor *others[] = {F32(SHAPE(1, 1), 2), F32(SHAPE(1, 1), 3), F32(SHAPE(1), 2)};
+    for (int i = 3; i-- > 0;) {
+        const char *path = file_of(2, NAMES("0.weight", "1.weight"), LIST(others[0], others[i]));
+        if (i > 0)
+            ASSERT_FAILS(fg_layer_load(model, path, 0), FG_ERR_FORMAT, "the model ties them");
+        else
+            ASSERT_OK(fg_layer_load(model, path, 0));
+        ASSERT_HOLDS(weight, i > 0 ? 9 : 2);
+    }
 
     fg_safetensors *file = MAKE(fg_safetensors, fg_safetensors_open(&made, path_to("tied")));
     ck_assert_int_eq(fg_safetensors_count(file), 1);

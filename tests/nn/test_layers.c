@@ -254,6 +254,17 @@ START_TEST(bad_layers_and_inputs_are_refused)
 }
 END_TEST
 
+START_TEST(a_linear_layer_takes_integers_and_a_traced_one_keeps_its_type)
+{
+    use_layers(_i, FG_F64);
+    fg_layer *layer = KEPT(fg_layer, fg_layer_linear_from(&made, F32(SHAPE(1, 2), 0.5, 2), NULL));
+    const fg_var y = fg_layer_forward(layer, input(tensor_of(FG_U8, SHAPE(2), VALUES(255, 1))));
+    ASSERT_HOLDS(value_of(y), 129.5);
+    const fg_var z = fg_layer_forward(keep_fg_layer(snake_layer(SHAPE(1))), y);
+    ck_assert_int_eq(fg_tensor_dtype(value_of(z)), FG_F32);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_checked_fixture(tests, NULL, clear_tape_rig);
@@ -265,4 +276,5 @@ void add_tests(TCase *tests)
     add_device_test(tests, attention_ignores_padding_and_the_future);
     tcase_add_test(tests, a_users_layer_names_ties_and_freezes_its_parameters);
     tcase_add_test(tests, bad_layers_and_inputs_are_refused);
+    add_device_test(tests, a_linear_layer_takes_integers_and_a_traced_one_keeps_its_type);
 }

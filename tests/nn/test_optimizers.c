@@ -189,6 +189,43 @@ START_TEST(bad_settings_and_gradients_are_refused)
 }
 END_TEST
 
+START_TEST(a_parameter_can_have_its_own_rate_and_decay)
+{
+    use_tape(ON_INTERP);
+    fg_optimizer_settings s = plain_descent(0.5);
+    s.weight_decay = 0.25;
+    fg_tensor *weights[] = {F32(SCALAR, 8), F32(SCALAR, 8)}, *one = F32(SCALAR, 1);
+    fg_optimizer *optimizer = optimizer_of(2, weights, s);
+    ASSERT_OK(fg_optimizer_set_factors(optimizer, weights[1], 0.5, 2));
+    ASSERT_FAILS(fg_optimizer_set_factors(optimizer, one, 1, 1), FG_ERR_ARGUMENT, "not one of");
+    ASSERT_OK(fg_optimizer_apply(optimizer, 2, LIST(one, one)));
+    ASSERT_HOLDS(weights[0], 8 - 0.5 * (1 + 2));
+    ASSERT_HOLDS(weights[1], 8 - 0.25 * (1 + 4));
+}
+END_TEST
+
+START_TEST(gradients_with_another_scale_are_refused)
+{
+    use_tape(ON_INTERP);
+    fg_optimizer_settings scaled = plain_descent(1);
+    scaled.loss_scale = 8;
+    fg_tensor *a = F32(SCALAR, 1), *b = F32(SCALAR, 1);
+    fg_optimizer *first = optimizer_of(1, &a, scaled), *second = optimizer_of(1, &b, scaled);
+    const fg_var loss = fg_var_add(parameter(a), parameter(b));
+    ASSERT_OK(fg_optimizer_backward(first, loss));
+    ASSERT_FAILS(fg_optimizer_step(optimizer_of(1, &b, plain_descent(1))), FG_ERR_GRADIENT,
+                 "wrong loss scale");
+    ASSERT_OK(fg_optimizer_backward(second, loss));
+    ASSERT_FAILS(fg_optimizer_step(first), FG_ERR_GRADIENT, "wrong loss scale");
+    ASSERT_FAILS(fg_optimizer_step(second), FG_ERR_GRADIENT, "wrong loss scale");
+
+    fg_gradient_clear(a);
+    ASSERT_OK(fg_optimizer_backward(first, loss));
+    ASSERT_OK(fg_optimizer_step(first));
+    ASSERT_HOLDS(a, 0);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_checked_fixture(tests, NULL, clear_tape_rig);
@@ -198,4 +235,6 @@ void add_tests(TCase *tests)
     add_device_test(tests, the_rate_warms_up_and_falls_without_a_new_kernel);
     add_device_test(tests, a_scaler_skips_overflows_and_adapts);
     tcase_add_test(tests, bad_settings_and_gradients_are_refused);
+    tcase_add_test(tests, a_parameter_can_have_its_own_rate_and_decay);
+    tcase_add_test(tests, gradients_with_another_scale_are_refused);
 }

@@ -82,7 +82,7 @@ START_TEST(a_trainer_reports_and_lowers_the_loss)
     ck_assert(isfinite(losses[0]) && isnan(losses[1]));
 
     ASSERT_OK(fg_trainer_run(l.trainer, EPOCHS, losses));
-    ck_assert_int_eq(l.reports, 3 * EPOCHS);
+    ck_assert_int_eq(l.reports, 3L * EPOCHS);
     ASSERT_CLOSE(l.progress.loss, losses[EPOCHS - 1], 0);
     ASSERT_OK(fg_trainer_evaluate(l.trainer, l.loader, NULL, &after));
     ck_assert_double_lt(after, before / 5);
@@ -222,6 +222,25 @@ START_TEST(bad_data_is_refused)
 }
 END_TEST
 
+START_TEST(a_trainer_may_train_a_part_of_its_model)
+{
+    lesson l, other;
+    fg_trainer *none;
+    use_tape(ON_INTERP);
+    set_up(&l, (lesson_plan){1, 4, 1, 0});
+    set_up(&other, (lesson_plan){1, 4, 1, 0});
+    fg_trainer_settings s = FG_TRAINER_INIT(l.model, other.optimizer, l.loader, lesson_loss);
+    ASSERT_FAILS(fg_trainer_create(&none, &s), FG_ERR_ARGUMENT, "none of the model's parameters");
+
+    fg_tensor *const *weights = fg_layer_parameters(l.model);
+    const fg_optimizer_settings rule = FG_OPTIMIZER_INIT(FG_SGD, 0.1);
+    s.optimizer = KEPT(fg_optimizer, fg_optimizer_create(&made, 2, weights + 2, &rule));
+    ASSERT_OK(fg_trainer_run(KEPT(fg_trainer, fg_trainer_create(&made, &s)), 1, NULL));
+    ASSERT_SAME(weights[0], fg_layer_parameters(other.model)[0]);
+    ck_assert_ptr_null(fg_gradient(weights[0]));
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_checked_fixture(tests, NULL, clear_tape_rig);
@@ -232,4 +251,5 @@ void add_tests(TCase *tests)
     add_device_test(tests, a_steady_step_neither_allocates_nor_waits);
     tcase_add_test(tests, any_allocation_of_a_step_may_fail);
     tcase_add_test(tests, bad_data_is_refused);
+    tcase_add_test(tests, a_trainer_may_train_a_part_of_its_model);
 }

@@ -139,7 +139,7 @@ static void run(const mixture *m, double *const *values, bool is_reference,
                 fg_tensor *results[MOST_RESULTS])
 {
     const fg_options options = {sizeof options, is_reference ? FG_MATH_EXACT : m->math};
-    fg_tensor *inputs[MOST];
+    fg_tensor *inputs[MOST] = {0};
     for (int i = 0; i < m->n_inputs; i++) {
         const operand o = is_reference ? widened(m->inputs[i]) : m->inputs[i];
         inputs[i] = laid_out(&o, values[i]);
@@ -183,7 +183,7 @@ static void assert_rounded_once(const mixture *m, int k, const fg_tensor *result
 
 static void check_mixture(const mixture *m, int device)
 {
-    double *values[MOST];
+    double *values[MOST] = {0};
     fg_tensor *want[MOST_RESULTS] = {0}, *got[MOST_RESULTS] = {0};
     use_device(ON_INTERP, 7);
     for (int i = 0; i < m->n_inputs; i++) {

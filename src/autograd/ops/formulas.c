@@ -140,10 +140,17 @@ fg_var fg_var_copy(fg_var x)
     return FG_RUN(fg_formula_operations[CAST], &(fg_dtype){fg_tensor_dtype(fg_var_tensor(x))}, x);
 }
 
+/* The result of an operation that has nothing to do. */
+static fg_var unchanged(fg_var x)
+{
+    return x.tape && !x.tape->has_gradients ? fg_var_detach(x) : x;
+}
+
 fg_var fg_var_cast(fg_var x, fg_dtype dtype)
 {
     const fg_tensor *t = fg_var_tensor(x);
-    return t && t->device && t->dtype == dtype ? x : FG_RUN(fg_formula_operations[CAST], &dtype, x);
+    return t && t->device && t->dtype == dtype ? unchanged(x)
+                                               : FG_RUN(fg_formula_operations[CAST], &dtype, x);
 }
 
 fg_var fg_var_add(fg_var a, fg_var b)
@@ -208,7 +215,7 @@ fg_var fg_var_dropout(fg_var x, double probability)
         return fg_tape_fail(tape, FG_ERR_ARGUMENT,
                             "fg.dropout: the probability is %g, and not from 0 to 1", probability);
     if (!tape || !tape->is_training || probability == 0)
-        return x;
+        return unchanged(x);
     const fg_var seed = fg_var_number(tape, fg_next_seed(&tape->random));
     const fg_var boost = fg_var_number(tape, probability < 1 ? 1 / (1 - probability) : 0);
     return RUN(DROPOUT, x, seed, fg_var_number(tape, probability), boost);

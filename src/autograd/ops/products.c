@@ -97,15 +97,22 @@ const fg_operation fg_product_operations[] = {
     {0},
 };
 
+static fg_var as_factor(fg_var x, fg_var other)
+{
+    if (!fg_is_integer(fg_tensor_dtype(fg_var_tensor(x))))
+        return x;
+    return fg_var_cast(x, fg_tensor_dtype(fg_var_tensor(other)) == FG_F64 ? FG_F64 : FG_F32);
+}
+
 fg_var fg_var_matmul(fg_var a, fg_var b)
 {
-    return FG_RUN(fg_product_operations[MATMUL], NULL, a, b);
+    return FG_RUN(fg_product_operations[MATMUL], NULL, as_factor(a, b), as_factor(b, a));
 }
 
 fg_var fg_var_linear_then(fg_var x, fg_var weight, const fg_function *epilogue, int n_inputs,
                           const fg_var *inputs)
 {
-    fg_var all[EPILOGUE_INPUTS + FG_MAX_SPLICED_INPUTS] = {x, weight};
+    fg_var all[EPILOGUE_INPUTS + FG_MAX_SPLICED_INPUTS] = {as_factor(x, weight), weight};
     const fg_status status =
         fg_check_count("inputs of an epilogue", n_inputs, FG_MAX_SPLICED_INPUTS);
     if (status != FG_OK)

@@ -22,9 +22,10 @@ static void describe(fg_pass *pass, const void *operands)
     fg_softmax_job *job = pass->job;
     fg_rows *const rows[N_TENSORS] = {&job->values, &job->cotangent, &job->result};
     fg_binding *guests[N_TENSORS];
-    *job = (fg_softmax_job){.rows = 1, .is_log = s->form & LOG, .is_backward = s->form >= BACKWARD};
+    *job = (fg_softmax_job){
+        .rows = 1, .is_log = (s->form & LOG) != 0, .is_backward = s->form >= BACKWARD};
     for (int i = 0; i < N_TENSORS; i++) {
-        const fg_tensor *t = s->tensors[i] ? s->tensors[i] : s->tensors[VALUES];
+        const fg_tensor *t = s->tensors[i == COTANGENT && !job->is_backward ? VALUES : i];
         *rows[i] = (fg_rows){t->data, .dtype = t->dtype};
         guests[i] = fg_pass_add_guest(pass);
         for (int axis = 0; axis < pass->rank; axis++)
