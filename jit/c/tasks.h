@@ -9,7 +9,7 @@
 
 enum {
     FG_TASK_PHASES = 2,
-    FG_THREADED_COST = 160000, /* less takes no longer than waking a thread */
+    FG_THREADED_COST = 16000, /* some 5 microseconds, which is what waking a thread takes */
 };
 
 typedef struct fg_task_plan {

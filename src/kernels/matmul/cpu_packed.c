@@ -38,7 +38,7 @@ typedef struct packed {
 static void plan(fg_task_plan *plan, const void *job, int n_threads)
 {
     const division *d = plan_regions(plan, job, n_threads);
-    const i64 row_items = d->block_depth + (d->blocks > 1 ? d->columns : 0);
+    const i64 row_items = d->block_depth + (d->blocks > 1 ? ROUND_UP(d->columns, TILE_COLUMNS) : 0);
     plan->own_bytes = (i64)sizeof(packed) + d->rows * row_items * (i64)sizeof(scalar);
 }
 

@@ -37,7 +37,7 @@ static void divide_output(division *d, const fg_matmul_job *job, int n_threads)
         across = divide_up(job->extents[0], MAX_COLUMNS);
     for (;;) {
         d->rows = ROUND_UP(divide_up(job->extents[1], down), TILE_ROWS);
-        d->columns = ROUND_UP(divide_up(job->extents[0], across), TILE_COLUMNS);
+        d->columns = greatest(ROUND_UP(divide_up(job->extents[0], across), LANES), TILE_COLUMNS);
         d->down = divide_up(job->extents[1], d->rows);
         d->across = divide_up(job->extents[0], d->columns);
         const i64 regions = d->down * d->across * job->batches * d->slices;
