@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 import bfloat16
+import decoding
 from workloads import Arrays
 
 
@@ -38,6 +39,11 @@ class Reference:
 
 
 def _by_torch(kind: str, inputs: Arrays) -> Arrays:
+    if kind == decoding.KIND:
+        from peers import with_transformers
+
+        return [with_transformers.build(kind, {"float64"}, inputs, "cpu")()[0].numpy()]
+
     from peers import with_torch  # slow to import, and a kept folder needs none
 
     return [output.numpy() for output in with_torch.build(kind, set(), inputs, "cpu")()]

@@ -27,6 +27,8 @@ class Work:
     stand_in_items: int = 1031  # in a block: a prime, which no shared array's size is a multiple of
     batch: int = 100  # calls queued on a GPU, among which the first launch and last wait are lost
 
+    streamed: int = 0  # bytes that each item reads from a model, which is not among the inputs
+
     # A pre-written kernel's items lie along its first axis.
     sizes: tuple[int, ...] = ()  # of the other axes
     stand_in_sizes: tuple[int, ...] = ()

@@ -35,7 +35,12 @@ def run_row(row: Row, runner: sides.Runner, args: argparse.Namespace) -> report.
     work = row.work.shrunk() if machine.is_stand_in else row.work
     peers = [] if args.no_peers or machine.is_stand_in else (args.peer or row.peers.split())
     with tempfile.TemporaryDirectory(dir=runner.scratch) as temporary:
-        problem = Problem(work, (args.data or Path(temporary)).resolve() / row.name, reference)
+        try:
+            problem = Problem(work, (args.data or Path(temporary)).resolve() / row.name, reference)
+        except Failure as failure:
+            result.failures[ours.name] = str(failure)
+            progress(row.name, ours.name, f"FAILED: {failure}")
+            return result
         if row.timing in (Timing.WARM, Timing.QUEUED):
             result.bound = machine.bound(work, problem.bytes_moved)
         for side in (ours, *(sides.peer(name, machine.device) for name in peers)):

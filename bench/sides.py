@@ -153,10 +153,12 @@ def _killed_after(seconds: float, process: subprocess.Popen[str]) -> Iterator[th
 def environment(cache: Path) -> dict[str, str]:
     """Every place where a side may keep kernels lies within `cache`."""
     places = ("HOME", "TMPDIR", "XDG_CACHE_HOME")
+    user_cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     return {
         **os.environ,
         **dict.fromkeys(places, str(cache)),
         "PYTHONUSERBASE": site.getuserbase(),  # packages under the real home stay in reach
+        "HF_HOME": os.environ.get("HF_HOME", str(user_cache / "huggingface")),  # and so do models
         "FUSEGRAD_CACHE_DIR": str(cache / "fusegrad"),
         "TORCHINDUCTOR_CACHE_DIR": str(cache / "inductor"),
         "FUSEGRAD_STRICT": "1",

@@ -1,11 +1,11 @@
 /* Fashion-MNIST with a 784-256-10 network, a loss of our own, and a checkpoint to resume from.
  *
  * The data is by Xiao, Rasul and Vollgraf (Zalando Research, 2017), under the MIT licence. */
+#include "arguments.h"
 #include "idx.h"
 #include "progress.h"
 #include "try.h"
 
-#include <err.h>
 #include <getopt.h>
 #include <unistd.h>
 
@@ -153,11 +153,7 @@ static run read_arguments(int argc, char **argv)
     run r = {"/usr/share/datasets/fashion-mnist", "fashion_mnist.safetensors", .epochs = 10};
     for (int option; (option = getopt_long(argc, argv, "h", options, NULL)) != -1;) {
         if (option == 'e') {
-            char *end;
-            const long epochs = strtol(optarg, &end, 10);
-            if (*end || epochs < 1 || epochs > 1000000)
-                errx(EXIT_FAILURE, "--epochs is '%s', and not from 1 to 1000000", optarg);
-            r.epochs = (int)epochs;
+            r.epochs = (int)whole_argument("--epochs", optarg, 1, 1000000);
         } else if (option == 'c') {
             r.checkpoint = optarg;
         } else {

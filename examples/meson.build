@@ -18,6 +18,11 @@ foreach name : examples
   test('example-' + name, example, env: test_env, suite: 'examples', timeout: 300)
 endforeach
 
+if jansson_dep.found()
+  generate = executable('generate', 'generate.c', 'generator.c', dependencies: [fusegrad_dep, m_dep])
+  train_lm = executable('train_lm', 'train_lm.c', 'generator.c', 'progress.c', dependencies: [fusegrad_dep, m_dep])
+endif
+
 zlib_dep = dependency('zlib', required: false)
 if jansson_dep.found() and zlib_dep.found()
   executable('fashion_mnist', 'fashion_mnist.c', 'idx.c', 'progress.c', dependencies: [fusegrad_dep, zlib_dep])

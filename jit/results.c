@@ -200,6 +200,8 @@ static fg_expr result_of(const builder *p, fg_parameter parameter, fg_derivative
         return value_of(p, parameter, d.value);
     case FG_ROLE_COPY:
         return fg_parameter_value(&p->s, 0);
+    case FG_ROLE_WEIGHT_SUM:
+        return sum_of_all(p, p->s.roots[1]);
     case FG_ROLE_WEIGHT: {
         const fg_expr sum = sum_of_all(p, p->s.roots[1]);
         return fg_where(fg_eq(sum, 0), 1, sum);
@@ -226,7 +228,8 @@ static fg_status guard(builder *p)
     const fg_function *f = p->s.f;
     if (!f->usage.checks_indices)
         return FG_OK;
-    if (fg_slot_of(p->s.signature, FG_ROLE_WEIGHT, 0, 0) >= 0)
+    if (fg_slot_of(p->s.signature, FG_ROLE_WEIGHT, 0, 0) >= 0 ||
+        fg_slot_of(p->s.signature, FG_ROLE_WEIGHT_SUM, 0, 0) >= 0)
         return fg_guard(&p->bad, p->s.graph, &p->s.batch, 1, &p->s.roots[1]);
     return fg_guard(&p->bad, p->s.graph, &p->s.batch, f->n_roots - f->is_weighted, p->s.roots);
 }

@@ -26,6 +26,7 @@ typedef enum fg_role {
     FG_N_TENSOR_ROLES,
 
     FG_ROLE_WEIGHT = FG_N_TENSOR_ROLES, /* the divisor of a weighted mean */
+    FG_ROLE_WEIGHT_SUM,                 /* the same, but left as it is if that is 0 */
     FG_ROLE_KEY,                        /* where a scatter is to add each term */
     FG_ROLE_FAULT,                      /* one part of an fg_fault, in the order it has them */
     FG_N_ROLES,

@@ -58,6 +58,7 @@ endforeach
 subdir('cli')
 subdir('kernels')
 subdir('nn')
+subdir('lm')
 subdir('numerics')
 subdir('gpusim')
 

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 void die(const char *format, ...)
 {
@@ -120,11 +121,22 @@ static fg_tensor *create_from_header(job *j, FILE *file, const char *path)
     return job_tensor(j, dtype_in(header, path), rank, shape);
 }
 
+static const char *input_path(char path[PATH_MAX], const job *j, int index)
+{
+    snprintf(path, PATH_MAX, "%s/input-%d.npy", j->folder, index);
+    return path;
+}
+
+bool job_has_input(const job *j, int index)
+{
+    char path[PATH_MAX];
+    return access(input_path(path, j, index), F_OK) == 0;
+}
+
 fg_tensor *job_load(job *j, int index)
 {
     char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s/input-%d.npy", j->folder, index);
-    FILE *file = open_file(path, "rb");
+    FILE *file = open_file(input_path(path, j, index), "rb");
     fg_tensor *tensor = create_from_header(j, file, path);
 
     const size_t bytes = fg_tensor_bytes(tensor);
@@ -163,6 +175,7 @@ void job_free(job *j)
     for (int k = 0; k < j->owned.count; k++)
         fg_tensor_free(j->owned.at[k]);
     fg_tape_free(j->tape);
+    fg_kv_cache_free(j->cache);
     fg_optimizer_free(j->optimizer);
     fg_layer_free(j->model);
     fg_function_free(j->function);

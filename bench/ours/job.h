@@ -6,7 +6,7 @@
 
 #include <fusegrad/fusegrad.h>
 
-enum { MAX_TENSORS = 32 };
+enum { MAX_TENSORS = 64 };
 
 typedef struct tensor_list {
     int count;
@@ -27,10 +27,11 @@ typedef struct job {
 
     fg_tensor *statistics; /* from attention's forward pass to its backward pass */
 
-    /* For training. */
+    /* For whole models. */
     fg_layer *model;
     fg_optimizer *optimizer;
     fg_tape *tape;
+    fg_kv_cache *cache;
 
     tensor_list results; /* what is checked, in the reference's order */
     tensor_list owned;
@@ -42,6 +43,8 @@ void require(fg_status status);
 
 /** Returns `tensor`. */
 fg_tensor *append(tensor_list *list, fg_tensor *tensor);
+
+bool job_has_input(const job *j, int index);
 
 /* These give tensors that the job owns. */
 fg_tensor *job_load(job *j, int index); /**< from FOLDER/input-INDEX.npy */

@@ -1,5 +1,6 @@
 /* Our side of a row. It follows the protocol that ../sides.py describes. */
 #include "../clock.h"
+#include "decoding.h"
 #include "gpu.h"
 #include "prewritten.h"
 #include "training.h"
@@ -205,6 +206,8 @@ int main(int argc, char **argv)
         s.workload = find_prewritten(argv[1]);
     if (!s.workload)
         s.workload = find_training(argv[1]);
+    if (!s.workload)
+        s.workload = find_decoding(argv[1]);
     if (!s.workload)
         die("unknown workload %s", argv[1]);
 

@@ -32,9 +32,10 @@ def least_time(device: Device, call: Case, seconds: float, batch: int) -> float:
 def import_peer(library: str, device_name: str) -> ModuleType:
     if not importlib.util.find_spec(f"peers.with_{library}"):
         sys.exit(f"unknown peer {library}")
-    if not importlib.util.find_spec(library):
-        raise Missing(f"{library} is not installed")
-    module = importlib.import_module(f"peers.with_{library}")
+    try:
+        module = importlib.import_module(f"peers.with_{library}")
+    except ModuleNotFoundError as error:
+        raise Missing(f"{error.name} is not installed") from None
     if device_name not in module.DEVICES:
         raise Missing(f"{library} is not set up for {device_name}")
     return module

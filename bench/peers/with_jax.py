@@ -169,7 +169,7 @@ def build(kind: str, words: set[str], inputs: w.Arrays, device: str) -> Case:
     if kind in prewritten.KINDS:
         return jax_prewritten.build(kind, words, args)
     if kind in training.KINDS:
-        return jax_training.build(args)
+        return jax_training.build(kind, words, args)
     in_place = kind == "adam"
     step = jax.jit(STEPS[kind], donate_argnums=(0, 1, 2) if in_place else ())
 

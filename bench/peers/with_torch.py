@@ -255,7 +255,7 @@ def build(kind: str, words: set[str], inputs: w.Arrays, device: str) -> Case:
     if kind in prewritten.KINDS:
         return torch_prewritten.build(kind, words, lambda step: _jit(step, words, device), args)
     if kind in training.KINDS:
-        return torch_training.build(words, lambda step: _jit(step, words, device), args)
+        return torch_training.build(kind, words, lambda step: _jit(step, words, device), args)
     if "fused" in words:
         return _fused_adam(*args)
     step = _step(f"{kind}-flipped" if "flip" in words else kind, words, args)

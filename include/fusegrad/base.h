@@ -25,9 +25,10 @@ enum {
     FG_MAX_COMPONENTS = 1024,        /**< of one input or output */
     FG_MAX_TAKES = 1024,             /**< distinct indices that one trace reads tables at */
     FG_MAX_SWEEPS = 64,              /**< row reductions that each wait for the one before */
-    FG_MAX_SPLICED_INPUTS = 16,      /**< tensors of an epilogue or a score callback */
+    FG_MAX_SPLICED_INPUTS = 16,      /**< tensors of an epilogue, a score callback or a row loss */
     FG_MAX_HEAD_SIZE = 256,          /**< in attention, of keys and of values */
     FG_MAX_TOKENS = 1 << 24,         /**< in attention, so that positions are exact in f32 */
+    FG_MAX_DECODER_BLOCKS = 1024,    /**< and of a key-value cache */
     FG_MAX_NODES = 1000000,          /**< distinct operations in one trace */
     FG_MAX_FORMULA_LENGTH = 1 << 20, /**< in bytes */
     FG_MAX_FORMULA_NESTING = 256,

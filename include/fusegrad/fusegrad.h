@@ -8,10 +8,13 @@
 #include <fusegrad/call.h>
 #include <fusegrad/check.h>
 #include <fusegrad/checkpoint.h>
+#include <fusegrad/decoder.h>
 #include <fusegrad/device.h>
 #include <fusegrad/expr.h>
 #include <fusegrad/function.h>
+#include <fusegrad/kv_cache.h>
 #include <fusegrad/layer.h>
+#include <fusegrad/linear_loss.h>
 #include <fusegrad/loader.h>
 #include <fusegrad/matmul.h>
 #include <fusegrad/operation.h>

@@ -77,6 +77,20 @@ FG_API fg_status fg_layer_dropout(fg_layer **out, double probability);
 FG_API fg_status fg_layer_layer_norm(fg_layer **out, fg_initializer *init, int64_t width,
                                      double epsilon);
 
+/** Likewise with only a "weight". */
+FG_API fg_status fg_layer_rms_norm(fg_layer **out, fg_initializer *init, int64_t width,
+                                   double epsilon);
+
+/** Looks integers up in a "weight" of [count, width], which starts as standard normal. */
+FG_API fg_status fg_layer_embedding(fg_layer **out, fg_initializer *init, int64_t count,
+                                    int64_t width);
+
+/** Likewise on the caller's tensor. Give that to fg_layer_linear_from() too, to tie the two. */
+FG_API fg_status fg_layer_embedding_from(fg_layer **out, fg_tensor *weight);
+
+/** As fg_var_rope(). A second input that is an fg_var_number() is the offset, which is else 0. */
+FG_API fg_status fg_layer_rope(fg_layer **out, fg_rope_layout layout, double base);
+
 /** For both of the next two. Start from FG_TRANSFORMER_INIT. */
 typedef struct fg_transformer_settings {
     uint32_t size;

@@ -6,7 +6,7 @@
 #ifndef FUSEGRAD_VAR_H
 #define FUSEGRAD_VAR_H
 
-#include <fusegrad/attention.h>
+#include <fusegrad/kv_cache.h>
 #include <fusegrad/tape.h>
 
 /* Traced functions, which may use components, tables and rows. */
@@ -33,6 +33,19 @@ enum { FG_IGNORED_LABEL = -100 };
 
 /** The mean over the rows of `logits` whose integer label is not FG_IGNORED_LABEL. */
 FG_API fg_var fg_var_cross_entropy(fg_var logits, fg_var labels);
+
+/**
+ * A loss over the rows of x·weightᵀ, which is never held whole. `f` takes those logits and then
+ * `inputs`, as in linear_loss.h. With FG_PER_ITEM the result has a value for each row, and backward
+ * makes the logits again.
+ */
+FG_API fg_var fg_var_linear_loss(fg_var x, fg_var weight, const fg_function *f,
+                                 fg_reduction reduction, int n_inputs, const fg_var *inputs);
+
+/** Likewise for cross-entropy. A row with FG_IGNORED_LABEL gives 0, and does not count in a mean.
+ */
+FG_API fg_var fg_var_linear_cross_entropy(fg_var x, fg_var weight, fg_var labels,
+                                          fg_reduction reduction);
 
 /* Elementwise. */
 FG_API fg_var fg_var_add(fg_var a, fg_var b);
@@ -79,10 +92,26 @@ FG_API fg_var fg_var_linear_then(fg_var x, fg_var weight, const fg_function *epi
 FG_API fg_var fg_var_attention(fg_var q, fg_var k, fg_var v, const fg_scoring *scoring,
                                const fg_var *score_inputs);
 
+/** fg_kv_cache_append() and then fg_kv_cache_attend(), or neither. It has no gradients. */
+FG_API fg_var fg_var_cached_attention(fg_var q, fg_var k, fg_var v, fg_kv_cache *cache, int block,
+                                      const fg_scoring *scoring);
+
 typedef enum fg_rope_layout {
     FG_ROPE_HALVES,      /**< pairs feature i with i + size/2 */
     FG_ROPE_INTERLEAVED, /**< pairs 2i with 2i + 1 */
 } fg_rope_layout;
+
+/** Slower turns, for a longer context than a model was first trained on. All 0 for none. */
+typedef struct fg_rope_scaling {
+    double factor; /**< that divides the angles */
+
+    /**
+     * Unless this is 0, as in Llama 3.1: a pair that makes over `high_turns` in so many tokens is
+     * left as it is, one under `low_turns` is slowed in full, and those between in part.
+     */
+    int64_t context;
+    double low_turns, high_turns;
+} fg_rope_scaling;
 
 /** For [..., tokens, size]: turns pair i of token t by (offset + t) * base^(-2i/size) radians. */
 FG_API fg_var fg_var_rope(fg_var x, fg_rope_layout layout, double base, int64_t offset);

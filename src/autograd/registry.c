@@ -14,13 +14,10 @@ static _Atomic(const entry *) registered;
 
 static const fg_operation *find_builtin(const char *name)
 {
-    static const fg_operation *const families[] = {fg_traced_operations,
-                                                   fg_formula_operations,
-                                                   fg_product_operations,
-                                                   fg_attention_operations,
-                                                   fg_reduction_operations,
-                                                   fg_shape_operations,
-                                                   NULL};
+    static const fg_operation *const families[] = {fg_traced_operations,  fg_formula_operations,
+                                                   fg_product_operations, fg_attention_operations,
+                                                   fg_rope_operations,    fg_reduction_operations,
+                                                   fg_shape_operations,   NULL};
     for (const fg_operation *const *family = families; *family; family++) {
         for (const fg_operation *op = *family; op->name; op++) {
             if (strcmp(op->name, name) == 0)

@@ -196,6 +196,16 @@ fg_status fg_safetensors_load(fg_tensor **out, const fg_safetensors *file, const
     return with_path(file, load(out, file, name, device));
 }
 
+const char *fg_safetensors_path(const fg_safetensors *file)
+{
+    return file->path;
+}
+
+bool fg_safetensors_has(const fg_safetensors *file, const char *name)
+{
+    return json_object_get(file->header.tensors, name);
+}
+
 fg_status fg_safetensors_compare(bool *is_same, const fg_safetensors *file, const char *name,
                                  const fg_safetensors *other_file, const char *other_name)
 {

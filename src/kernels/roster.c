@@ -10,6 +10,15 @@ void fg_roster_add(fg_roster *roster, const char *name, fg_tensor *tensor, unsig
         roster->members[roster->count++] = (fg_member){name, tensor, use};
 }
 
+void fg_roster_add_input(fg_roster *roster, int index, fg_tensor *input, fg_tensor *grad,
+                         unsigned use)
+{
+    roster->members[roster->count++] =
+        (fg_member){"inputs", input, use | FG_ANY_TYPE | FG_ANY_KIND, index + 1};
+    if (grad)
+        roster->members[roster->count++] = (fg_member){"grads", grad, use | FG_WRITTEN, index + 1};
+}
+
 static fg_status check_function(const char *what, const fg_callee *callee)
 {
     const fg_function *f = callee->f;
@@ -44,13 +53,9 @@ fg_status fg_roster_add_callee(fg_roster *roster, const char *what, const fg_cal
     FG_TRY(check_function(what, callee));
     if (callee->n_inputs && !callee->inputs)
         return FG_FAIL(FG_ERR_ARGUMENT, "inputs is NULL");
-    for (int i = 0; i < callee->n_inputs; i++) {
-        roster->members[roster->count++] =
-            (fg_member){"inputs", callee->inputs[i], use | FG_ANY_TYPE | FG_ANY_KIND, i + 1};
-        if (callee->grads && callee->grads[i])
-            roster->members[roster->count++] =
-                (fg_member){"grads", callee->grads[i], use | FG_WRITTEN, i + 1};
-    }
+    for (int i = 0; i < callee->n_inputs; i++)
+        fg_roster_add_input(roster, i, callee->inputs[i], callee->grads ? callee->grads[i] : NULL,
+                            use);
     return FG_OK;
 }
 
@@ -137,6 +142,15 @@ fg_status fg_require_shape(const char *name, const fg_tensor *tensor, const fg_s
         return FG_OK;
     return FG_FAIL(FG_ERR_SHAPE, "%s has shape %s, but must have the shape %s %s", name,
                    fg_describe(&tensor->shape).text, fg_describe(shape).text, reason);
+}
+
+fg_status fg_check_linear(const fg_shape *x, const fg_shape *weight)
+{
+    if (weight->rank == 2 && x->rank > 0 && x->extents[x->rank - 1] == weight->extents[1])
+        return FG_OK;
+    return FG_FAIL(FG_ERR_SHAPE,
+                   "x has shape %s and the weight %s, but they must be [..., in] and [out, in]",
+                   fg_describe(x).text, fg_describe(weight).text);
 }
 
 void fg_callee_list(fg_tensor **list, const fg_callee *callee, fg_tensor *const *supplied,

@@ -31,6 +31,10 @@ typedef struct fg_roster {
 
 void fg_roster_add(fg_roster *roster, const char *name, fg_tensor *tensor, unsigned use);
 
+/* One of a function's own inputs, with its gradient or NULL. */
+void fg_roster_add_input(fg_roster *roster, int index, fg_tensor *input, fg_tensor *grad,
+                         unsigned use);
+
 /* A function to splice, which takes `n_supplied` inputs before its own. */
 typedef struct fg_callee {
     const fg_function *f;
@@ -55,6 +59,9 @@ fg_status fg_roster_supply(fg_tensor *out, const fg_roster *roster, const fg_sha
 /* Takes NULL. `reason` completes "... must have the shape [2, 3]". */
 fg_status fg_require_shape(const char *name, const fg_tensor *tensor, const fg_shape *shape,
                            const char *reason);
+
+/* For x·weightᵀ. */
+fg_status fg_check_linear(const fg_shape *x, const fg_shape *weight);
 
 /* Fills in a list for all the callee's inputs, from the supplied part and its own or NULL. */
 enum { FG_MAX_CALLEE_INPUTS = 8 + FG_MAX_SPLICED_INPUTS };

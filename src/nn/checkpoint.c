@@ -18,17 +18,12 @@ enum { FORMAT_VERSION = 1 };
 
 /* Weights */
 
-static bool has_tensor(const fg_safetensors *file, const char *name)
-{
-    return fg_safetensors_describe(file, name, NULL, NULL, NULL) == FG_OK;
-}
-
 /* The first of a parameter's names that the file has, if there is a file and it has any. */
 static const char *name_in(const fg_safetensors *file, const fg_layer *layer, const fg_tensor *t)
 {
     for (int i = 0; i < layer->names.count; i++) {
         const fg_named_parameter *p = &layer->names.at[i];
-        if (p->tensor == t && (!file || has_tensor(file, p->name)))
+        if (p->tensor == t && (!file || fg_safetensors_has(file, p->name)))
             return p->name;
     }
     return NULL;
@@ -40,7 +35,7 @@ static fg_status check_ties(const fg_layer *layer, const fg_safetensors *file, c
         const fg_named_parameter *p = &layer->names.at[i];
         const char *first = name_in(file, layer, p->tensor);
         bool is_same = true;
-        if (first != p->name && has_tensor(file, p->name))
+        if (first != p->name && fg_safetensors_has(file, p->name))
             FG_TRY(fg_safetensors_compare(&is_same, file, first, file, p->name));
         if (!is_same)
             return FG_FAIL(FG_ERR_FORMAT, "%s: '%s' and '%s' differ, but the model ties them", path,

@@ -38,6 +38,18 @@ fg_status fg_layer_adopt_child(fg_layer *layer, const char *name, fg_layer *chil
 /* Ends a constructor: after a failure it frees `*out`, and sets that to NULL. */
 fg_status fg_layer_finish(fg_layer **out, fg_status status);
 
+fg_status fg_layer_rms_norm_from(fg_layer **out, fg_tensor *gain, double epsilon);
+
+/* Reads the key mask among a layer's inputs, which is NULL if there is none. */
+fg_status fg_key_mask_of(fg_tensor **mask, int n_inputs, const fg_var *inputs);
+
+/* Refuses all but [batch, tokens, width] and [tokens, width]. */
+fg_status fg_check_sequences(fg_var x, int64_t width);
+
+/* Between those and [batch, heads, tokens, size]. Both are views. `like` gives the rank. */
+fg_var fg_split_heads(fg_var x, int64_t heads);
+fg_var fg_merge_heads(fg_var x, fg_var like);
+
 /* The parameter with this place in `names`, as fg_layer_var() gives it. */
 fg_var fg_layer_var_at(const fg_layer *layer, fg_tape *tape, int index);
 

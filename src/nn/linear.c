@@ -13,7 +13,7 @@ static bool is_biased(const fg_layer *layer)
     return *(const bool *)layer->user;
 }
 
-static fg_var weight_for(const fg_layer *layer, fg_var x)
+fg_var fg_weight_for(const fg_layer *layer, fg_var x)
 {
     const fg_var weight = fg_layer_var_at(layer, x.tape, WEIGHT);
     const fg_dtype dtype = fg_tensor_dtype(fg_var_tensor(x));
@@ -26,7 +26,7 @@ static fg_var forward(fg_layer *layer, int n_inputs, const fg_var *inputs, void 
 {
     (void)n_inputs;
     (void)user;
-    const fg_var x = inputs[0], weight = weight_for(layer, x);
+    const fg_var x = inputs[0], weight = fg_weight_for(layer, x);
     return fg_var_linear(x, weight,
                          is_biased(layer) ? fg_layer_var_at(layer, x.tape, BIAS) : FG_NO_VAR);
 }
@@ -48,7 +48,7 @@ bool fg_run_fused(fg_var *x, const fg_layer *first, const fg_layer *second)
         inputs[count] = fg_layer_var_at(second, x->tape, count);
     if (is_biased(first))
         inputs[count++] = fg_layer_var_at(first, x->tape, BIAS);
-    *x = fg_var_linear_then(*x, weight_for(first, *x), epilogue, count, inputs);
+    *x = fg_var_linear_then(*x, fg_weight_for(first, *x), epilogue, count, inputs);
     return true;
 }
 

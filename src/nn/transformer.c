@@ -26,36 +26,57 @@ static fg_var through(const fg_layer *layer, const char *child, fg_var x)
 
 /* Attention */
 
-static fg_var heads_of(const fg_layer *layer, const char *child, fg_var x, const int64_t shape[4])
+fg_status fg_key_mask_of(fg_tensor **mask, int n_inputs, const fg_var *inputs)
 {
-    return fg_var_transpose(fg_var_reshape(through(layer, child, x), 4, shape), 1, 2);
+    *mask = NULL;
+    if (n_inputs < 2 || !inputs[1].tape)
+        return FG_OK;
+    FG_TRY(fg_tape_check(inputs[0].tape, inputs[1]));
+    *mask = fg_var_tensor(inputs[1]);
+    return FG_OK;
+}
+
+fg_status fg_check_sequences(fg_var x, int64_t width)
+{
+    const fg_shape *shape = &fg_var_tensor(x)->shape;
+    if (shape->rank >= 2 && shape->rank <= 3 && shape->extents[shape->rank - 1] == width)
+        return FG_OK;
+    return FG_FAIL(FG_ERR_SHAPE,
+                   "attention got the shape %s, but takes [batch, tokens, %" PRId64
+                   "] or the last two of those",
+                   fg_describe(shape).text, width);
+}
+
+fg_var fg_split_heads(fg_var x, int64_t heads)
+{
+    const int64_t batch = fg_tensor_rank(fg_var_tensor(x)) == 3 ? fg_var_extent(x, 0) : 1;
+    const int64_t shape[] = {batch, fg_var_extent(x, -2), heads, fg_var_extent(x, -1) / heads};
+    return fg_var_transpose(fg_var_reshape(x, 4, shape), 1, 2);
+}
+
+fg_var fg_merge_heads(fg_var x, fg_var like)
+{
+    const int64_t shape[] = {fg_var_extent(x, 0), fg_var_extent(x, 2),
+                             fg_var_extent(x, 1) * fg_var_extent(x, 3)};
+    const bool is_single = fg_tensor_rank(fg_var_tensor(like)) == 2;
+    return fg_var_reshape(fg_var_transpose(x, 1, 2), 3 - is_single, shape + is_single);
 }
 
 static fg_var attend(fg_layer *layer, int n_inputs, const fg_var *inputs, void *user)
 {
     const settings *s = user;
     const fg_var x = inputs[0];
-    const fg_shape shape = fg_var_tensor(x)->shape;
-    if (shape.rank < 2 || shape.rank > 3 || shape.extents[shape.rank - 1] != s->width)
-        return fg_tape_fail(x.tape, FG_ERR_SHAPE,
-                            "attention got the shape %s, but takes [batch, tokens, %" PRId64
-                            "] or the last two of those",
-                            fg_describe(&shape).text, s->width);
+    fg_scoring scoring = {sizeof scoring, s->causal};
+    fg_status status = fg_check_sequences(x, s->width);
+    if (status == FG_OK)
+        status = fg_key_mask_of(&scoring.key_mask, n_inputs, inputs);
+    if (status != FG_OK)
+        return fg_tape_refuse(x.tape, status);
 
-    fg_scoring scoring = FG_SCORING_INIT;
-    scoring.causal = s->causal;
-    if (n_inputs > 1 && inputs[1].tape) {
-        const fg_status status = fg_tape_check(x.tape, inputs[1]);
-        if (status != FG_OK)
-            return fg_tape_refuse(x.tape, status);
-        scoring.key_mask = fg_var_tensor(inputs[1]);
-    }
-    const int64_t split[] = {shape.rank == 3 ? shape.extents[0] : 1, shape.extents[shape.rank - 2],
-                             s->heads, s->width / s->heads};
-    const fg_var q = heads_of(layer, "query", x, split), k = heads_of(layer, "key", x, split),
-                 v = heads_of(layer, "value", x, split);
-    const fg_var mixed = fg_var_transpose(fg_var_attention(q, k, v, &scoring, NULL), 1, 2);
-    return through(layer, "output", fg_var_reshape(mixed, shape.rank, shape.extents));
+    const fg_var q = fg_split_heads(through(layer, "query", x), s->heads);
+    const fg_var k = fg_split_heads(through(layer, "key", x), s->heads);
+    const fg_var v = fg_split_heads(through(layer, "value", x), s->heads);
+    return through(layer, "output", fg_merge_heads(fg_var_attention(q, k, v, &scoring, NULL), x));
 }
 
 static fg_status add_linear(fg_layer *layer, const char *name, fg_initializer *init, int64_t n_in,

@@ -336,8 +336,10 @@ static void bind_extras(fg_pass *pass, const fg_binder *b, fg_duty duty)
             pass->divisor;
     if (duty.sums_weights)
         add(pass,
-            (fg_parameter){.role = FG_ROLE_WEIGHT, .scope = FG_SCOPE_SHARED, .dtype = a->dtype})
-            ->data = b->staging;
+            (fg_parameter){.role = a->divides_by_weights ? FG_ROLE_WEIGHT : FG_ROLE_WEIGHT_SUM,
+                           .scope = FG_SCOPE_SHARED,
+                           .dtype = a->dtype})
+            ->data = a->divides_by_weights ? b->staging : b->request->sum_of_weights->data;
     bind_indices(pass, b, reports);
     if (usage->n_sites)
         bind_table_shapes(pass, b);

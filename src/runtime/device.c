@@ -42,6 +42,7 @@ static fg_status open_backend(fg_device **out, const fg_backend *backend, int or
     device->backend = backend;
     device->references = 1;
     pthread_mutex_init(&device->lock, NULL);
+    pthread_mutex_init(&device->workspace_lock, NULL);
 
     const fg_status status = start(device, ordinal);
     if (status == FG_OK)
@@ -96,11 +97,29 @@ fg_device *fg_device_retain(fg_device *device)
     return device;
 }
 
+fg_status fg_block_ensure(fg_block *block, fg_device *device, size_t bytes)
+{
+    void *larger;
+    if (bytes <= block->bytes)
+        return FG_OK;
+    FG_TRY(device->backend->allocate(device, bytes, &larger));
+    fg_block_release(block, device);
+    *block = (fg_block){larger, bytes};
+    return FG_OK;
+}
+
+void fg_block_release(const fg_block *block, fg_device *device)
+{
+    if (block->memory)
+        device->backend->release(device, block->memory);
+}
+
 void fg_device_close(fg_device *device)
 {
     if (!device || --device->references > 0)
         return;
     fg_call_destroy(device->direct);
+    fg_block_release(&device->workspace, device);
     fg_kernels_free(device);
     if (device->fault)
         device->backend->release(device, device->fault);
@@ -110,6 +129,7 @@ void fg_device_close(fg_device *device)
     fg_function_free(device->counting);
     fg_free(device->fallback_reason);
     pthread_mutex_destroy(&device->lock);
+    pthread_mutex_destroy(&device->workspace_lock);
     fg_free(device);
 }
 

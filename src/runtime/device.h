@@ -10,6 +10,15 @@
 
 enum { FG_COUNTER_COUNT = FG_FALLBACKS + 1 };
 
+/* Device memory that only grows. */
+typedef struct fg_block {
+    void *memory;
+    size_t bytes;
+} fg_block;
+
+fg_status fg_block_ensure(fg_block *block, fg_device *device, size_t bytes);
+void fg_block_release(const fg_block *block, fg_device *device);
+
 struct fg_device {
     const fg_backend *backend;
     void *state; /* the back end's */
@@ -28,6 +37,10 @@ struct fg_device {
     struct fg_cached_kernel *kernels;
     uint64_t clock;  /* ticks at each use of a kernel */
     fg_call *direct; /* rebound by each call that was not prepared, so that its memory is reused */
+
+    /* For a call that is made of other calls. Its lock is taken first. */
+    pthread_mutex_t workspace_lock;
+    fg_block workspace;
 };
 
 fg_device *fg_device_retain(fg_device *device);

@@ -14,6 +14,7 @@ typedef struct fg_request {
     enum { FG_CALL_LOSS, FG_CALL_MAP, FG_CALL_VJP, FG_CALL_REDUCE } kind;
     unsigned reduced_axes; /* of FG_CALL_REDUCE: a bit for each */
 
+    const fg_tensor *sum_of_weights; /* for an FG_SUM that is part of a mean; in the call's type */
     bool cotangent_masks;            /* as in fg_signature, for FG_CALL_VJP of one output */
     int n_unlisted;                  /* leading inputs that the user's own list lacks */
     const fg_prewritten *prewritten; /* the kernel that the function is spliced into, if any */

@@ -10,23 +10,6 @@
 #include "src/runtime/fault.h"
 #include "src/runtime/kernel_cache.h"
 
-fg_status fg_block_ensure(fg_block *block, fg_device *device, size_t bytes)
-{
-    void *larger;
-    if (bytes <= block->bytes)
-        return FG_OK;
-    FG_TRY(device->backend->allocate(device, bytes, &larger));
-    fg_block_release(block, device);
-    *block = (fg_block){larger, bytes};
-    return FG_OK;
-}
-
-void fg_block_release(const fg_block *block, fg_device *device)
-{
-    if (block->memory)
-        device->backend->release(device, block->memory);
-}
-
 void fg_step_release(fg_step *step, fg_device *device)
 {
     fg_block_release(&step->staging, device);
@@ -140,13 +123,14 @@ fg_status fg_step_bind(fg_step *step, fg_device *device, fg_scratches *scratches
         FG_TRY(fg_fault_prepare(device));
 
     const unsigned first_axes = next_reduced_axes(a, 0);
-    int n_passes = 1 + a->divides_by_weights;
+    const bool sums_weights = a->divides_by_weights || request->sum_of_weights;
+    int n_passes = 1 + sums_weights;
     for (unsigned axes = first_axes; axes && (axes = next_reduced_axes(a, axes));)
         n_passes++;
     fg_binder binder = {request, a, device, step->staging.memory};
     FG_TRY(allocate_passes(step, n_passes, &needs, &binder));
 
-    if (a->divides_by_weights)
+    if (sums_weights)
         FG_TRY(add_pass(step, scratches, &binder, (fg_duty){.sums_weights = true}));
     for (unsigned axes = first_axes; step->n_passes < n_passes; axes = next_reduced_axes(a, axes))
         FG_TRY(add_pass(step, scratches, &binder,

@@ -4,15 +4,6 @@
 
 #include "src/runtime/request.h"
 
-/* Device memory that only grows. */
-typedef struct fg_block {
-    void *memory;
-    size_t bytes;
-} fg_block;
-
-fg_status fg_block_ensure(fg_block *block, fg_device *device, size_t bytes);
-void fg_block_release(const fg_block *block, fg_device *device);
-
 /* A call's steps share these. Traced kernels rely on what they left in theirs. */
 typedef struct fg_scratches {
     fg_block traced, prewritten;

@@ -36,6 +36,7 @@ DEFINE_KEEPER(fg_optimizer, optimizer)
 DEFINE_KEEPER(fg_loader, loader)
 DEFINE_KEEPER(fg_trainer, trainer)
 DEFINE_KEEPER(fg_tape, other)
+DEFINE_KEEPER(fg_kv_cache, cache)
 
 void use_tape(int which)
 {

@@ -26,6 +26,7 @@ fg_optimizer *keep_fg_optimizer(fg_optimizer *optimizer);
 fg_loader *keep_fg_loader(fg_loader *loader);
 fg_trainer *keep_fg_trainer(fg_trainer *trainer);
 fg_tape *keep_fg_tape(fg_tape *other);
+fg_kv_cache *keep_fg_kv_cache(fg_kv_cache *cache);
 
 #define VARS(...) ((fg_var[]){__VA_ARGS__})
 #define LAYERS(...) COUNT(((fg_layer *[]){__VA_ARGS__})), ((fg_layer *[]){__VA_ARGS__})

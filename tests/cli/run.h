@@ -10,6 +10,7 @@ typedef struct invocation {
     const char *const *words; /* ends with NULL */
     const char *input;        /* standard input, or NULL for none */
     const char *output_path;  /* where standard output goes, or NULL to capture it */
+    const char *program;      /* from the test's own folder, or NULL for the command */
 } invocation;
 
 typedef struct outcome {

@@ -2,6 +2,8 @@
 
 #include "jit/function.h"
 
+#include <stdlib.h>
+
 void fg_retain_function(void *attributes)
 {
     fg_function_retain(*(const fg_function **)attributes);
@@ -58,4 +60,34 @@ bool fg_is_any_differentiated(const fg_op_call *call)
     for (int i = 0; i < call->n_inputs; i++)
         any |= call->is_differentiated[i];
     return any;
+}
+
+fg_status fg_scratch_like(fg_tensor **out, fg_op_call *call, const fg_tensor *model,
+                          const fg_shape *shape)
+{
+    int64_t strides[FG_MAX_RANK];
+    const int last = shape->rank - 1;
+    fg_tensor *packed;
+    FG_TRY(fg_scratch_shaped(&packed, call, model->dtype, shape));
+    for (int axis = 0; axis <= last; axis++) {
+        strides[axis] = axis < last ? shape->extents[last] : 1;
+        for (int other = 0; axis < last && other < last; other++) {
+            const int64_t own = llabs(model->strides[axis]), its = llabs(model->strides[other]);
+            if (its < own || (its == own && other > axis))
+                strides[axis] *= shape->extents[other];
+        }
+    }
+    return fg_op_view(out, call, packed, 0, shape->rank, shape->extents, strides);
+}
+
+fg_status fg_gradient_like(fg_tensor **out, fg_op_call *call, int input)
+{
+    const fg_tensor *t = call->inputs[input];
+    *out = call->grads[input];
+    return *out && !fg_tensor_is_packed(t) ? fg_scratch_like(out, call, t, &t->shape) : FG_OK;
+}
+
+fg_status fg_hand_on(fg_op_call *call, int input, fg_tensor *gradient)
+{
+    return gradient == call->grads[input] ? FG_OK : fg_op_set_gradient(call, input, gradient);
 }

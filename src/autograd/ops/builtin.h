@@ -10,7 +10,8 @@
 
 /* Each file's, for the registry. They end with one that has no name. */
 extern const fg_operation fg_traced_operations[], fg_formula_operations[], fg_product_operations[],
-    fg_attention_operations[], fg_reduction_operations[], fg_shape_operations[];
+    fg_attention_operations[], fg_rope_operations[], fg_reduction_operations[],
+    fg_shape_operations[];
 
 #define FG_BUILTIN(own_name, inputs, ...)                                                          \
     {                                                                                              \
@@ -47,6 +48,16 @@ static inline fg_status fg_scratch_shaped(fg_tensor **out, fg_op_call *call, fg_
 {
     return fg_op_scratch(out, call, dtype, shape->rank, shape->extents);
 }
+
+/* Scratch whose axes lie in memory in the order of `model`'s. Heads are usually a transposed view
+ * of [batch, tokens, heads, size], and a result in that order is transposed back without a copy. */
+fg_status fg_scratch_like(fg_tensor **out, fg_op_call *call, const fg_tensor *model,
+                          const fg_shape *shape);
+
+/* Where to write an input's gradient in that order, or NULL if it is not wanted; then hand it on.
+ */
+fg_status fg_gradient_like(fg_tensor **out, fg_op_call *call, int input);
+fg_status fg_hand_on(fg_op_call *call, int input, fg_tensor *gradient);
 
 /* A transient view in a shape of the same size: of `t` if its strides allow, else of a copy. */
 fg_status fg_reshaped(fg_tensor *out, fg_op_call *call, fg_tensor *t, const fg_shape *shape);

@@ -75,13 +75,20 @@ static fg_status infer_squared_error(fg_op_call *call)
     return fg_infer_loss(call);
 }
 
+static fg_status check_labels(const fg_tensor *rows, const fg_tensor *labels)
+{
+    fg_shape shape = rows->shape;
+    shape.rank--;
+    if (fg_shapes_equal(&shape, &labels->shape) && fg_is_integer(labels->dtype))
+        return FG_OK;
+    return FG_FAIL(FG_ERR_SHAPE, "the labels are %s %s, but each row of %s needs one integer label",
+                   fg_dtype_name(labels->dtype), fg_describe(&labels->shape).text,
+                   fg_describe(&rows->shape).text);
+}
+
 static fg_status infer_cross_entropy(fg_op_call *call)
 {
-    fg_shape rows = call->inputs[0]->shape;
-    rows.rank--;
-    if (!fg_shapes_equal(&rows, &call->inputs[1]->shape) || !fg_is_integer(call->inputs[1]->dtype))
-        return mismatch(call, "the logits and the labels", 1,
-                        "each row of logits needs one integer label");
+    FG_TRY(check_labels(call->inputs[0], call->inputs[1]));
     return fg_infer_loss(call);
 }
 
@@ -257,4 +264,15 @@ fg_var fg_var_mse(fg_var prediction, fg_var target)
 fg_var fg_var_cross_entropy(fg_var logits, fg_var labels)
 {
     return RUN(CROSS_ENTROPY, logits, labels);
+}
+
+fg_var fg_var_linear_cross_entropy(fg_var x, fg_var weight, fg_var labels, fg_reduction reduction)
+{
+    const fg_function *f;
+    const fg_tensor *rows = fg_var_tensor(x), *given = fg_var_tensor(labels);
+    fg_status status = fg_formula_trace(&f, fg_formula_operations[CROSS_ENTROPY].user);
+    if (status == FG_OK && rows && given)
+        status = check_labels(rows, given);
+    return status == FG_OK ? fg_var_linear_loss(x, weight, f, reduction, 1, &labels)
+                           : fg_tape_fail(x.tape, status, "fg.linear_loss: %s", fg_last_error());
 }

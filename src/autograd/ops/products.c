@@ -2,6 +2,7 @@
 #include "jit/function.h"
 #include "src/autograd/ops/builtin.h"
 #include "src/kernels/matmul/contraction.h"
+#include "src/kernels/roster.h"
 
 #include <fusegrad/matmul.h>
 
@@ -49,10 +50,7 @@ static fg_status infer_linear(fg_op_call *call)
         return FG_FAIL(FG_ERR_ARGUMENT, "it takes at least x and a weight");
     const fg_shape *weight = &call->inputs[WEIGHT]->shape;
     fg_shape shape = call->inputs[X]->shape;
-    if (weight->rank != 2 || shape.rank == 0 || shape.extents[shape.rank - 1] != weight->extents[1])
-        return FG_FAIL(FG_ERR_SHAPE,
-                       "x has shape %s and the weight %s, but they must be [..., in] and [out, in]",
-                       fg_describe(&shape).text, fg_describe(weight).text);
+    FG_TRY(fg_check_linear(&shape, weight));
     shape.extents[shape.rank - 1] = weight->extents[0];
     FG_TRY(fg_add_shaped(call, fg_leading_type(call), &shape));
     return fg_is_any_differentiated(call) && !only_adds(((linear *)call->attributes)->epilogue)

@@ -2,6 +2,10 @@
 #include "src/autograd/ops/builtin.h"
 #include "src/runtime/call.h"
 
+#include <fusegrad/linear_loss.h>
+
+#include <string.h>
+
 typedef struct traced {
     const fg_function *f;
     fg_reduction reduction;
@@ -72,13 +76,19 @@ fg_status fg_infer_loss(fg_op_call *call)
     return FG_OK;
 }
 
+static void list_saved(fg_tensor **grads, const fg_op_call *call)
+{
+    for (int i = 0, saved = 1; i < call->n_inputs; i++)
+        grads[i] =
+            call->is_differentiated[i] && saved < call->n_outputs ? call->outputs[saved++] : NULL;
+}
+
 fg_status fg_run_loss(fg_op_call *call)
 {
     const fg_function *f;
-    fg_tensor *grads[FG_MAX_INPUTS], *const *saved = call->outputs + 1;
+    fg_tensor *grads[FG_MAX_INPUTS];
     FG_TRY(fg_function_of(&f, call));
-    for (int i = 0; i < call->n_inputs; i++)
-        grads[i] = call->is_differentiated[i] ? *saved++ : NULL;
+    list_saved(grads, call);
     return fg_value_and_grad(f, reduction_of(call), call->n_inputs, call->inputs, call->outputs[0],
                              grads, call->options);
 }
@@ -98,13 +108,57 @@ fg_status fg_pull_back_loss(fg_op_call *call)
     return FG_OK;
 }
 
-enum { MAP, LOSS };
+/* Losses of a linear map. One that is per row saves nothing, and backward makes the logits again.
+ */
+
+enum { X, WEIGHT, LOSS_INPUTS };
+
+static fg_status infer_linear_loss(fg_op_call *call)
+{
+    if (call->n_inputs < LOSS_INPUTS)
+        return FG_FAIL(FG_ERR_ARGUMENT, "it takes at least x and a weight");
+    const fg_shape *x = &call->inputs[X]->shape;
+    return reduction_of(call) != FG_PER_ITEM
+               ? fg_infer_loss(call)
+               : fg_op_add_output(call, fg_summing_type(call), x->rank - (x->rank > 0), x->extents);
+}
+
+static fg_row_loss row_loss_of(const fg_op_call *call)
+{
+    return (fg_row_loss)FG_ROW_LOSS_INIT(((const traced *)call->attributes)->f,
+                                         call->n_inputs - LOSS_INPUTS, call->inputs + LOSS_INPUTS);
+}
+
+static fg_status run_linear_loss(fg_op_call *call)
+{
+    const fg_row_loss row_loss = row_loss_of(call);
+    fg_tensor *grads[FG_MAX_INPUTS] = {0};
+    list_saved(grads, call);
+    return fg_linear_loss(call->inputs[X], call->inputs[WEIGHT], &row_loss, reduction_of(call),
+                          call->outputs[0], grads[X], grads[WEIGHT], grads + LOSS_INPUTS,
+                          call->options);
+}
+
+static fg_status pull_back_linear_loss(fg_op_call *call)
+{
+    const fg_row_loss row_loss = row_loss_of(call);
+    if (reduction_of(call) != FG_PER_ITEM)
+        return fg_pull_back_loss(call);
+    return fg_linear_loss_vjp(call->inputs[X], call->inputs[WEIGHT], &row_loss, call->cotangents[0],
+                              call->grads[X], call->grads[WEIGHT], call->grads + LOSS_INPUTS,
+                              call->options);
+}
+
+enum { MAP, LOSS, LINEAR_LOSS };
 
 const fg_operation fg_traced_operations[] = {
     [MAP] = FG_BUILTIN("map", FG_ANY_INPUTS, FG_WITH_FUNCTION(traced), .infer = fg_infer_map,
                        .kernel = fg_run_map, .vjp = fg_pull_back_map),
     [LOSS] = FG_BUILTIN("loss", FG_ANY_INPUTS, FG_WITH_FUNCTION(traced), .infer = fg_infer_loss,
                         .kernel = fg_run_loss, .vjp = fg_pull_back_loss),
+    [LINEAR_LOSS] = FG_BUILTIN("linear_loss", FG_ANY_INPUTS, FG_WITH_FUNCTION(traced),
+                               .infer = infer_linear_loss, .kernel = run_linear_loss,
+                               .vjp = pull_back_linear_loss),
     {0},
 };
 
@@ -128,4 +182,18 @@ fg_var fg_var_map(const fg_function *f, int n_inputs, const fg_var *inputs)
 fg_var fg_var_loss(const fg_function *f, fg_reduction reduction, int n_inputs, const fg_var *inputs)
 {
     return fg_run_on(&fg_traced_operations[LOSS], n_inputs, inputs, &(traced){f, reduction});
+}
+
+fg_var fg_var_linear_loss(fg_var x, fg_var weight, const fg_function *f, fg_reduction reduction,
+                          int n_inputs, const fg_var *inputs)
+{
+    fg_var all[LOSS_INPUTS + FG_MAX_SPLICED_INPUTS] = {x, weight};
+    const fg_status status =
+        fg_check_count("inputs of a row loss", n_inputs, FG_MAX_SPLICED_INPUTS);
+    if (status != FG_OK)
+        return fg_tape_refuse(x.tape, status);
+    if (inputs)
+        memcpy(all + LOSS_INPUTS, inputs, (size_t)n_inputs * sizeof *inputs);
+    return fg_run_on(&fg_traced_operations[LINEAR_LOSS], LOSS_INPUTS + n_inputs, all,
+                     &(traced){f, reduction});
 }

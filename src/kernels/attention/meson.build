@@ -2,6 +2,7 @@ kernel_sources += files(
   'calls.c',
   'check.c',
   'cuda_plan.c',
+  'kv_cache.c',
   'on_cpu.c',
   'on_cuda.c',
   'reference.c',

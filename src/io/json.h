@@ -1,0 +1,13 @@
+/* Files that hold one JSON object. */
+#ifndef FG_IO_JSON_H
+#define FG_IO_JSON_H
+
+#include <fusegrad/base.h>
+
+#include <jansson.h>
+
+/* Both put the path in their errors. A key that comes twice is one. */
+fg_status fg_json_load(json_t **out, const char *path);
+fg_status fg_json_save(const json_t *object, const char *path);
+
+#endif

@@ -1,0 +1,15 @@
+#ifndef FG_KERNELS_ATTENTION_KV_CACHE_H
+#define FG_KERNELS_ATTENTION_KV_CACHE_H
+
+#include "src/runtime/tensor.h"
+
+#include <fusegrad/kv_cache.h>
+
+struct fg_kv_cache {
+    fg_tensor *memory; /* [blocks, keys or values], and then `full` */
+    fg_shape full;
+    int n_blocks;
+    int64_t lengths[];
+};
+
+#endif

@@ -1,0 +1,299 @@
+/* A chunk keeps every axis of the rows, so each input means to it what it would to the whole.
+ * Chunks give sums, and a mean is divided at the end, when its weights are known. */
+#include "src/kernels/linear_loss/chunks.h"
+
+#include "jit/dtypes.h"
+#include "jit/support/memory.h"
+#include "jit/support/status.h"
+#include "src/runtime/formula.h"
+
+#include <fusegrad/matmul.h>
+
+/* A gradient on its way. Both tensors have the operand's shape. */
+typedef struct total {
+    fg_tensor sum;  /* the gradient itself, unless that is too narrow to add in */
+    fg_tensor term; /* one chunk's, if chunks share elements of the operand */
+    bool has_terms;
+} total;
+
+typedef struct walk {
+    const fg_linear_loss_job *job;
+    int64_t steps[FG_MAX_RANK];
+    fg_shape start, chunk; /* its first row's indices, and its extents */
+    bool is_first, has_grads;
+
+    char *memory; /* NULL while the bytes are counted */
+    size_t bytes;
+    fg_tensor logits, slopes, packed_x;
+    fg_tensor loss, chunk_loss, weights, chunk_weights;
+    total weight, inputs[FG_MAX_LOSS_OPERANDS];
+} walk;
+
+/* Chunks */
+
+/* They are even, and take whole inner axes where those fit. */
+static void choose_steps(walk *w)
+{
+    const fg_shape *rows = &w->job->rows;
+    int64_t room = w->job->chunk_rows;
+    for (int axis = rows->rank; axis-- > 0;) {
+        const int64_t extent = fg_greatest(rows->extents[axis], 1);
+        w->steps[axis] = fg_divide_up(extent, fg_divide_up(extent, fg_least(room, extent)));
+        room = fg_greatest(room / extent, 1);
+    }
+}
+
+static void measure_chunk(walk *w)
+{
+    w->chunk = w->job->rows;
+    for (int axis = 0; axis < w->chunk.rank; axis++)
+        w->chunk.extents[axis] =
+            fg_least(w->steps[axis], w->chunk.extents[axis] - w->start.extents[axis]);
+}
+
+static bool next_chunk(walk *w)
+{
+    w->is_first = false;
+    for (int axis = w->chunk.rank; axis-- > 0; w->start.extents[axis] = 0) {
+        w->start.extents[axis] += w->steps[axis];
+        if (w->start.extents[axis] < w->job->rows.extents[axis]) {
+            measure_chunk(w);
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool follows(const fg_tensor *t, int absent_axes, int axis)
+{
+    return axis >= absent_axes && t->shape.extents[axis - absent_axes] > 1;
+}
+
+static bool is_shared_by_chunks(const walk *w, const fg_loss_operand *operand)
+{
+    bool is_shared = false;
+    for (int axis = 0; axis < w->chunk.rank; axis++)
+        is_shared |= w->steps[axis] < w->job->rows.extents[axis] &&
+                     !follows(operand->tensor, operand->absent_axes, axis);
+    return is_shared;
+}
+
+/* Points `*t` at this chunk's part of it, which `part` holds if it is not the whole. */
+static fg_status narrow(fg_tensor **t, fg_tensor *part, const walk *w, int absent_axes)
+{
+    for (int axis = 0; *t && axis < w->chunk.rank; axis++) {
+        fg_tensor slice;
+        if (!follows(*t, absent_axes, axis))
+            continue;
+        FG_TRY(fg_tensor_transient_slice(&slice, *t, axis - absent_axes, w->start.extents[axis],
+                                         w->chunk.extents[axis]));
+        *part = slice;
+        *t = part;
+    }
+    return FG_OK;
+}
+
+static fg_shape chunk_of(const walk *w, int64_t columns)
+{
+    fg_shape shape = w->chunk;
+    shape.extents[shape.rank++] = columns;
+    return shape;
+}
+
+/* The start of a buffer, as this chunk with rows of so many columns. */
+static fg_status fit(fg_tensor *out, fg_tensor *buffer, const walk *w, int64_t columns)
+{
+    const fg_shape shape = chunk_of(w, columns);
+    return fg_tensor_transient_view(out, buffer, 0, shape.rank, shape.extents, NULL);
+}
+
+static fg_status flatten(fg_tensor *out, fg_tensor *packed)
+{
+    const fg_shape *shape = &packed->shape;
+    int64_t extents[] = {1, shape->extents[shape->rank - 1]};
+    for (int axis = 0; axis < shape->rank - 1; axis++)
+        extents[0] *= shape->extents[axis];
+    return fg_tensor_transient_view(out, packed, 0, 2, extents, NULL);
+}
+
+/* Memory */
+
+static fg_status claim(fg_tensor *out, walk *w, fg_dtype dtype, fg_shape shape)
+{
+    fg_device *device = w->job->weight.tensor->device;
+    FG_TRY(fg_tensor_transient(out, device, dtype, &shape, NULL));
+    const size_t offset = fg_reserve(&w->bytes, fg_tensor_bytes(out));
+    return w->memory ? fg_tensor_transient(out, device, dtype, &shape, w->memory + offset) : FG_OK;
+}
+
+static fg_status claim_total(total *t, walk *w, fg_tensor *grad, bool has_terms)
+{
+    if (!grad)
+        return FG_OK;
+    w->has_grads = true;
+    t->sum = fg_tensor_alias(grad);
+    t->has_terms = has_terms;
+    if (fg_is_half(grad->dtype))
+        FG_TRY(claim(&t->sum, w, w->job->dtype, grad->shape));
+    return has_terms ? claim(&t->term, w, w->job->dtype, grad->shape) : FG_OK;
+}
+
+static fg_status lay_out(walk *w)
+{
+    const fg_linear_loss_job *job = w->job;
+    const fg_tensor *x = job->inputs[0].tensor, *weight = job->weight.tensor;
+    w->bytes = 0;
+    FG_TRY(claim(&w->logits, w, job->dtype, chunk_of(w, weight->shape.extents[0])));
+    w->slopes = w->logits;
+    if (fg_is_half(x->dtype) && x->dtype == weight->dtype && job->dtype == FG_F32)
+        FG_TRY(claim(&w->slopes, w, x->dtype, w->logits.shape)); /* for the tensor cores */
+    FG_TRY(claim(&w->packed_x, w, x->dtype, chunk_of(w, weight->shape.extents[1])));
+
+    FG_TRY(claim(&w->loss, w, FG_F64, (fg_shape){0}));
+    FG_TRY(claim(&w->chunk_loss, w, job->dtype, (fg_shape){0}));
+    FG_TRY(claim(&w->weights, w, job->dtype, (fg_shape){0}));
+    FG_TRY(claim(&w->chunk_weights, w, job->dtype, (fg_shape){0}));
+    FG_TRY(claim_total(&w->weight, w, job->weight.grad, false));
+    for (int i = 0; i < job->f->n_inputs; i++)
+        FG_TRY(claim_total(&w->inputs[i], w, job->inputs[i].grad,
+                           is_shared_by_chunks(w, &job->inputs[i])));
+    return FG_OK;
+}
+
+/* Computing */
+
+static bool divides_by_weights(const fg_linear_loss_job *job)
+{
+    return job->f->is_weighted && job->reduction == FG_MEAN;
+}
+
+static fg_status add_to(fg_tensor *sum, fg_tensor *term, bool is_first)
+{
+    return is_first ? fg_tensor_copy(sum, term)
+                    : fg_formula_map(&fg_sum_formula, FG_TENSORS(sum, term), &sum, NULL);
+}
+
+static fg_status call_loss(walk *w, fg_tensor *const *inputs, fg_tensor *const *grads)
+{
+    const fg_linear_loss_job *job = w->job;
+    const bool is_reduced = job->reduction != FG_PER_ITEM;
+    fg_tensor part, *of_rows = job->cotangent ? job->cotangent : is_reduced ? NULL : job->loss;
+    FG_TRY(narrow(&of_rows, &part, w, 0));
+    if (job->cotangent)
+        return fg_vjp(job->f, job->f->n_inputs, inputs, 1, &of_rows, grads, job->options);
+
+    fg_tensor *loss = is_reduced ? &w->chunk_loss : of_rows;
+    FG_TRY(fg_submit(
+        NULL,
+        &(fg_request){
+            job->f, is_reduced ? FG_SUM : FG_PER_ITEM, job->options,
+            .tensors =
+                {[FG_ROLE_INPUT] = inputs, [FG_ROLE_VALUE] = &loss, [FG_ROLE_GRADIENT] = grads},
+            .sum_of_weights = divides_by_weights(job) ? &w->chunk_weights : NULL}));
+    if (divides_by_weights(job))
+        FG_TRY(add_to(&w->weights, &w->chunk_weights, w->is_first));
+    return is_reduced ? add_to(&w->loss, loss, w->is_first) : FG_OK;
+}
+
+static fg_status apply_loss(walk *w, fg_tensor *logits, fg_tensor *slopes)
+{
+    const fg_linear_loss_job *job = w->job;
+    fg_tensor parts[FG_MAX_LOSS_OPERANDS][2];
+    fg_tensor *inputs[FG_MAX_LOSS_OPERANDS] = {logits};
+    fg_tensor *grads[FG_MAX_LOSS_OPERANDS] = {w->has_grads ? slopes : NULL};
+    for (int i = 1; i < job->f->n_inputs; i++) {
+        total *t = &w->inputs[i];
+        inputs[i] = job->inputs[i].tensor;
+        grads[i] = !job->inputs[i].grad ? NULL : t->has_terms ? &t->term : &t->sum;
+        FG_TRY(narrow(&inputs[i], &parts[i][0], w, job->inputs[i].absent_axes));
+        FG_TRY(narrow(&grads[i], &parts[i][1], w, job->inputs[i].absent_axes));
+    }
+    FG_TRY(call_loss(w, inputs, grads));
+
+    for (int i = 1; i < job->f->n_inputs; i++) {
+        fg_tensor *sum = w->inputs[i].has_terms ? &w->inputs[i].sum : NULL;
+        if (sum && w->is_first)
+            FG_TRY(fg_tensor_copy(sum, FG_NUMBER(0)));
+        FG_TRY(narrow(&sum, &parts[i][0], w, job->inputs[i].absent_axes));
+        FG_TRY(sum ? add_to(sum, grads[i], false) : FG_OK);
+    }
+    return FG_OK;
+}
+
+static fg_status add_to_weight(walk *w, fg_tensor *slopes, fg_tensor *x)
+{
+    fg_tensor packed, flat_x, flat_slopes, turned, *sum = &w->weight.sum;
+    fg_epilogue adding = {sizeof adding, .n_inputs = 1, .inputs = &sum};
+    FG_TRY(fg_formula_trace(&adding.f, &fg_sum_formula));
+    FG_TRY(fit(&packed, &w->packed_x, w, sum->shape.extents[1]));
+    FG_TRY(fg_tensor_copy(&packed, x));
+    FG_TRY(flatten(&flat_x, &packed));
+    FG_TRY(flatten(&flat_slopes, slopes));
+    FG_TRY(fg_tensor_transient_transpose(&turned, &flat_slopes, 0, 1));
+    return fg_matmul(&turned, &flat_x, w->is_first ? NULL : &adding, sum, w->job->options);
+}
+
+static fg_status run_chunk(walk *w)
+{
+    const fg_linear_loss_job *job = w->job;
+    fg_tensor *weight = job->weight.tensor, turned, logits, slopes, parts[2];
+    fg_tensor *x = job->inputs[0].tensor, *grad_x = job->inputs[0].grad ? &w->inputs[0].sum : NULL;
+    FG_TRY(narrow(&x, &parts[0], w, 0));
+    FG_TRY(narrow(&grad_x, &parts[1], w, 0));
+    FG_TRY(fit(&logits, &w->logits, w, weight->shape.extents[0]));
+    FG_TRY(fit(&slopes, &w->slopes, w, weight->shape.extents[0]));
+    FG_TRY(fg_tensor_transient_transpose(&turned, weight, 0, 1));
+
+    FG_TRY(fg_matmul(x, &turned, NULL, &logits, job->options));
+    const fg_status status = apply_loss(w, &logits, &slopes);
+    if (status == FG_ERR_INDEX && !w->is_first)
+        return FG_FAIL(status, "%s, counting from the row at %s", fg_last_error(),
+                       fg_describe(&w->start).text);
+    FG_TRY(status);
+    FG_TRY(grad_x ? fg_matmul(&slopes, weight, NULL, grad_x, job->options) : FG_OK);
+    return job->weight.grad ? add_to_weight(w, &slopes, x) : FG_OK;
+}
+
+FG_CALLBACK(divided, fg_mul(in[0], fg_div(1, fg_where(fg_eq(in[1], 0), 1, in[1]))))
+
+static fg_status finish(walk *w, fg_tensor *result, fg_tensor *sum)
+{
+    static fg_formula formula = {2, 1, divided};
+    const fg_linear_loss_job *job = w->job;
+    int64_t count = 1;
+    if (!result || (job->reduction != FG_MEAN && result->data == sum->data))
+        return FG_OK;
+    if (job->reduction == FG_MEAN)
+        FG_TRY(fg_shape_size(&job->rows, 1, &count));
+    fg_tensor *divisor = divides_by_weights(job) ? &w->weights : FG_NUMBER((double)count);
+    return fg_formula_map(&formula, FG_TENSORS(sum, divisor), &result, NULL);
+}
+
+static fg_status run(walk *w, fg_device *device)
+{
+    const fg_linear_loss_job *job = w->job;
+    choose_steps(w);
+    measure_chunk(w);
+    FG_TRY(lay_out(w));
+    FG_TRY(fg_block_ensure(&device->workspace, device, w->bytes));
+    w->memory = device->workspace.memory;
+    FG_TRY(lay_out(w));
+    do
+        FG_TRY(run_chunk(w));
+    while (next_chunk(w));
+
+    FG_TRY(finish(w, job->weight.grad, &w->weight.sum));
+    for (int i = 0; i < job->f->n_inputs; i++)
+        FG_TRY(finish(w, job->inputs[i].grad, &w->inputs[i].sum));
+    return job->reduction == FG_PER_ITEM ? FG_OK : finish(w, job->loss, &w->loss);
+}
+
+fg_status fg_run_in_chunks(const fg_linear_loss_job *job)
+{
+    fg_device *device = job->weight.tensor->device;
+    pthread_mutex_lock(&device->workspace_lock);
+    const fg_status status =
+        run(&(walk){job, .start.rank = job->rows.rank, .is_first = true}, device);
+    pthread_mutex_unlock(&device->workspace_lock);
+    return status;
+}

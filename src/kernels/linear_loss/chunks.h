@@ -1,0 +1,29 @@
+/* A linear loss that has been checked, and is run as ordinary calls on one chunk after another. */
+#ifndef FG_KERNELS_LINEAR_LOSS_CHUNKS_H
+#define FG_KERNELS_LINEAR_LOSS_CHUNKS_H
+
+#include "src/runtime/call.h"
+
+enum { FG_MAX_LOSS_OPERANDS = 1 + FG_MAX_SPLICED_INPUTS };
+
+typedef struct fg_loss_operand {
+    fg_tensor *tensor, *grad;
+    int absent_axes; /* how many of the rows' leading axes it lacks: all, for a table */
+} fg_loss_operand;
+
+typedef struct fg_linear_loss_job {
+    const fg_function *f;
+    fg_reduction reduction;
+    const fg_options *options;
+    fg_dtype dtype; /* that it computes in */
+    fg_shape rows;
+    int64_t chunk_rows;
+
+    fg_loss_operand weight;
+    fg_loss_operand inputs[FG_MAX_LOSS_OPERANDS]; /* the function's, with x for the logits */
+    fg_tensor *loss, *cotangent;
+} fg_linear_loss_job;
+
+fg_status fg_run_in_chunks(const fg_linear_loss_job *job);
+
+#endif

@@ -1,0 +1,1 @@
+kernel_sources += files('calls.c', 'chunks.c')
