@@ -10,7 +10,8 @@ import numpy as np
 
 from workloads import Array, Arrays, Ops
 
-RATE, BETA1, BETA2, EPSILON = 1e-3, 0.9, 0.999, 1e-8
+RATE, BETA1, BETA2 = 1e-3, 0.9, 0.999
+EPSILON = 1e-6  # the usual 1e-8 would magnify the rounding errors of gradients that are as small
 DECAYS = {"mlp-train": 0.0, "llm-train": 0.1}  # AdamW's
 KINDS = (*DECAYS, "linear-xent")
 HEADS, NORM_EPSILON, ROPE_BASE = 4, 1e-6, 10000.0

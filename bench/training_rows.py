@@ -14,9 +14,7 @@ MLP = Work(
     BATCH,
     "float32",
     fmas=HIDDEN * (2 * PIXELS + 3 * CLASSES + ADAM * (PIXELS + CLASSES) // BATCH),
-    # Adam's first step is 3% of a weight, whatever the gradient's size. So it magnifies the
-    # rounding errors of those few gradients that are as small as its epsilon.
-    tolerance=3e-3,
+    tolerance=3e-4,
     mean_tolerance=1e-6,
     max_extra_mib=math.inf,
     sizes=(PIXELS, HIDDEN, CLASSES),
@@ -53,8 +51,8 @@ DECODE = Work(
     128,
     "float32",
     fmas=decoding.WEIGHTS,
-    tolerance=0.3,  # the peers round their activations to 16 bits
-    mean_tolerance=0.05,
+    tolerance=0.03,  # the peers round their activations to 16 bits
+    mean_tolerance=0.005,
     max_extra_mib=math.inf,
     streamed=2 * decoding.WEIGHTS,
     sizes=(32,),

@@ -14,6 +14,7 @@ static void start_training(job *j, double decay)
 {
     fg_optimizer_settings rule = FG_OPTIMIZER_INIT(FG_ADAMW, 1e-3);
     fg_tensor *const *weights = fg_layer_parameters(j->model);
+    rule.epsilon = 1e-6;
     rule.weight_decay = decay;
     require(fg_optimizer_create(&j->optimizer, fg_layer_count(j->model), weights, &rule));
     require(fg_tape_create(&j->tape, j->device, NULL));

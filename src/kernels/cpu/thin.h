@@ -27,52 +27,56 @@ typedef struct thin {
     } break;
 
 enum { MAX_DOT_LINES = 4 };
-
-/* Lanewise dot products with `count` lines from `first` on. Lines past the `last` repeat it. The
- * processor's prefetcher loses track of several short streams, so this fetches the next ones. */
+/* Lanewise dot products with `count` lines that are `gap` apart, into slots that are as evenly
+ * spread. Lines past the `last` repeat it. */
 INLINE void dot_lines(real dots[][LANES], int slot, int count, int rows, thin a, matrix b,
-                      i64 first, i64 last, i64 depth)
+                      i64 first, i64 gap, i64 last, i64 depth)
 {
     const i64 bytes = bytes_of(b.dtype), whole = b.item == 1 ? depth / LANES * LANES : 0;
     const char *lines[MAX_DOT_LINES];
     real sums[THIN_ROWS][MAX_DOT_LINES] = {0};
     UNROLLED (j, count)
-        lines[j] = address(b, least(first + j, last), 0);
+        lines[j] = address(b, least(first + j * gap, last), 0);
     for (i64 k = 0; k < whole; k += LANES) {
         UNROLLED (j, count) {
             const real y = BY_DTYPE(b.dtype, load, lines[j] + k * bytes);
-            __builtin_prefetch(lines[j] + (k + 2 * count * b.line) * bytes);
             UNROLLED (r, rows)
                 sums[r][j] = mul_add(*(real *)(a.data + r * a.step + k), y, sums[r][j]);
         }
     }
     UNROLLED (j, count) {
         UNROLLED (r, rows)
-            dots[r][slot + j] = sums[r][j];
+            dots[r][slot + j * (LANES / count)] = sums[r][j];
     }
     for (i64 k = whole; k < depth; k += LANES) {
         for (int j = 0; j < count; j++) {
-            const real y = read(b, least(first + j, last), k, depth - k);
+            const real y = read(b, least(first + j * gap, last), k, depth - k);
             for (int r = 0; r < rows; r++)
-                dots[r][slot + j] =
-                    mul_add(*(real *)(a.data + r * a.step + k), y, dots[r][slot + j]);
+                dots[r][slot + j * (LANES / count)] =
+                    mul_add(*(real *)(a.data + r * a.step + k), y, dots[r][slot + j * (LANES / count)]);
         }
     }
 }
 
-/* sums[r][j] += a[r] · line j of b. */
+/* sums[r][j] += a[r] · line j of b. The lines are read as a few long streams, which the processor's
+ * prefetcher follows: on Zen 4, taking neighbours side by side is less than half as fast. */
 INLINE void add_dots(thin sums, int rows, thin a, matrix b, i64 lines, i64 depth)
 {
     const int count = LANES < MAX_DOT_LINES || (rows > 2 && REGISTERS < 32) ? 2 : MAX_DOT_LINES;
-    for (i64 first = 0; first < lines; first += LANES) {
+    const int run = LANES / count;
+    const i64 gap = divide_up(lines, LANES) * run;
+    for (i64 first = 0; first < gap; first += run) {
         real dots[THIN_ROWS][LANES];
 #pragma GCC unroll 1
-        for (int slot = 0; slot < LANES; slot += count)
-            dot_lines(dots, slot, count, rows, a, b, first + slot, lines - 1,
+        for (int slot = 0; slot < run; slot++)
+            dot_lines(dots, slot, count, rows, a, b, first + slot, gap, lines - 1,
                       first + slot < lines ? depth : 0);
 #pragma GCC unroll 1
-        for (int r = 0; r < rows; r++)
-            *(real *)(sums.data + r * sums.step + first) += sum_each(dots[r]);
+        for (int r = 0; r < rows; r++) {
+            const real totals = sum_each(dots[r]);
+            UNROLLED (i, LANES)
+                sums.data[r * sums.step + first + i / run * gap + i % run] += totals[i];
+        }
     }
 }
 
