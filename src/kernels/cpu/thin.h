@@ -26,7 +26,7 @@ typedef struct thin {
         __VA_ARGS__;                                                                               \
     } break;
 
-enum { MAX_DOT_LINES = 4 };
+enum { MAX_DOT_LINES = 4, BYTES_AHEAD = 1024 };
 /* Lanewise dot products with `count` lines that are `gap` apart, into slots that are as evenly
  * spread. Lines past the `last` repeat it. */
 INLINE void dot_lines(real dots[][LANES], int slot, int count, int rows, thin a, matrix b,
@@ -40,6 +40,7 @@ INLINE void dot_lines(real dots[][LANES], int slot, int count, int rows, thin a,
     for (i64 k = 0; k < whole; k += LANES) {
         UNROLLED (j, count) {
             const real y = BY_DTYPE(b.dtype, load, lines[j] + k * bytes);
+            __builtin_prefetch(lines[j] + k * bytes + BYTES_AHEAD, 0, 2);
             UNROLLED (r, rows)
                 sums[r][j] = mul_add(*(real *)(a.data + r * a.step + k), y, sums[r][j]);
         }
@@ -52,8 +53,8 @@ INLINE void dot_lines(real dots[][LANES], int slot, int count, int rows, thin a,
         for (int j = 0; j < count; j++) {
             const real y = read(b, least(first + j * gap, last), k, depth - k);
             for (int r = 0; r < rows; r++)
-                dots[r][slot + j * (LANES / count)] =
-                    mul_add(*(real *)(a.data + r * a.step + k), y, dots[r][slot + j * (LANES / count)]);
+                dots[r][slot + j * (LANES / count)] = mul_add(*(real *)(a.data + r * a.step + k), y,
+                                                              dots[r][slot + j * (LANES / count)]);
         }
     }
 }

@@ -7,7 +7,7 @@ _Static_assert((int)FG_FEW_ROWS <= (int)THIN_ROWS, "all the rows are one tile");
 
 enum {
     TILE_ROWS = THIN_ROWS,
-    TILE_COLUMNS = 4 * LANES,
+    TILE_COLUMNS = (B_LIES_BY_COLUMNS ? 2 : 4) * LANES,
     DEPTH_BLOCK = 4096,
     MAX_ROWS = THIN_ROWS,
     MAX_COLUMNS = 2048,
@@ -21,9 +21,11 @@ typedef struct workspace {
     scalar a[THIN_ROWS][DEPTH_BLOCK + PADDING], sums[THIN_ROWS][MAX_COLUMNS + PADDING];
 } workspace;
 
+/* Whole columns cost little to divide, and a thread that gets less of the memory's speed then takes
+ * fewer of them. */
 static void plan(fg_task_plan *plan, const void *job, int n_threads)
 {
-    plan_regions(plan, job, n_threads);
+    plan_regions(plan, job, n_threads * (B_LIES_BY_COLUMNS && n_threads > 1 ? 3 : 1));
     plan->own_bytes = sizeof(workspace);
 }
 
