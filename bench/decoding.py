@@ -1,8 +1,8 @@
 """What the decoding row computes. ours/decoding.c does the same in fusegrad.
 
 The prompt is in the cache already. A call feeds the later tokens one at a time, brings each one's
-logits to the host, and gives the last. All sides get the same tokens, since rounding would soon send
-each down a path of its own.
+logits to the host, and gives the last. All sides get the same tokens, since rounding would soon
+send each down a path of its own.
 """
 
 from pathlib import Path

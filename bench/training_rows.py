@@ -59,7 +59,7 @@ DECODE = Work(
 )
 
 STEPPERS = "torch:fused torch:compile+fast torch:compile+fast+cpp jax jax:w512"
-DECODERS = "llamacpp llamacpp:flash llamacpp:f16 llamacpp:f16+flash transformers:bfloat16 transformers:float32"
+DECODERS = "llamacpp llamacpp:flash llamacpp:f16+flash transformers:bfloat16"
 
 CPU_ROWS = (
     Row("mlp-train", MLP, Target(1.2), Target(2), STEPPERS),

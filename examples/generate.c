@@ -12,6 +12,7 @@ static const char usage[] =
     "                [--temperature T] [--top-p P] [--seed S] [--device NAME]\n"
     "FOLDER has a model as transformers saves it. Each new id is printed on a line, until the\n"
     "model ends the text or N have come: by default 256, or as many as its context has room for.\n"
+    "With --tokens -, the list is a line of standard input.\n"
     "--json takes exactly N steps, and prints them with the logits that follow the prompt.\n"
     "The likeliest token is taken, unless there is a temperature; --top-p alone sets that to 1.\n";
 
@@ -73,6 +74,10 @@ static request read_arguments(int argc, char **argv)
 
 static int32_t *read_tokens(int64_t *count, char *list, int64_t vocabulary)
 {
+    char *line = NULL;
+    if (strcmp(list, "-") == 0 && getline(&line, &(size_t){0}, stdin) < 0)
+        errx(EXIT_FAILURE, "standard input has no tokens");
+    list = line ? line : list;
     int32_t *tokens = calloc(strlen(list) + 1, sizeof *tokens);
     if (!tokens)
         err(EXIT_FAILURE, "--tokens");
@@ -83,6 +88,7 @@ static int32_t *read_tokens(int64_t *count, char *list, int64_t vocabulary)
                  (long long)vocabulary);
         tokens[*count] = (int32_t)id;
     }
+    free(line);
     return tokens;
 }
 

@@ -22,12 +22,16 @@ PROGRAM = Path(__file__).resolve().parent.parent / "build" / "examples" / "gener
 FILES = [
     "config.json",
     "generation_config.json",
-    "model*",
+    "model*.safetensors*",
     "tokenizer*.json",
     "chat_template.jinja",
 ]
 
 Coded = tuple[list[int], Callable[[int], str | None]]  # a prompt, and the text of each next id
+
+
+def refuse(reason: str) -> None:
+    raise ValueError(f"the chat template says: {reason}")
 
 
 def as_chat(folder: Path, message: str) -> str:
@@ -48,6 +52,7 @@ def as_chat(folder: Path, message: str) -> str:
         names,
         messages=[{"role": "user", "content": message}],
         add_generation_prompt=True,
+        raise_exception=refuse,
         strftime_now=datetime.now().strftime,
     )
     return text
@@ -55,6 +60,9 @@ def as_chat(folder: Path, message: str) -> str:
 
 def with_tokenizer(folder: Path, prompt: str, is_chat: bool) -> Coded:
     tokenizer = Tokenizer.from_str((folder / "tokenizer.json").read_text("utf-8"))
+    tokenizer.no_truncation()
+    tokenizer.no_padding()
+    prompt.encode()  # the tokenizer's own error for a prompt that is not UTF-8 names no cause
     text = as_chat(folder, prompt) if is_chat else prompt
     ids = tokenizer.encode(text, add_special_tokens=not is_chat).ids
     stream = DecodeStream(ids, skip_special_tokens=True)
@@ -74,7 +82,7 @@ def is_byte_model(folder: Path) -> bool:
 
 def continue_text(args: argparse.Namespace, options: list[str]) -> int:
     folder = Path(args.model)
-    if not folder.is_dir():
+    if not folder.is_dir() and not args.model.startswith((".", "/")):
         folder = Path(snapshot_download(args.model, allow_patterns=FILES))
     if is_byte_model(folder) and not args.chat:
         ids, decode = as_bytes(args.prompt)
@@ -83,9 +91,12 @@ def continue_text(args: argparse.Namespace, options: list[str]) -> int:
     if not ids:
         raise ValueError("the prompt is empty")
 
-    command = [args.program, folder.resolve(), "--tokens", ",".join(map(str, ids)), *options]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-        assert process.stdout
+    command = [args.program, folder.resolve(), "--tokens", "-", *options]
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as process:
+        assert process.stdin and process.stdout
+        print(*ids, sep=",", file=process.stdin, flush=True)
         lead = "" if args.chat else args.prompt
         for line in process.stdout:
             print(lead, decode(int(line)) or "", sep="", end="", flush=True)

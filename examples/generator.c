@@ -17,6 +17,7 @@ generator start_generator(fg_layer *model, int64_t most_tokens)
     generator g = {model, fg_tensor_device(fg_layer_parameters(model)[0]),
                    .vocabulary = fg_decoder_settings_of(model)->vocabulary};
     TRY(fg_tape_create(&g.tape, g.device, NULL));
+    fg_tape_set_gradients(g.tape, false);
     TRY(fg_decoder_cache(&g.cache, model, 1, most_tokens));
     g.logits = calloc((size_t)g.vocabulary, sizeof *g.logits);
     g.candidates = calloc((size_t)g.vocabulary, sizeof *g.candidates);

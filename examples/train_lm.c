@@ -131,23 +131,32 @@ static void save(const run *r, const fg_checkpoint *parts)
     TRY(fg_checkpoint_save(parts, r->checkpoint));
 }
 
+/* FNV-1a, so that a checkpoint serves only the text and the seed that it came from. */
+static unsigned fingerprint(const run *r)
+{
+    uint32_t hash = 2166136261u ^ (uint32_t)(r->seed ^ r->seed >> 32);
+    for (int64_t i = 0; i < r->length; i++)
+        hash = (hash ^ r->text[i]) * 16777619u;
+    return hash;
+}
+
 /* Gives the number of steps that are done. A folder with some other model is left alone. */
 static int64_t resume(run *r, const fg_checkpoint *parts)
 {
     char config[PATH_MAX];
     double done;
     snprintf(config, sizeof config, "%s/config.json", r->folder);
-    snprintf(r->checkpoint, sizeof r->checkpoint, "%s/checkpoint.safetensors", r->folder);
+    snprintf(r->checkpoint, sizeof r->checkpoint, "%s/checkpoint-%08x.safetensors", r->folder,
+             fingerprint(r));
     if (access(r->checkpoint, F_OK) != 0) {
         if (access(config, F_OK) == 0)
-            errx(EXIT_FAILURE, "%s has a model but no checkpoint: name another with --out",
+            errx(EXIT_FAILURE,
+                 "%s has a model but no checkpoint for this text and seed: name another with --out",
                  r->folder);
         save(r, parts);
         return 0;
     }
-    if (fg_checkpoint_load(parts, r->checkpoint) != FG_OK)
-        errx(EXIT_FAILURE, "%s\nIf that is from another text, name a new folder with --out",
-             fg_last_error());
+    TRY(fg_checkpoint_load(parts, r->checkpoint));
     TRY(fg_optimizer_read(parts->optimizer, FG_STEPS, &done));
     printf("resuming from %s, with %.0f steps done\n", r->checkpoint, done);
     return (int64_t)done;

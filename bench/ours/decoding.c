@@ -23,6 +23,7 @@ static void bind_decoder(job *j)
     require(
         fg_decoder_cache(&j->cache, j->model, 1, fg_tensor_size(prompt) + fg_tensor_size(tokens)));
     require(fg_tape_create(&j->tape, j->device, NULL));
+    fg_tape_set_gradients(j->tape, false);
     feed(j, fg_var_input(j->tape, prompt));
     require(fg_tape_status(j->tape));
 }

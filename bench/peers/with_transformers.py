@@ -1,4 +1,4 @@
-"""Hugging Face's transformers, for decoding. A word names the type that it runs in, such as float32."""
+"""Hugging Face's transformers, for decoding. Its one word is a type, such as float32."""
 
 import numpy as np
 import torch

@@ -26,7 +26,8 @@ typedef struct fg_decoder_settings {
     fg_dtype activations; /**< the type of all that passes between the layers; f32 */
 
     /* These are only kept, for whoever generates. */
-    int64_t context; /**< the most tokens that the model is meant for; 2048 */
+    int64_t context;                /**< the most tokens that the model is meant for; 2048 */
+    int64_t start_token, pad_token; /**< -1 for none */
     int n_end_tokens;
     int64_t end_tokens[FG_MAX_END_TOKENS];
 } fg_decoder_settings;
@@ -34,14 +35,14 @@ typedef struct fg_decoder_settings {
 /* clang-format off */
 #define FG_DECODER_INIT(vocabulary, width, blocks, heads) \
     {sizeof(fg_decoder_settings), (vocabulary), (width), (blocks), (heads), 0, 0, 0, false, 1e-6, \
-     10000, FG_ROPE_HALVES, {0, 0, 0, 0}, FG_F32, 2048, 0, {0}}
+     10000, FG_ROPE_HALVES, {0, 0, 0, 0}, FG_F32, 2048, -1, -1, 0, {0}}
 /* clang-format on */
 
 /** down_proj(silu(gate_proj(x)) * up_proj(x)), from [..., width] to the same. */
 FG_API fg_status fg_layer_swiglu(fg_layer **out, fg_initializer *init, int64_t width,
                                  int64_t hidden);
 
-/* A second input of the next three is a key mask, as fg_scoring has it. */
+/* A second input of the next three layers is a key mask, as fg_scoring has it. */
 
 /**
  * Causal self-attention with grouped heads and rotary positions, over [batch, tokens, width] or
@@ -53,6 +54,10 @@ FG_API fg_status fg_layer_causal_attention(fg_layer **out, fg_initializer *init,
 /** x += self_attn(input_layernorm(x)), then x += mlp(post_attention_layernorm(x)). */
 FG_API fg_status fg_layer_decoder_block(fg_layer **out, fg_initializer *init,
                                         const fg_decoder_settings *settings);
+
+/** One of those two, for the tokens that follow those in this block of a cache. */
+FG_API fg_var fg_layer_forward_cached(fg_layer *layer, fg_var x, fg_var key_mask,
+                                      fg_kv_cache *cache, int block);
 
 /**
  * From integer tokens, [batch, tokens] or [tokens], to the logits of the token after each. Its
@@ -74,7 +79,7 @@ FG_API fg_status fg_decoder_cache(fg_kv_cache **out, const fg_layer *model, int6
  * All of the model but "lm_head". `key_mask` may be FG_NO_VAR, and `cache` NULL.
  *
  * With a cache, the tokens follow those that it has and are added to it, unless this fails. A mask
- * then covers both, and the result has no gradients.
+ * then covers both, and fg_backward() refuses to cross the cache.
  */
 FG_API fg_var fg_decoder_states(fg_layer *model, fg_var tokens, fg_var key_mask,
                                 fg_kv_cache *cache);
@@ -96,7 +101,10 @@ enum { FG_WEIGHTS_AS_F32 = 1 }; /**< for training, which loses small steps on 16
 FG_API fg_status fg_decoder_load(fg_layer **out, const char *folder, fg_device *device,
                                  fg_dtype activations, unsigned flags);
 
-/** Write config.json and model.safetensors, each atomically. It makes the folder if need be. */
+/**
+ * Write config.json and model.safetensors, each atomically, into a folder whose parent exists. It
+ * refuses one whose files are links, as those in the hub's cache are.
+ */
 FG_API fg_status fg_decoder_save(const fg_layer *model, const char *folder);
 
 #endif

@@ -28,8 +28,8 @@ FG_API void fg_kv_cache_reset(fg_kv_cache *cache);
 FG_API fg_status fg_kv_cache_append(fg_kv_cache *cache, int block, fg_tensor *k, fg_tensor *v);
 
 /**
- * fg_attention() over all that a block has, for the queries of its last tokens. Here a NULL
- * `scoring` means causal.
+ * fg_attention() over all that a block has, for the queries of its last tokens. It is causal,
+ * whatever `scoring` says, and that may be NULL.
  */
 FG_API fg_status fg_kv_cache_attend(const fg_kv_cache *cache, int block, fg_tensor *q,
                                     const fg_scoring *scoring, fg_tensor *output,

@@ -28,7 +28,10 @@ FG_API fg_tensor *fg_layer_parameter(const fg_layer *layer, const char *name);
 /** A child, or with a name such as "blocks.0" a later descendant. NULL if there is none. */
 FG_API fg_layer *fg_layer_child(const fg_layer *layer, const char *name);
 
-/** The parameters of a frozen layer, and of its children, get no gradient and so do not change. */
+/**
+ * The parameters of a frozen layer, and of its children, get no gradient from it and so do not
+ * change. Freeze every layer that has a tied one.
+ */
 FG_API void fg_layer_freeze(fg_layer *layer, bool frozen);
 
 /** Where new parameters go, and the random numbers that fill them: the same on every device. */

@@ -113,8 +113,12 @@ typedef struct fg_rope_scaling {
     double low_turns, high_turns;
 } fg_rope_scaling;
 
-/** For [..., tokens, size]: turns pair i of token t by (offset + t) * base^(-2i/size) radians. */
-FG_API fg_var fg_var_rope(fg_var x, fg_rope_layout layout, double base, int64_t offset);
+/**
+ * For [..., tokens, size]: turns pair i of token t by (offset + t) * base^(-2i/size) radians, less
+ * any `scaling`, which may be NULL.
+ */
+FG_API fg_var fg_var_rope(fg_var x, fg_rope_layout layout, double base, int64_t offset,
+                          const fg_rope_scaling *scaling);
 
 /* Reductions, to f32 or f64. */
 

@@ -46,20 +46,10 @@ static fg_status complete_sizes(settings *s)
                          s->head_size);
 }
 
-static bool is_sound(const fg_rope_scaling *s)
-{
-    return s->factor >= 0 && s->context >= 0 &&
-           isfinite(s->factor + s->low_turns + s->high_turns) &&
-           (s->context == 0 || s->low_turns < s->high_turns);
-}
-
 fg_status fg_complete_settings(settings *s)
 {
     FG_TRY(complete_sizes(s));
-    FG_TRY(fg_check_rope(s->rope_layout, s->rope_base));
-    if (!is_sound(&s->rope_scaling))
-        return FG_FAIL(FG_ERR_ARGUMENT, "a rope scaling must be finite and not negative, with its "
-                                        "low turns below its high");
+    FG_TRY(fg_check_rope(s->rope_layout, s->rope_base, &s->rope_scaling));
     if (!(s->epsilon >= 0 && isfinite(s->epsilon)))
         return FG_FAIL(FG_ERR_ARGUMENT, "epsilon is %g, but must be at least 0", s->epsilon);
     if (!fg_is_floating(s->activations))

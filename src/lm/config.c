@@ -89,6 +89,8 @@ static fg_status check_features(const json_t *config)
                                            "quantization_config",
                                            "final_logit_softcapping",
                                            "add_cross_attention",
+                                           "transformers_weights",
+                                           "per_layer_config",
                                            NULL};
     for (const char *const *key = switches; *key; key++) {
         if (!is_off(get(config, *key)))
@@ -112,7 +114,8 @@ static fg_status read_base(fg_decoder_settings *s, const json_t *object)
     return read_real(&s->rope_base, object, "rope_theta", OPTIONAL);
 }
 
-static fg_status read_scaling(fg_rope_scaling *scaling, const json_t *rope, int64_t context)
+static fg_status read_scaling(fg_rope_scaling *scaling, const json_t *rope, const json_t *config,
+                              int64_t context)
 {
     const char *key = get(rope, "rope_type") ? "rope_type" : "type";
     const json_t *type = get(rope, key);
@@ -129,6 +132,7 @@ static fg_status read_scaling(fg_rope_scaling *scaling, const json_t *rope, int6
         return FG_OK;
     scaling->context = context;
     FG_TRY(read_size(&scaling->context, rope, "original_max_position_embeddings", OPTIONAL));
+    FG_TRY(read_size(&scaling->context, config, "original_max_position_embeddings", OPTIONAL));
     FG_TRY(read_real(&scaling->low_turns, rope, "low_freq_factor", REQUIRED));
     return read_real(&scaling->high_turns, rope, "high_freq_factor", REQUIRED);
 }
@@ -139,14 +143,15 @@ static fg_status read_rope(fg_decoder_settings *s, const json_t *config)
     const json_t *rope = get(config, key);
     const json_t *newer = get(config, "rope_parameters");
     if (newer && !json_equal(newer, rope))
-        return FG_FAIL(FG_ERR_FORMAT,
-                       "'rope_scaling' and 'rope_parameters' are both set, and differ");
+        return FG_FAIL(
+            FG_ERR_FORMAT,
+            "'rope_scaling' and 'rope_parameters' are both set, and differ: keep only one");
     FG_TRY(read_base(s, config));
     if (rope && !json_is_object(rope))
         return refuse(key, rope, "but must be an object");
     fg_status status = read_base(s, rope);
     if (status == FG_OK)
-        status = read_scaling(&s->rope_scaling, rope, s->context);
+        status = read_scaling(&s->rope_scaling, rope, config, s->context);
     return status == FG_OK ? FG_OK : FG_FAIL(status, "in '%s', %s", key, fg_last_error());
 }
 
@@ -154,7 +159,7 @@ static fg_status read_rope(fg_decoder_settings *s, const json_t *config)
 
 fg_status fg_config_read_end_tokens(fg_decoder_settings *s, const json_t *config)
 {
-    const json_t *given = get(config, "eos_token_id");
+    const json_t *given = get(config, FG_END_TOKENS_KEY);
     if (!given)
         return FG_OK;
     const size_t count = json_is_array(given) ? json_array_size(given) : 1;
@@ -162,11 +167,16 @@ fg_status fg_config_read_end_tokens(fg_decoder_settings *s, const json_t *config
     for (size_t i = 0; i < count; i++) {
         const json_t *token = json_is_array(given) ? json_array_get(given, i) : given;
         if (!json_is_integer(token))
-            return refuse("eos_token_id", given, "but must be one or more whole numbers");
+            return refuse(FG_END_TOKENS_KEY, given, "but must be one or more whole numbers");
         s->end_tokens[i] = json_integer_value(token);
     }
     s->n_end_tokens = (int)count;
     return FG_OK;
+}
+
+static int64_t token_in(const json_t *config, const char *key)
+{
+    return json_is_integer(get(config, key)) ? json_integer_value(get(config, key)) : -1;
 }
 
 fg_status fg_config_read(fg_decoder_settings *s, const json_t *config)
@@ -188,6 +198,8 @@ fg_status fg_config_read(fg_decoder_settings *s, const json_t *config)
     if (tied && !json_is_boolean(tied))
         return refuse("tie_word_embeddings", tied, "but must be true or false");
     s->tied = json_is_true(tied);
+    s->start_token = token_in(config, "bos_token_id");
+    s->pad_token = token_in(config, "pad_token_id");
     return fg_config_read_end_tokens(s, config);
 }
 
@@ -202,6 +214,11 @@ static json_t *scaling_of(const fg_rope_scaling *s)
     return json_pack("{ss sf sI sf sf}", "rope_type", "llama3", "factor", s->factor,
                      "original_max_position_embeddings", (json_int_t)s->context, "low_freq_factor",
                      s->low_turns, "high_freq_factor", s->high_turns);
+}
+
+static json_t *token_or_null(int64_t token)
+{
+    return token < 0 ? json_null() : json_integer(token);
 }
 
 static json_t *end_tokens_of(const fg_decoder_settings *s)
@@ -225,7 +242,7 @@ fg_status fg_config_write(json_t **out, const fg_decoder_settings *s, fg_dtype w
         return FG_FAIL(FG_ERR_ARGUMENT, "transformers' Llama has no interleaved rotary positions: "
                                         "save this model with fg_layer_save()");
     /* clang-format off */
-    *out = json_pack("{s[s] ss ss sI sI sI sI sI sI sI sI sf sf so sb sn so ss}",
+    *out = json_pack("{s[s] ss ss sI sI sI sI sI sI sI sI sf sf so sb so so so ss}",
                      "architectures", "LlamaForCausalLM",
                      "model_type", "llama",
                      "hidden_act", "silu",
@@ -241,8 +258,9 @@ fg_status fg_config_write(json_t **out, const fg_decoder_settings *s, fg_dtype w
                      "rope_theta", s->rope_base,
                      "rope_scaling", scaling_of(&s->rope_scaling),
                      "tie_word_embeddings", (int)s->tied,
-                     "bos_token_id",
-                     "eos_token_id", end_tokens_of(s),
+                     "bos_token_id", token_or_null(s->start_token),
+                     "pad_token_id", token_or_null(s->pad_token),
+                     FG_END_TOKENS_KEY, end_tokens_of(s),
                      "torch_dtype", types[weights]);
     /* clang-format on */
     return *out ? FG_OK : FG_FAIL(FG_ERR_NOMEM, "out of memory for config.json");

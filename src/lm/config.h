@@ -7,6 +7,8 @@
 
 #include <jansson.h>
 
+#define FG_END_TOKENS_KEY "eos_token_id"
+
 /* Leaves the activations as they are, and the rest to be checked. */
 fg_status fg_config_read(fg_decoder_settings *settings, const json_t *config);
 

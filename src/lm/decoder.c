@@ -74,7 +74,7 @@ static fg_var attention(const fg_layer *layer, fg_var x, pass *p)
     return attend(layer, x, FG_NO_VAR, p);
 }
 
-static fg_var block(const fg_layer *layer, fg_var x, pass *p)
+static fg_var one_block(const fg_layer *layer, fg_var x, pass *p)
 {
     x = attend(child(layer, FG_ATTENTION), through(layer, FG_FIRST_NORM, x), x, p);
     return swiglu(child(layer, FG_PERCEPTRON), through(layer, FG_SECOND_NORM, x), x);
@@ -83,16 +83,16 @@ static fg_var block(const fg_layer *layer, fg_var x, pass *p)
 static fg_var blocks(const fg_layer *layer, fg_var x, pass *p)
 {
     for (p->block = 0; p->block < p->s->blocks; p->block++)
-        x = block(child(layer, p->block), x, p);
+        x = one_block(child(layer, p->block), x, p);
     return x;
 }
 
 static fg_var run_part(part *run, const fg_layer *layer, int n_inputs, const fg_var *inputs,
-                       fg_kv_cache *cache)
+                       fg_kv_cache *cache, int first_block)
 {
     const fg_decoder_settings *s = layer->user;
     const fg_var x = inputs[0];
-    pass p = {s, {sizeof(fg_scoring), .causal = true}, .cache = cache};
+    pass p = {s, {sizeof(fg_scoring), .causal = true}, .cache = cache, .block = first_block};
     fg_status status = fg_tape_check(x.tape, x);
     if (status == FG_OK)
         status = fg_check_sequences(x, s->width);
@@ -100,9 +100,10 @@ static fg_var run_part(part *run, const fg_layer *layer, int n_inputs, const fg_
         status = fg_key_mask_of(&p.scoring.key_mask, n_inputs, inputs);
     if (status != FG_OK)
         return fg_tape_refuse(x.tape, status);
-    p.rotations = fg_var_rotations(
-        x.tape, &(fg_angles){fg_kv_cache_length(cache), fg_var_extent(x, -2), s->head_size,
-                             fg_tensor_dtype(fg_var_tensor(x)), s->rope_base, s->rope_scaling});
+    p.rotations = fg_var_rotations(x.tape, &(fg_angles){cache ? cache->lengths[first_block] : 0,
+                                                        fg_var_extent(x, -2), s->head_size,
+                                                        fg_tensor_dtype(fg_var_tensor(x)),
+                                                        s->rope_base, s->rope_scaling});
     return run(layer, x, &p);
 }
 
@@ -129,7 +130,7 @@ static fg_var trunk(const fg_layer *layer, fg_var tokens, fg_var key_mask, fg_kv
                             fg_describe(&t->shape).text);
     const fg_var inputs[] = {fg_var_cast(embed(layer, tokens), s->activations), key_mask};
     return through(layer, FG_LAST_NORM,
-                   run_part(blocks, child(layer, FG_BLOCKS), 2, inputs, cache));
+                   run_part(blocks, child(layer, FG_BLOCKS), 2, inputs, cache, 0));
 }
 
 /* As layers */
@@ -144,19 +145,19 @@ fg_var fg_run_swiglu(fg_layer *layer, int n_inputs, const fg_var *inputs, void *
 fg_var fg_run_causal_attention(fg_layer *layer, int n_inputs, const fg_var *inputs, void *user)
 {
     (void)user;
-    return run_part(attention, layer, n_inputs, inputs, NULL);
+    return run_part(attention, layer, n_inputs, inputs, NULL, 0);
 }
 
 fg_var fg_run_decoder_block(fg_layer *layer, int n_inputs, const fg_var *inputs, void *user)
 {
     (void)user;
-    return run_part(block, layer, n_inputs, inputs, NULL);
+    return run_part(one_block, layer, n_inputs, inputs, NULL, 0);
 }
 
 fg_var fg_run_blocks(fg_layer *layer, int n_inputs, const fg_var *inputs, void *user)
 {
     (void)user;
-    return run_part(blocks, layer, n_inputs, inputs, NULL);
+    return run_part(blocks, layer, n_inputs, inputs, NULL, 0);
 }
 
 fg_var fg_run_trunk(fg_layer *layer, int n_inputs, const fg_var *inputs, void *user)
@@ -169,6 +170,20 @@ fg_var fg_run_decoder(fg_layer *layer, int n_inputs, const fg_var *inputs, void 
 {
     (void)user;
     return through(layer, FG_HEAD, fg_layer_apply(child(layer, FG_TRUNK), n_inputs, inputs));
+}
+
+fg_var fg_layer_forward_cached(fg_layer *layer, fg_var x, fg_var key_mask, fg_kv_cache *cache,
+                               int block)
+{
+    if (!layer ||
+        (layer->forward != fg_run_causal_attention && layer->forward != fg_run_decoder_block))
+        return fg_tape_fail(x.tape, FG_ERR_ARGUMENT,
+                            "only causal attention and decoder blocks take a cache");
+    const fg_status status = fg_kv_cache_check(cache, block);
+    return status == FG_OK
+               ? run_part(layer->forward == fg_run_decoder_block ? one_block : attention, layer, 2,
+                          (fg_var[]){x, key_mask}, cache, block)
+               : fg_tape_refuse(x.tape, status);
 }
 
 /* A whole model */
@@ -215,14 +230,9 @@ fg_var fg_decoder_states(fg_layer *model, fg_var tokens, fg_var key_mask, fg_kv_
     const fg_status status = check_cache(model, cache);
     if (status != FG_OK)
         return fg_tape_refuse(tokens.tape, status);
-    if (!cache)
-        return trunk(child(model, FG_TRUNK), tokens, key_mask, NULL);
-
     const int64_t length = fg_kv_cache_length(cache);
-    const bool had_gradients = fg_tape_set_gradients(tokens.tape, false);
     const fg_var states = trunk(child(model, FG_TRUNK), tokens, key_mask, cache);
-    fg_tape_set_gradients(tokens.tape, had_gradients);
-    if (!fg_var_tensor(states))
+    if (cache && !fg_var_tensor(states))
         fg_kv_cache_truncate(cache, length);
     return states;
 }

@@ -13,6 +13,7 @@
 #include <sys/stat.h>
 
 #define CONFIG_FILE "config.json"
+#define GENERATION_FILE "generation_config.json"
 
 typedef struct loading {
     const char *folder;
@@ -41,7 +42,7 @@ static fg_status read_settings(loading *l)
     char path[PATH_MAX];
     FG_TRY(fg_path_in(path, l->folder, CONFIG_FILE));
     FG_TRY(read_file(&l->settings, path, fg_config_read));
-    FG_TRY(fg_path_in(path, l->folder, "generation_config.json"));
+    FG_TRY(fg_path_in(path, l->folder, GENERATION_FILE));
     return fg_path_exists(path) ? read_file(&l->settings, path, fg_config_read_end_tokens) : FG_OK;
 }
 
@@ -137,16 +138,42 @@ fg_status fg_decoder_load(fg_layer **out, const char *folder, fg_device *device,
     return status;
 }
 
-/* The weights go first, as they are the likelier to fail. */
+/* In the hub's cache, the files are links to what other programs take for the published model. */
+static fg_status find_place(char path[PATH_MAX], const char *folder, const char *name)
+{
+    struct stat about;
+    FG_TRY(fg_path_in(path, folder, name));
+    return lstat(path, &about) == 0 && S_ISLNK(about.st_mode)
+               ? FG_FAIL(FG_ERR_IO, "%s is a link, as in a download cache: save to another folder",
+                         path)
+               : FG_OK;
+}
+
+/* Its end tokens would override those that were just saved. */
+static fg_status update_generation(const char *path, const json_t *config)
+{
+    json_t *generation;
+    FG_TRY(fg_json_load(&generation, path));
+    const fg_status status = json_object_set(generation, FG_END_TOKENS_KEY,
+                                             json_object_get(config, FG_END_TOKENS_KEY)) == 0
+                                 ? fg_json_save(generation, path)
+                                 : FG_FAIL(FG_ERR_NOMEM, "out of memory for %s", path);
+    json_decref(generation);
+    return status;
+}
+
+/* The weights go first, as they are the likeliest to fail. */
 static fg_status save(const fg_layer *model, const json_t *config, const char *folder)
 {
-    char path[PATH_MAX];
+    char weights[PATH_MAX], settings[PATH_MAX], generation[PATH_MAX];
     if (mkdir(folder, ACCESSPERMS) != 0 && errno != EEXIST)
         return FG_FAIL(FG_ERR_IO, "cannot make the folder '%s': %s", folder, strerror(errno));
-    FG_TRY(fg_path_in(path, folder, FG_WEIGHTS_FILE));
-    FG_TRY(fg_layer_save(model, path));
-    FG_TRY(fg_path_in(path, folder, CONFIG_FILE));
-    return fg_json_save(config, path);
+    FG_TRY(find_place(weights, folder, FG_WEIGHTS_FILE));
+    FG_TRY(find_place(settings, folder, CONFIG_FILE));
+    FG_TRY(find_place(generation, folder, GENERATION_FILE));
+    FG_TRY(fg_layer_save(model, weights));
+    FG_TRY(fg_json_save(config, settings));
+    return fg_path_exists(generation) ? update_generation(generation, config) : FG_OK;
 }
 
 fg_status fg_decoder_save(const fg_layer *model, const char *folder)
@@ -154,6 +181,10 @@ fg_status fg_decoder_save(const fg_layer *model, const char *folder)
     json_t *config;
     FG_TRY(fg_check_decoder(model));
     FG_REQUIRE(folder);
+    if (model->names.count != model->children.at[FG_TRUNK].layer->names.count + 1)
+        return FG_FAIL(FG_ERR_ARGUMENT,
+                       "the model has been given parts that a Llama lacks: save it "
+                       "with fg_layer_save()");
     FG_TRY(fg_config_write(&config, model->user, model->parameters.at[0]->dtype));
     const fg_status status = save(model, config, folder);
     json_decref(config);

@@ -46,12 +46,12 @@ static fg_var rotate(fg_layer *layer, int n_inputs, const fg_var *inputs, void *
     if (offset != trunc(offset) || fabs(offset) > 0x1p53)
         return fg_tape_fail(inputs[0].tape, FG_ERR_ARGUMENT,
                             "the offset is %g, but must be a whole number of tokens", offset);
-    return fg_var_rope(inputs[0], r->layout, r->base, (int64_t)offset);
+    return fg_var_rope(inputs[0], r->layout, r->base, (int64_t)offset, NULL);
 }
 
 fg_status fg_layer_rope(fg_layer **out, fg_rope_layout layout, double base)
 {
     FG_REQUIRE_OUT(out);
-    FG_TRY(fg_check_rope(layout, base));
+    FG_TRY(fg_check_rope(layout, base, NULL));
     return fg_layer_with(out, rotate, &(rope){layout, base}, sizeof(rope));
 }

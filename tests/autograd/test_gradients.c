@@ -112,8 +112,8 @@ static fg_var diamond(const fg_var *x)
     X(epilogue, 4, fg_var_linear_then(x[0], x[1], gated, 2, &x[2]), S(2, 3), S(2, 3), S(2), S(2, 2)) \
     X(attention, 3, masked_attention(x), S(3, 2, 2), S(3, 1, 2), S(3, 1, 2)) \
     X(score_input, 3, attention_with_bias(x), S(2, 2), S(2, 1), S(2, 2)) \
-    X(rope_halves, 1, fg_var_rope(x[0], FG_ROPE_HALVES, 100, 3), S(2, 4)) \
-    X(rope_pairs, 1, fg_var_rope(fg_var_transpose(x[0], 0, 1), FG_ROPE_INTERLEAVED, 100, 1), S(2, 2, 4)) \
+    X(rope_halves, 1, fg_var_rope(x[0], FG_ROPE_HALVES, 100, 3, NULL), S(2, 4)) \
+    X(rope_pairs, 1, fg_var_rope(fg_var_transpose(x[0], 0, 1), FG_ROPE_INTERLEAVED, 100, 1, NULL), S(2, 2, 4)) \
     X(sum, 1, fg_var_sum(x[0]), S(2, 3)) \
     X(mean, 1, fg_var_reduce(FG_MEAN, x[0], AXES(0, -1), true), S(2, 2, 3)) \
     X(maximum, 1, fg_var_reduce(FG_MAX, x[0], AXES(0), false), S(3, 2)) \

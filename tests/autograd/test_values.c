@@ -47,9 +47,9 @@ START_TEST(rope_turns_its_pairs_accurately_far_into_a_sequence)
     use_tape(_i);
     const fg_var x = input(F32(SHAPE(1, 4), 1, 0, 0, 2));
     const double fast = 1000001, slow = fast / 100;
-    ASSERT_VALUES(value_of(fg_var_rope(x, FG_ROPE_HALVES, 1e4, 1000001)),
+    ASSERT_VALUES(value_of(fg_var_rope(x, FG_ROPE_HALVES, 1e4, 1000001, NULL)),
                   VALUES(cos(fast), -2 * sin(slow), sin(fast), 2 * cos(slow)), 1e-6);
-    ASSERT_VALUES(value_of(fg_var_rope(x, FG_ROPE_INTERLEAVED, 1e4, 1000001)),
+    ASSERT_VALUES(value_of(fg_var_rope(x, FG_ROPE_INTERLEAVED, 1e4, 1000001, NULL)),
                   VALUES(cos(fast), sin(fast), -2 * sin(slow), 2 * cos(slow)), 1e-6);
 }
 END_TEST
@@ -156,7 +156,7 @@ START_TEST(bad_operands_are_refused_by_name)
     ASSERT_REFUSED(fg_var_reshape(M(4, 3), 2, (int64_t[]){5, -1}), FG_ERR_SHAPE, "[5, -1]");
     ASSERT_REFUSED(fg_var_slice(M(4, 3), 1, 2, 2), FG_ERR_SHAPE, "outside axis 1");
     ASSERT_REFUSED(fg_var_concatenate(2, VARS(M(2, 3), M(3, 2)), 0), FG_ERR_SHAPE, "part 1");
-    ASSERT_REFUSED(fg_var_rope(M(2, 3), FG_ROPE_HALVES, 10, 0), FG_ERR_SHAPE, "even size");
+    ASSERT_REFUSED(fg_var_rope(M(2, 3), FG_ROPE_HALVES, 10, 0, NULL), FG_ERR_SHAPE, "even size");
     ASSERT_REFUSED(fg_var_dropout(M(2), 1.5), FG_ERR_ARGUMENT, "1.5");
     ASSERT_REFUSED(fg_var_reduce(FG_SUM, M(2), 1, (int[]){3}, false), FG_ERR_ARGUMENT, "axis");
     ASSERT_REFUSED(fg_var_map(NULL, 1, VARS(M(2))), FG_ERR_ARGUMENT, "NULL");

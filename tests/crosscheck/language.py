@@ -57,9 +57,8 @@ def compare_gradients(device, folder):
     theirs = {name: p.grad for name, p in model.named_parameters()}
     assert ours.keys() == theirs.keys()
     worst = max((ours[name] - g).abs().max() / g.abs().max() for name, g in theirs.items())
-    print(
-        f"{device}: loss {loss.item():.8f}, off by {abs(our_loss - loss.item()):.1e}; gradients off by {worst:.1e} of their largest"
-    )
+    print(f"{device}: loss {loss.item():.8f}, off by {abs(our_loss - loss.item()):.1e}")
+    print(f"{device}: gradients off by {worst:.1e} of their largest")
     assert abs(our_loss - loss.item()) < 1e-5 and worst < 1e-4
     return [theirs[name].norm().item() for name in sorted(theirs)]
 

@@ -88,9 +88,33 @@ START_TEST(a_cache_of_ones_own_may_be_narrow)
     const fg_var q = parameter(zeros), v = input(F32(SHAPE(1, 1, 2, 2), 1, 2, 3, 6));
     ASSERT_HOLDS(value_of(fg_var_cached_attention(q, q, v, cache, 1, NULL)), 1, 2, 2, 4);
     ck_assert_int_eq(fg_kv_cache_length(cache), 0);
-    const fg_var later = fg_var_cached_attention(q, q, fg_var_scale(v, 2), cache, 1, NULL);
+    const fg_var later =
+        fg_var_cached_attention(q, q, fg_var_scale(v, 2), cache, 1, &(fg_scoring)FG_SCORING_INIT);
     ASSERT_VALUES(value_of(later), VALUES(2, 4, 3, 6), 1e-6);
     ASSERT_FAILS(fg_backward(fg_var_sum(later)), FG_ERR_GRADIENT, "fg.cached_attention");
+}
+END_TEST
+
+START_TEST(blocks_take_the_cache_one_by_one)
+{
+    start(ON_INTERP, 1, 4);
+    fg_layer *blocks[] = {fg_layer_child(model, "model.layers.0"),
+                          fg_layer_child(model, "model.layers.1.self_attn")};
+    const fg_var x = input(random_tensor(FG_F32, SHAPE(4, 12)));
+    for (int i = 0; i < COUNT(blocks); i++) {
+        const fg_var whole = fg_layer_forward(blocks[i], x);
+        for (int first = 0; first < 4; first += 2) {
+            const fg_var part = fg_layer_forward_cached(blocks[i], fg_var_slice(x, 0, first, 2),
+                                                        FG_NO_VAR, cache, i);
+            ASSERT_VALUES(value_of(part), values_of(value_of(fg_var_slice(whole, 0, first, 2))),
+                          1e-5);
+        }
+    }
+    ASSERT_REFUSED(fg_layer_forward_cached(model, x, FG_NO_VAR, cache, 0), FG_ERR_ARGUMENT,
+                   "take a cache");
+    fg_kv_cache_reset(cache);
+    const fg_var logits = feed(input(tensor_of(FG_I32, SHAPE(1), NULL)), 0, 1);
+    ASSERT_FAILS(fg_backward(fg_var_sum(logits)), FG_ERR_GRADIENT, "fg.cached_attention");
 }
 END_TEST
 
@@ -121,5 +145,6 @@ void add_tests(TCase *tests)
     add_device_test(tests, a_longer_context_needs_no_new_kernel);
     add_device_test(tests, a_cache_of_ones_own_may_be_narrow);
     tcase_add_test(tests, a_steady_token_allocates_nothing);
+    tcase_add_test(tests, blocks_take_the_cache_one_by_one);
     tcase_add_test(tests, a_refusal_leaves_the_cache_as_it_was);
 }

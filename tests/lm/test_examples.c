@@ -59,6 +59,9 @@ START_TEST(generate_takes_the_likeliest_tokens)
     char line[16];
     snprintf(line, sizeof line, "%d\n", (int)text[3]);
     ck_assert_str_eq(output_of(GENERATE("--tokens", " 1, 2 ,3")), line);
+    const invocation piped = {WORDS(folder, "--tokens", "-"), "1,2,3\r\n",
+                              .program = "../../examples/generate"};
+    ck_assert_str_eq(output_of(run(piped)), line);
     ck_assert_str_eq(output_of(GENERATE("--tokens", "1,2,3", "--top-p", "0.01")), line);
 }
 END_TEST
@@ -112,9 +115,9 @@ START_TEST(train_lm_learns_a_text_and_resumes)
     ASSERT_CONTAINS(output_of(EXAMPLE("train_lm", "--steps", "60", "--out", folder, text)),
                     "with 30 steps done");
     ck_assert_str_eq(output_of(GENERATE("--tokens", "97,98", "--steps", "3")), "99\n100\n101\n");
-
-    save_tiny(-1);
-    assert_refused(EXAMPLE("train_lm", "--out", folder, text), 1, "has a model but no checkpoint");
+    assert_refused(
+        EXAMPLE("train_lm", "--out", folder, write_file("text", "bacdefghijklmnopqrstuvwxyz")), 1,
+        "no checkpoint for this text");
     assert_refused(EXAMPLE("train_lm", write_file("empty", "")), 1, "from 2 bytes");
 }
 END_TEST

@@ -15,6 +15,7 @@ static fg_layer *saved;
 static void save_tiny(int which, fg_dtype dtype)
 {
     fg_decoder_settings s = tiny_settings();
+    s.start_token = 3;
     s.n_end_tokens = 2;
     s.end_tokens[1] = 5;
     use_tape(which);
@@ -98,6 +99,8 @@ START_TEST(each_spelling_of_a_config_is_read)
           "'factor':8,"
           "'low_freq_factor':1, 'high_freq_factor':4, 'original_max_position_embeddings':32}");
     assert_acts_as_saved(load(0));
+    amend("config.json", "'original_max_position_embeddings':16");
+    ck_assert_int_eq(fg_decoder_settings_of(load(0))->rope_scaling.context, 16);
 
     amend("config.json", "'rope_parameters':null, 'rope_scaling':{'type':'linear', 'factor':2.0}, "
                          "'rms_norm_eps':null");
@@ -107,6 +110,10 @@ START_TEST(each_spelling_of_a_config_is_read)
     const fg_decoder_settings *s = fg_decoder_settings_of(load(0));
     ck_assert(s->rope_scaling.factor == 2 && s->rope_scaling.context == 0 && s->rope_base == 10000);
     ck_assert(s->epsilon == 1e-6 && s->n_end_tokens == 1 && s->end_tokens[0] == 9);
+
+    ASSERT_OK(fg_decoder_save(saved, "."));
+    s = fg_decoder_settings_of(load(0));
+    ck_assert(s->n_end_tokens == 2 && s->start_token == 3 && s->pad_token == -1);
 }
 END_TEST
 
@@ -122,6 +129,7 @@ START_TEST(what_is_not_supported_is_refused_by_name)
         {"'sliding_window':4096", "'sliding_window'"},
         {"'layer_types':['full_attention','sliding_attention']", "sliding_attention"},
         {"'quantization_config':{'bits':4}", "'quantization_config'"},
+        {"'transformers_weights':'other.safetensors'", "'transformers_weights'"},
         {"'rope_interleaved':true", "'rope_interleaved'"},
         {"'rope_scaling':{'type':'dynamic','factor':2}",
          "in 'rope_scaling', 'type' is \"dynamic\""},
@@ -200,6 +208,15 @@ START_TEST(what_transformers_could_not_read_is_not_saved)
 }
 END_TEST
 
+START_TEST(a_download_cache_is_read_but_not_written)
+{
+    save_tiny(ON_INTERP, FG_F32);
+    ck_assert(rename("model.safetensors", "blob") == 0 &&
+              symlink("blob", "model.safetensors") == 0);
+    ASSERT_FAILS(fg_decoder_save(load(0), "."), FG_ERR_IO, "is a link");
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_checked_fixture(tests, NULL, clear_tape_rig);
@@ -208,5 +225,6 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, what_is_not_supported_is_refused_by_name);
     tcase_add_test(tests, shards_load_and_a_missing_one_is_named);
     tcase_add_test(tests, a_tied_weight_may_be_under_either_name_or_both);
+    tcase_add_test(tests, a_download_cache_is_read_but_not_written);
     tcase_add_test(tests, what_transformers_could_not_read_is_not_saved);
 }

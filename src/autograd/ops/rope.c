@@ -135,12 +135,23 @@ const fg_operation fg_rope_operations[] = {
     {0},
 };
 
-fg_status fg_check_rope(fg_rope_layout layout, double base)
+static bool is_sound(const fg_rope_scaling *s)
 {
-    if (base > 0 && isfinite(base) && (layout == FG_ROPE_HALVES || layout == FG_ROPE_INTERLEAVED))
-        return FG_OK;
-    return FG_FAIL(FG_ERR_ARGUMENT, "the base (%g) must be positive, and the layout (%d) known",
-                   base, (int)layout);
+    return s->factor >= 0 && s->context >= 0 &&
+           isfinite(s->factor + s->low_turns + s->high_turns) &&
+           (s->context == 0 || (s->factor > 0 && s->low_turns < s->high_turns));
+}
+
+fg_status fg_check_rope(fg_rope_layout layout, double base, const fg_rope_scaling *scaling)
+{
+    if (!(base > 0 && isfinite(base)) ||
+        (layout != FG_ROPE_HALVES && layout != FG_ROPE_INTERLEAVED))
+        return FG_FAIL(FG_ERR_ARGUMENT, "the base (%g) must be positive, and the layout (%d) known",
+                       base, (int)layout);
+    if (scaling && !is_sound(scaling))
+        return FG_FAIL(FG_ERR_ARGUMENT,
+                       "a rope scaling needs a positive factor, and its low turns below its high");
+    return FG_OK;
 }
 
 fg_rotations fg_var_rotations(fg_tape *tape, const fg_angles *a)
@@ -156,15 +167,20 @@ fg_var fg_var_rotate(fg_var x, fg_rotations by, fg_rope_layout layout)
     return FG_RUN(fg_rope_operations[ROPE], &layout, x, by.cosines, by.sines);
 }
 
-fg_var fg_var_rope(fg_var x, fg_rope_layout layout, double base, int64_t offset)
+fg_var fg_var_rope(fg_var x, fg_rope_layout layout, double base, int64_t offset,
+                   const fg_rope_scaling *scaling)
 {
     const fg_tensor *t = fg_var_tensor(x);
     fg_status status = t ? check_turned(t) : fg_tape_check(x.tape, x);
     if (status == FG_OK)
-        status = fg_check_rope(layout, base);
+        status = fg_check_rope(layout, base, scaling);
     if (status != FG_OK)
         return fg_tape_fail(x.tape, status, "fg.rope: %s", fg_last_error());
-    const fg_angles a = {offset, fg_var_extent(x, -2), fg_var_extent(x, -1), fg_tensor_dtype(t),
-                         base};
+    const fg_angles a = {offset,
+                         fg_var_extent(x, -2),
+                         fg_var_extent(x, -1),
+                         fg_tensor_dtype(t),
+                         base,
+                         scaling ? *scaling : (fg_rope_scaling){0}};
     return fg_var_rotate(x, fg_var_rotations(x.tape, &a), layout);
 }

@@ -15,7 +15,7 @@ typedef struct fg_rotations {
     fg_var cosines, sines;
 } fg_rotations;
 
-fg_status fg_check_rope(fg_rope_layout layout, double base);
+fg_status fg_check_rope(fg_rope_layout layout, double base, const fg_rope_scaling *scaling);
 
 fg_rotations fg_var_rotations(fg_tape *tape, const fg_angles *angles);
 fg_var fg_var_rotate(fg_var x, fg_rotations by, fg_rope_layout layout);

@@ -69,7 +69,7 @@ void fg_kv_cache_reset(fg_kv_cache *cache)
         fg_kv_cache_truncate(cache, 0);
 }
 
-static fg_status check_block(const fg_kv_cache *cache, int block)
+fg_status fg_kv_cache_check(const fg_kv_cache *cache, int block)
 {
     FG_REQUIRE(cache);
     return block >= 0 && block < cache->n_blocks
@@ -94,7 +94,7 @@ static fg_status view_tokens(fg_tensor parts[N_PARTS], const fg_kv_cache *cache,
 
 fg_status fg_kv_cache_append(fg_kv_cache *cache, int block, fg_tensor *k, fg_tensor *v)
 {
-    FG_TRY(check_block(cache, block));
+    FG_TRY(fg_kv_cache_check(cache, block));
     FG_REQUIRE(k);
     FG_REQUIRE(v);
     const int64_t length = cache->lengths[block], capacity = cache->full.extents[TOKENS];
@@ -121,10 +121,12 @@ fg_status fg_kv_cache_attend(const fg_kv_cache *cache, int block, fg_tensor *q,
                              const fg_scoring *scoring, fg_tensor *output,
                              const fg_options *options)
 {
-    static const fg_scoring causal = {sizeof causal, .causal = true};
+    if (scoring)
+        FG_TRY(fg_check_struct_size("scoring", scoring->size, sizeof *scoring, "FG_SCORING_INIT"));
+    fg_scoring causal = scoring ? *scoring : (fg_scoring)FG_SCORING_INIT;
+    causal.causal = true;
     fg_tensor parts[N_PARTS];
-    FG_TRY(check_block(cache, block));
+    FG_TRY(fg_kv_cache_check(cache, block));
     FG_TRY(view_tokens(parts, cache, block, 0, cache->lengths[block]));
-    return fg_attention(q, &parts[KEYS], &parts[VALUES], scoring ? scoring : &causal, output, NULL,
-                        options);
+    return fg_attention(q, &parts[KEYS], &parts[VALUES], &causal, output, NULL, options);
 }

@@ -12,4 +12,7 @@ struct fg_kv_cache {
     int64_t lengths[];
 };
 
+/* Refuses NULL, and a block that it does not have. */
+fg_status fg_kv_cache_check(const fg_kv_cache *cache, int block);
+
 #endif
