@@ -52,8 +52,10 @@ INLINE void pack_by_squares(chunk *to, i64 chunks, matrix a, i64 rows, i64 depth
     for (i64 k = 0; k < depth; k += LANES, to++) {
         for (i64 row = 0; row < rows; row += LANES) {
             real square[LANES];
-            UNROLLED (i, LANES)
+            UNROLLED (i, LANES) {
                 square[i] = k + i < depth ? read(transposed(a), k + i, row, rows - row) : splat(0);
+                __builtin_prefetch(address(a, row, k + i + 2 * LANES), 0, 2);
+            }
             transpose(square);
             for (int i = 0; i < least(rows - row, LANES); i++)
                 *packed_row(to, chunks, row + i) = square[i];
