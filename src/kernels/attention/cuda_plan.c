@@ -121,7 +121,8 @@ static void choose_tilings(fg_attention_plan *p, const fg_attention_job *job, in
         p->by_queries = shrunk_to_fit(p, largest, &forward, budget);
         return;
     }
-    const bool fit_together = registers_for(p, least_rows(p), width + value_width) <= MOST_SUMS;
+    const int most_sums = job->has_callback ? FEW_REGISTERS : MOST_SUMS;
+    const bool fit_together = registers_for(p, least_rows(p), width + value_width) <= most_sums;
     const int summed = fit_together ? width + value_width : (int)fg_greatest(width, value_width);
     p->values_are_apart = job->grad_v.data && !(job->grad_k.data && fit_together);
     p->by_queries = shrunk_to_fit(p, largest, &(needs){width, 2, of_queries, both, both}, budget);
