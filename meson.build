@@ -50,25 +50,24 @@ embedded = custom_target(
   ],
 )
 
-# Compiled once. Tests link these objects, and so reach what the libraries hide.
-internals = static_library(
-  'fusegrad_internals',
+library_sources = [
   jit_sources,
   runtime_sources,
   kernel_sources,
   training_sources,
   jansson_dep.found() ? safetensors_sources : [],
   embedded,
-  c_args: '-DFG_VERSION="@0@"'.format(meson.project_version()),
-  include_directories: [public_includes, private_includes],
-  dependencies: library_deps,
-  gnu_symbol_visibility: 'hidden',
-  pic: true,
-)
+]
+library_options = {
+  'c_args': '-DFG_VERSION="@0@"'.format(meson.project_version()),
+  'include_directories': [public_includes, private_includes],
+  'dependencies': library_deps,
+}
 fusegrad_lib = library(
   'fusegrad',
-  objects: internals.extract_all_objects(recursive: false),
-  dependencies: library_deps,
+  library_sources,
+  kwargs: library_options,
+  gnu_symbol_visibility: 'hidden',
   version: meson.project_version(),
   install: true,
 )

@@ -4,6 +4,9 @@ if not check_dep.found() or not mpfr_dep.found()
   subdir_done()
 endif
 
+# The library with nothing hidden. It is shared, or the GPU bundle would hold a copy for each test.
+internals = shared_library('fusegrad_internals', library_sources, kwargs: library_options)
+
 harness_includes = [public_includes, private_includes, include_directories('.')]
 harness_dep = declare_dependency(
   link_whole: static_library('harness', 'harness.c', include_directories: harness_includes, dependencies: check_dep),

@@ -19,6 +19,7 @@ foreach name : ['eval', 'commands']
     'test_' + name + '.c',
     'files.c',
     'run.c',
+    c_args: '-DFUSEGRAD_PROGRAM="../../fusegrad"',
     dependencies: [harness_dep, cli_deps],
   )
   test('cli-' + name, program, depends: fusegrad_cli, env: test_env, suite: 'cli', timeout: 300)

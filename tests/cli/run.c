@@ -26,7 +26,7 @@ static pid_t start(invocation call, FILE *out, FILE *err)
     while (call.words[count])
         count++;
     char program[PATH_MAX], **argv = calloc(count + 2, sizeof *argv);
-    argv[0] = beside_program(program, call.program ? call.program : "../../fusegrad");
+    argv[0] = beside_program(program, call.program ? call.program : FUSEGRAD_PROGRAM);
     memcpy(argv + 1, call.words, count * sizeof *argv);
 
     posix_spawn_file_actions_t actions;

@@ -9,6 +9,7 @@ foreach name : ['cache', 'decoder', 'linear_loss'] + (jansson_dep.found() ? ['ex
     'test_lm_' + name,
     'test_@0@.c'.format(name),
     name == 'examples' ? ['../cli/files.c', '../cli/run.c', '../../examples/generator.c'] : [],
+    c_args: '-DFUSEGRAD_PROGRAM="../../fusegrad"',
     link_with: [tiny_model, tape_rig, rigs['structure']],
     dependencies: [harness_dep, jansson_dep],
   )
