@@ -30,7 +30,13 @@ library_deps = [
   dependency('sleef'),
 ]
 jansson_dep = dependency('jansson', version: '>=2.10', required: get_option('safetensors'))
-library_deps += jansson_dep
+klu_deps = []
+foreach name : ['klu', 'camd']
+  header = 'suitesparse/@0@.h'.format(name)
+  klu_deps += cc.find_library(name, has_headers: header, required: get_option('sparse_solve'))
+endforeach
+has_klu = klu_deps[0].found() and klu_deps[1].found()
+library_deps += [jansson_dep, klu_deps]
 
 public_includes = include_directories('include')
 private_includes = include_directories('.')
@@ -56,6 +62,8 @@ library_sources = [
   kernel_sources,
   training_sources,
   jansson_dep.found() ? safetensors_sources : [],
+  sparse_sources,
+  has_klu ? sparse_solve_sources : [],
   embedded,
 ]
 library_options = {

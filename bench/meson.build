@@ -1,11 +1,11 @@
-# The programs read /proc, pin threads and load a model.
-if host_machine.system() != 'linux' or not jansson_dep.found()
+# The programs read /proc, pin threads, load a model and solve.
+if host_machine.system() != 'linux' or not jansson_dep.found() or not has_klu
   subdir_done()
 endif
 
 bench_sources = files('ours/gpu.c', 'ours/job.c')
 bench_deps = [fusegrad_dep, m_dep, cc.find_library('dl', required: false)]
-our_side = files('ours/decoding.c', 'ours/main.c', 'ours/prewritten.c', 'ours/training.c', 'ours/workloads.c')
+our_side = files('ours/decoding.c', 'ours/main.c', 'ours/prewritten.c', 'ours/sparse.c', 'ours/training.c', 'ours/workloads.c')
 executable('fusegrad-bench', bench_sources, our_side, dependencies: bench_deps)
 executable('fusegrad-gpu-limits', bench_sources, 'gpu_limits.c', dependencies: bench_deps)
 executable('fusegrad-large-graph', bench_sources, 'large_graph.c', dependencies: bench_deps)

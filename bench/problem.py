@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 import bfloat16
 import decoding
 import prewritten
+import sparse
 import training
 import workloads
 from reference import Reference
@@ -38,7 +39,8 @@ class Problem:
         self._block_items = work.items // work.copies
         self._dtype = bfloat16.BITS if work.dtype == bfloat16.NAME else np.dtype(work.dtype)
         stamp = folder / "recipe"
-        formulas = "".join(map(inspect.getsource, (workloads, prewritten, training, decoding)))
+        families = (workloads, prewritten, training, decoding, sparse)
+        formulas = "".join(map(inspect.getsource, families))
         recipe = f"# {work}, by {reference.name}\n{formulas}"
         if not stamp.exists() or stamp.read_text() != recipe:
             stamp.unlink(missing_ok=True)
@@ -93,6 +95,8 @@ class Problem:
         work, items = self.work, self._block_items
         if work.kind in training.KINDS:
             return training.make_inputs(work.kind, items, *work.sizes)
+        if work.kind in sparse.KINDS:
+            return sparse.make_inputs(work.kind, items, *work.sizes)
         if work.kind == decoding.KIND:
             self._link_model()
             return decoding.make_inputs(items, *work.sizes)

@@ -10,6 +10,7 @@ import numpy as np
 
 import bfloat16
 import decoding
+import sparse
 from workloads import Arrays
 
 
@@ -43,6 +44,11 @@ def _by_torch(kind: str, inputs: Arrays) -> Arrays:
         from peers import with_transformers
 
         return [with_transformers.build(kind, {"float64"}, inputs, "cpu")()[0].numpy()]
+
+    if kind == sparse.SOLVE:  # which PyTorch lacks on a CPU
+        from peers import with_scipy
+
+        return list(with_scipy.build(kind, set(), inputs, "cpu")())
 
     from peers import with_torch  # slow to import, and a kept folder needs none
 

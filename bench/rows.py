@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 
 import prewritten_rows
+import solver_rows
 import training_rows
 from row import PAST_L2, Row, Target, Timing, Work
 from workloads import VOCABULARY
@@ -152,10 +153,12 @@ GROUPS: dict[str, dict[str, tuple[Row, ...]]] = {
         "traced": CPU_ROWS,
         "prewritten": prewritten_rows.CPU_ROWS,
         "training": training_rows.CPU_ROWS,
+        "solvers": solver_rows.CPU_ROWS,
     },
     "cuda": {
         "traced": GPU_ROWS,
         "prewritten": prewritten_rows.GPU_ROWS,
         "training": training_rows.GPU_ROWS,
+        "solvers": solver_rows.GPU_ROWS,
     },
 }

@@ -23,6 +23,11 @@ if jansson_dep.found()
   train_lm = executable('train_lm', 'train_lm.c', 'generator.c', 'progress.c', dependencies: [fusegrad_dep, m_dep])
 endif
 
+if has_klu
+  conductivity = executable('conductivity', 'conductivity.c', dependencies: [fusegrad_dep, m_dep])
+  sparse_solve = executable('sparse_solve', 'sparse_solve.c', 'matrix_market.c', dependencies: [fusegrad_dep, m_dep])
+endif
+
 zlib_dep = dependency('zlib', required: false)
 if jansson_dep.found() and zlib_dep.found()
   executable('fashion_mnist', 'fashion_mnist.c', 'idx.c', 'progress.c', dependencies: [fusegrad_dep, zlib_dep])

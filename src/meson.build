@@ -98,3 +98,20 @@ safetensors_sources = files(
   'nn/checkpoint.c',
   'nn/state.c',
 )
+
+sparse_sources = files(
+  'sparse/operands.c',
+  'sparse/operations.c',
+  'sparse/pattern.c',
+  'sparse/products.c',
+)
+
+# These need KLU.
+sparse_solve_sources = files(
+  'sparse/condition.c',
+  'sparse/factors.c',
+  'sparse/lu.c',
+  'sparse/ordering.c',
+  'sparse/refinement.c',
+  'sparse/solve.c',
+)

@@ -62,6 +62,7 @@ subdir('cli')
 subdir('kernels')
 subdir('nn')
 subdir('lm')
+subdir('sparse')
 subdir('numerics')
 subdir('gpusim')
 

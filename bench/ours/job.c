@@ -175,6 +175,7 @@ void job_free(job *j)
     for (int k = 0; k < j->owned.count; k++)
         fg_tensor_free(j->owned.at[k]);
     fg_tape_free(j->tape);
+    fg_pattern_free(j->pattern);
     fg_kv_cache_free(j->cache);
     fg_optimizer_free(j->optimizer);
     fg_layer_free(j->model);

@@ -33,6 +33,8 @@ typedef struct job {
     fg_tape *tape;
     fg_kv_cache *cache;
 
+    fg_pattern *pattern;
+
     tensor_list results; /* what is checked, in the reference's order */
     tensor_list owned;
     size_t bytes; /* held by the inputs and outputs */

@@ -3,6 +3,7 @@
 #include "decoding.h"
 #include "gpu.h"
 #include "prewritten.h"
+#include "sparse.h"
 #include "training.h"
 #include "workloads.h"
 
@@ -201,13 +202,11 @@ int main(int argc, char **argv)
 {
     if (argc != 3 && argc != 4)
         die("usage: echo SECONDS [BATCH] | fusegrad-bench KIND FOLDER [cpu | cuda | interp]");
-    side s = {.workload = find_workload(argv[1]), .job.folder = argv[2]};
-    if (!s.workload)
-        s.workload = find_prewritten(argv[1]);
-    if (!s.workload)
-        s.workload = find_training(argv[1]);
-    if (!s.workload)
-        s.workload = find_decoding(argv[1]);
+    const workload *(*const families[])(const char *) = {find_workload, find_prewritten,
+                                                         find_training, find_decoding, find_sparse};
+    side s = {.job.folder = argv[2]};
+    for (size_t i = 0; !s.workload && i < sizeof families / sizeof *families; i++)
+        s.workload = families[i](argv[1]);
     if (!s.workload)
         die("unknown workload %s", argv[1]);
 

@@ -23,9 +23,10 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 
 import bfloat16
 import prewritten
+import sparse
 import training
 import workloads as w
-from peers import MIB, Case, Device, Missing, Outputs, torch_prewritten, torch_training
+from peers import MIB, Case, Device, Missing, Outputs, torch_prewritten, torch_sparse, torch_training
 
 Step = Callable[..., Sequence[Tensor]]
 
@@ -256,6 +257,8 @@ def build(kind: str, words: set[str], inputs: w.Arrays, device: str) -> Case:
         return torch_prewritten.build(kind, words, lambda step: _jit(step, words, device), args)
     if kind in training.KINDS:
         return torch_training.build(kind, words, lambda step: _jit(step, words, device), args)
+    if kind == sparse.PRODUCT:
+        return torch_sparse.build(words, lambda step: _jit(step, words, device), args)
     if "fused" in words:
         return _fused_adam(*args)
     step = _step(f"{kind}-flipped" if "flip" in words else kind, words, args)

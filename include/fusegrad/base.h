@@ -52,6 +52,7 @@ typedef enum fg_status {
     FG_ERR_INDEX,    /**< a kernel met an index or a label that is out of range */
     FG_ERR_FORMAT,   /**< a file is damaged, or does not hold what it should */
     FG_ERR_STALE,    /**< a variable's tape was reset, or a tensor changed before its backward */
+    FG_ERR_SINGULAR, /**< a matrix has no inverse */
 } fg_status;
 
 /** Calls compute in f32 or f64, and in 64-bit integers. Every type is converted as it is loaded

@@ -21,6 +21,7 @@
 #include <fusegrad/optimizer.h>
 #include <fusegrad/safetensors.h>
 #include <fusegrad/softmax.h>
+#include <fusegrad/sparse.h>
 #include <fusegrad/structure.h>
 #include <fusegrad/tape.h>
 #include <fusegrad/tensor.h>

@@ -121,6 +121,16 @@ fg_var fg_tape_fail(fg_tape *tape, fg_status status, const char *format, ...)
     return fg_tape_refuse(tape, status == FG_OK ? FG_ERR_ARGUMENT : status);
 }
 
+void fg_tape_explain(fg_tape *tape, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    fg_set_error_from(format, arguments);
+    va_end(arguments);
+    fg_set_error("%s: %s", fg_last_error(), tape->message);
+    snprintf(tape->message, sizeof tape->message, "%s", fg_last_error());
+}
+
 fg_tape *fg_tape_of(int count, const fg_var *vars)
 {
     for (int i = 0; vars && i < count; i++) {

@@ -65,6 +65,9 @@ fg_var fg_tape_add(fg_tape *tape, fg_tensor *value, bool is_differentiated);
 /* Fails the tape with the last error, unless it has failed before. Takes NULL. */
 fg_var fg_tape_refuse(fg_tape *tape, fg_status status);
 
+/* Puts these words before the error of a tape that has failed. */
+__attribute__((format(printf, 2, 3))) void fg_tape_explain(fg_tape *tape, const char *format, ...);
+
 /* The tape of the first of these that has one, or NULL. */
 fg_tape *fg_tape_of(int count, const fg_var *vars);
 

@@ -135,6 +135,19 @@ fg_status fg_roster_supply(fg_tensor *out, const fg_roster *roster, const fg_sha
     return fg_shape_size(shape, 1, &out->size);
 }
 
+fg_status fg_roster_add_plain_step(const fg_roster *roster, fg_call *call, const fg_shape *items,
+                                   const fg_prewritten *kernel, const void *operands,
+                                   const fg_options *options)
+{
+    fg_tensor supplied, *list[] = {&supplied};
+    FG_TRY(fg_roster_hold(roster, call));
+    FG_TRY(fg_roster_supply(&supplied, roster, items));
+    return fg_add_step(
+        call, &(fg_request){call->device->identity, FG_PER_ITEM, options,
+                            .tensors = {[FG_ROLE_INPUT] = list, [FG_ROLE_VALUE] = list},
+                            .kind = FG_CALL_MAP, .prewritten = kernel, .operands = operands});
+}
+
 fg_status fg_require_shape(const char *name, const fg_tensor *tensor, const fg_shape *shape,
                            const char *reason)
 {

@@ -56,6 +56,11 @@ fg_status fg_roster_hold(const fg_roster *roster, fg_call *call);
 /* A tensor that stands for what a kernel supplies or takes back. */
 fg_status fg_roster_supply(fg_tensor *out, const fg_roster *roster, const fg_shape *shape);
 
+/* The whole recipe of a kernel that takes no callback. What is spliced into it is never called. */
+fg_status fg_roster_add_plain_step(const fg_roster *roster, fg_call *call, const fg_shape *items,
+                                   const fg_prewritten *kernel, const void *operands,
+                                   const fg_options *options);
+
 /* Takes NULL. `reason` completes "... must have the shape [2, 3]". */
 fg_status fg_require_shape(const char *name, const fg_tensor *tensor, const fg_shape *shape,
                            const char *reason);

@@ -111,12 +111,9 @@ static fg_var embed(const fg_layer *layer, fg_var tokens)
 {
     const bool was_sound = fg_var_tensor(tokens);
     const fg_var x = through(layer, FG_EMBEDDING, tokens);
-    if (was_sound && x.tape->status == FG_ERR_INDEX) {
-        fg_set_error("a token id is outside the vocabulary of %" PRId64 ": %s",
-                     ((const fg_decoder_settings *)layer->user)->vocabulary, x.tape->message);
-        x.tape->status = FG_OK;
-        fg_tape_refuse(x.tape, FG_ERR_INDEX);
-    }
+    if (was_sound && fg_tape_status(x.tape) == FG_ERR_INDEX)
+        fg_tape_explain(x.tape, "a token id is outside the vocabulary of %" PRId64,
+                        ((const fg_decoder_settings *)layer->user)->vocabulary);
     return x;
 }
 

@@ -83,7 +83,8 @@ typedef struct fg_edition {
     /* Fills in pass->source, and may reorder the axes. The reference has no source. */
     void (*configure)(const fg_device *device, fg_pass *pass);
 
-    /* As a back end's, but that scratch memory holds anything, and launch() counts its launches. */
+    /* As a back end's, but that the first is optional, scratch memory holds anything, and launch()
+     * counts its launches. */
     size_t (*schedule)(const fg_device *device, fg_pass *pass);
     fg_status (*launch)(fg_device *device, const fg_pass *pass, void *scratch);
 } fg_edition;

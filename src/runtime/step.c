@@ -83,7 +83,8 @@ static fg_status add_pass(fg_step *step, fg_scratches *scratches, const fg_binde
         return fg_block_ensure(&scratches->traced, device,
                                pass->kernel->backend->schedule(device, pass));
     pass->edition = prewritten->editions[pass->kernel->backend->processor];
-    return fg_block_ensure(&scratches->prewritten, device, pass->edition->schedule(device, pass));
+    return fg_block_ensure(&scratches->prewritten, device,
+                           pass->edition->schedule ? pass->edition->schedule(device, pass) : 0);
 }
 
 /* Every pass starts with the same arguments, which are all that can be numbers. */

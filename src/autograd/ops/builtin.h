@@ -30,6 +30,10 @@ fg_var fg_run_on(const fg_operation *operation, int n_inputs, const fg_var *inpu
     fg_run_on(&(operation), sizeof((fg_var[]){__VA_ARGS__}) / sizeof(fg_var),                      \
               (fg_var[]){__VA_ARGS__}, attributes)
 
+/* For one whose inputs are the factors of x·weightᵀ, and then those of a callback. */
+fg_var fg_run_on_product(const fg_operation *operation, fg_var x, fg_var weight, int n_inputs,
+                         const fg_var *inputs, const void *attributes);
+
 /* A row-major copy. */
 fg_var fg_var_copy(fg_var x);
 

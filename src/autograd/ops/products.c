@@ -107,18 +107,24 @@ fg_var fg_var_matmul(fg_var a, fg_var b)
     return FG_RUN(fg_product_operations[MATMUL], NULL, as_factor(a, b), as_factor(b, a));
 }
 
-fg_var fg_var_linear_then(fg_var x, fg_var weight, const fg_function *epilogue, int n_inputs,
-                          const fg_var *inputs)
+fg_var fg_run_on_product(const fg_operation *operation, fg_var x, fg_var weight, int n_inputs,
+                         const fg_var *inputs, const void *attributes)
 {
     fg_var all[EPILOGUE_INPUTS + FG_MAX_SPLICED_INPUTS] = {as_factor(x, weight), weight};
     const fg_status status =
-        fg_check_count("inputs of an epilogue", n_inputs, FG_MAX_SPLICED_INPUTS);
+        fg_check_count("inputs of a callback", n_inputs, FG_MAX_SPLICED_INPUTS);
     if (status != FG_OK)
         return fg_tape_refuse(x.tape, status);
     if (inputs)
         memcpy(all + EPILOGUE_INPUTS, inputs, (size_t)n_inputs * sizeof *inputs);
-    return fg_run_on(&fg_product_operations[LINEAR], EPILOGUE_INPUTS + n_inputs, all,
-                     &(linear){epilogue});
+    return fg_run_on(operation, EPILOGUE_INPUTS + n_inputs, all, attributes);
+}
+
+fg_var fg_var_linear_then(fg_var x, fg_var weight, const fg_function *epilogue, int n_inputs,
+                          const fg_var *inputs)
+{
+    return fg_run_on_product(&fg_product_operations[LINEAR], x, weight, n_inputs, inputs,
+                             &(linear){epilogue});
 }
 
 fg_var fg_var_linear(fg_var x, fg_var weight, fg_var bias)

@@ -4,8 +4,6 @@
 
 #include <fusegrad/linear_loss.h>
 
-#include <string.h>
-
 typedef struct traced {
     const fg_function *f;
     fg_reduction reduction;
@@ -187,13 +185,6 @@ fg_var fg_var_loss(const fg_function *f, fg_reduction reduction, int n_inputs, c
 fg_var fg_var_linear_loss(fg_var x, fg_var weight, const fg_function *f, fg_reduction reduction,
                           int n_inputs, const fg_var *inputs)
 {
-    fg_var all[LOSS_INPUTS + FG_MAX_SPLICED_INPUTS] = {x, weight};
-    const fg_status status =
-        fg_check_count("inputs of a row loss", n_inputs, FG_MAX_SPLICED_INPUTS);
-    if (status != FG_OK)
-        return fg_tape_refuse(x.tape, status);
-    if (inputs)
-        memcpy(all + LOSS_INPUTS, inputs, (size_t)n_inputs * sizeof *inputs);
-    return fg_run_on(&fg_traced_operations[LINEAR_LOSS], LOSS_INPUTS + n_inputs, all,
-                     &(traced){f, reduction});
+    return fg_run_on_product(&fg_traced_operations[LINEAR_LOSS], x, weight, n_inputs, inputs,
+                             &(traced){f, reduction});
 }

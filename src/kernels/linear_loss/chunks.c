@@ -225,9 +225,12 @@ static fg_status add_to_weight(walk *w, fg_tensor *slopes, fg_tensor *x)
     fg_tensor packed, flat_x, flat_slopes, turned, *sum = &w->weight.sum;
     fg_epilogue adding = {sizeof adding, .n_inputs = 1, .inputs = &sum};
     FG_TRY(fg_formula_trace(&adding.f, &fg_sum_formula));
-    FG_TRY(fit(&packed, &w->packed_x, w, sum->shape.extents[1]));
-    FG_TRY(fg_tensor_copy(&packed, x));
-    FG_TRY(flatten(&flat_x, &packed));
+    if (!fg_tensor_is_packed(x) || x->dtype != w->packed_x.dtype) {
+        FG_TRY(fit(&packed, &w->packed_x, w, sum->shape.extents[1]));
+        FG_TRY(fg_tensor_copy(&packed, x));
+        x = &packed;
+    }
+    FG_TRY(flatten(&flat_x, x));
     FG_TRY(flatten(&flat_slopes, slopes));
     FG_TRY(fg_tensor_transient_transpose(&turned, &flat_slopes, 0, 1));
     return fg_matmul(&turned, &flat_x, w->is_first ? NULL : &adding, sum, w->job->options);

@@ -1,4 +1,4 @@
-/* The public calls. Softmax takes no callback, so what is spliced into it is never called. */
+/* The public calls. */
 #include <fusegrad/softmax.h>
 
 #include "jit/support/status.h"
@@ -51,13 +51,8 @@ static const fg_prewritten kernel = {describe,
 static fg_status recipe(fg_call *call, const void *context)
 {
     const softmax *s = context;
-    fg_tensor supplied, *list[] = {&supplied};
-    FG_TRY(fg_roster_hold(&s->roster, call));
-    FG_TRY(fg_roster_supply(&supplied, &s->roster, &s->tensors[VALUES]->shape));
-    return fg_add_step(call,
-                       &(fg_request){call->device->identity, FG_PER_ITEM, s->options,
-                                     .tensors = {[FG_ROLE_INPUT] = list, [FG_ROLE_VALUE] = list},
-                                     .kind = FG_CALL_MAP, .prewritten = &kernel, .operands = s});
+    return fg_roster_add_plain_step(&s->roster, call, &s->tensors[VALUES]->shape, &kernel, s,
+                                    s->options);
 }
 
 static fg_status submit(fg_call **out, softmax *s)

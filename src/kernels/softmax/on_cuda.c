@@ -77,13 +77,6 @@ static void configure(const fg_device *device, fg_pass *pass)
     fg_define(t, "THREADS", p.threads);
 }
 
-static size_t schedule(const fg_device *device, fg_pass *pass)
-{
-    (void)device;
-    (void)pass;
-    return 0;
-}
-
 static fg_status launch(fg_device *device, const fg_pass *pass, void *scratch)
 {
     (void)scratch;
@@ -95,4 +88,4 @@ static fg_status launch(fg_device *device, const fg_pass *pass, void *scratch)
     return fg_cuda_launch_entry(device, pass, 0, blocks, &l);
 }
 
-const fg_edition fg_softmax_on_cuda = {configure, schedule, launch};
+const fg_edition fg_softmax_on_cuda = {configure, NULL, launch};

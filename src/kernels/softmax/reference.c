@@ -83,16 +83,9 @@ static void run(const fg_pass *pass, void *scratch)
     }
 }
 
-static size_t schedule(const fg_device *device, fg_pass *pass)
-{
-    (void)device;
-    (void)pass;
-    return 0;
-}
-
 static fg_status launch(fg_device *device, const fg_pass *pass, void *scratch)
 {
     return fg_run_reference(device, pass, scratch, run);
 }
 
-const fg_edition fg_softmax_reference = {NULL, schedule, launch};
+const fg_edition fg_softmax_reference = {NULL, NULL, launch};

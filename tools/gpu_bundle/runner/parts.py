@@ -18,6 +18,7 @@ SANITIZED_TESTS = (
     "runtime-tensors",
     "runtime-calls",
     "runtime-layouts",
+    "sparse-products",
     "kernels-softmax",
     "kernels-epilogue",
     "kernels-matmul",
@@ -92,4 +93,5 @@ PARTS: dict[str, Callable[[Session, Bundle, Host, list[str]], None]] = {
     "bench": partial(run_benchmarks, "traced"),
     "bench-prewritten": partial(run_benchmarks, "prewritten"),  # one part has no time for both
     "bench-training": partial(run_benchmarks, "training"),
+    "bench-solvers": partial(run_benchmarks, "solvers"),
 }

@@ -1,0 +1,31 @@
+/* One sparse product, as the host and the kernels both see it. */
+#ifndef FG_KERNELS_SPARSE_JOB_H
+#define FG_KERNELS_SPARSE_JOB_H
+
+enum { FG_LONG_LINE = 512 }; /* entries */
+
+/* A pattern's entries, grouped by row or by column. */
+typedef struct fg_lines {
+    const int *starts;
+    const int *others;  /* each entry's index along its line */
+    const int *sources; /* its position among the values, or NULL if that is its own */
+    const int *long_lines;
+    int count, n_long;
+} fg_lines;
+
+typedef struct fg_dense {
+    void *data;
+    long long row_stride, column_stride; /* in elements */
+} fg_dense;
+
+/* A product: result[line] is the sum of left[source] * right[other].
+ * A gradient: result[k] is sign * left[rows[k]] · right[columns[k]]. */
+typedef struct fg_sparse_job {
+    fg_dense left, right, result;
+    long long n_entries, width;
+    int is_gradient, sign;
+    fg_lines lines;
+    const int *rows, *columns;
+} fg_sparse_job;
+
+#endif

@@ -1,0 +1,220 @@
+#include "src/sparse/factors.h"
+
+#include "jit/support/memory.h"
+#include "jit/support/status.h"
+#include "src/sparse/ordering.h"
+#include "src/sparse/pattern.h"
+
+#include <float.h>
+#include <math.h>
+
+/* The diagonal is the pivot if it is this share of the best, since the ordering counts on it. */
+static const double DIAGONAL_SHARE = 0.01;
+
+/* Entries start near 1. Past the first, only the best pivots will do; below the second, the matrix
+ * may be singular. */
+static const double GROWN_PIVOT = 1e6, SUSPECT_PIVOT = 1e-6;
+
+static klu_common settings(void)
+{
+    klu_common common;
+    klu_defaults(&common);
+    common.ordering = 3;
+    common.user_order = fg_order_block;
+    common.scale = 0;
+    common.tol = DIAGONAL_SHARE;
+    return common;
+}
+
+static fg_status failure(const klu_common *common)
+{
+    if (common->status == KLU_SINGULAR)
+        return FG_FAIL(FG_ERR_SINGULAR, "the matrix is singular: row %d is left with no pivot",
+                       common->singular_col);
+    if (common->status == KLU_TOO_LARGE)
+        return FG_FAIL(FG_ERR_LIMIT, "the factors are too large for 32-bit indices");
+    return FG_FAIL(FG_ERR_NOMEM, "out of memory for the factors");
+}
+
+/* Structures */
+
+static void merge_entries(fg_structure *s, const int32_t *rows, const int32_t *columns,
+                          int32_t *order)
+{
+    fg_group_by_key(s->slots, s->starts, s->n, s->n_entries, columns, NULL);
+    fg_group_by_key(order, s->starts, s->n, s->n_entries, rows, s->slots);
+    for (int32_t row = 0, k = 0, count = 0; row <= s->n; row++) {
+        s->starts[row] = count;
+        for (; k < s->n_entries && rows[order[k]] == row; k++) {
+            if (count == s->starts[row] || s->columns[count - 1] != columns[order[k]])
+                s->columns[count++] = columns[order[k]];
+            s->slots[order[k]] = count - 1;
+        }
+    }
+}
+
+fg_status fg_structure_analyze(fg_structure *s, const int32_t *rows, const int32_t *columns)
+{
+    s->starts = fg_allocate((size_t)s->n + 1, sizeof *s->starts);
+    s->columns = fg_allocate((size_t)s->n_entries, sizeof *s->columns);
+    s->slots = fg_allocate((size_t)s->n_entries, sizeof *s->slots);
+    if (!s->starts || !s->columns || !s->slots)
+        return FG_ERR_NOMEM;
+    int32_t *order = fg_allocate((size_t)s->n_entries, sizeof *order);
+    if (!order)
+        return FG_ERR_NOMEM;
+    merge_entries(s, rows, columns, order);
+    fg_free(order);
+
+    klu_common common = settings();
+    s->ordering = klu_analyze(s->n, s->starts, s->columns, &common);
+    return s->ordering || s->n == 0 ? FG_OK : failure(&common);
+}
+
+void fg_structure_free(fg_structure *s)
+{
+    klu_common common = settings();
+    klu_free_symbolic(&s->ordering, &common);
+    fg_free(s->starts);
+    fg_free(s->columns);
+    fg_free(s->slots);
+}
+
+/* Factors */
+
+static fg_status refuse_slot(const fg_structure *s, const double *values, int32_t row, int32_t slot)
+{
+    for (int32_t k = 0; k < s->n_entries; k++) {
+        if (s->slots[k] == slot && !isfinite(values[k]))
+            return FG_FAIL(FG_ERR_ARGUMENT, "values[%d], at row %d and column %d, is %g", k, row,
+                           s->columns[slot], isnan(values[k]) ? NAN : values[k]);
+    }
+    return FG_FAIL(FG_ERR_ARGUMENT, "the sum of the values at row %d and column %d overflows", row,
+                   s->columns[slot]);
+}
+
+/* Replaces a line's largest magnitude with its scale. */
+static fg_status find_scale(double *largest, const char *line, int32_t number)
+{
+    if (*largest == 0)
+        return FG_FAIL(FG_ERR_SINGULAR, "the matrix is singular: %s %d is all zeros", line, number);
+    *largest = ldexp(1, -ilogb(fmax(*largest, DBL_MIN)));
+    return FG_OK;
+}
+
+static fg_status equilibrate(fg_factors *f, const double *values)
+{
+    const fg_structure *s = f->structure;
+    double *a = f->values, *r = f->row_scales, *c = f->column_scales;
+    for (int32_t k = 0; k < s->n_entries; k++)
+        a[s->slots[k]] += values[k];
+    for (int32_t row = 0; row < s->n; row++) {
+        for (int32_t k = s->starts[row]; k < s->starts[row + 1]; k++) {
+            if (!isfinite(a[k]))
+                return refuse_slot(s, values, row, k);
+            r[row] = fmax(r[row], fabs(a[k]));
+        }
+        FG_TRY(find_scale(&r[row], "row", row));
+        for (int32_t k = s->starts[row]; k < s->starts[row + 1]; k++) {
+            a[k] *= r[row];
+            c[s->columns[k]] = fmax(c[s->columns[k]], fabs(a[k]));
+        }
+    }
+    for (int32_t column = 0; column < s->n; column++)
+        FG_TRY(find_scale(&c[column], "column", column));
+    for (int32_t k = 0; k < s->starts[s->n]; k++)
+        a[k] *= c[s->columns[k]];
+    return FG_OK;
+}
+
+static bool has_grown(const klu_numeric *numeric)
+{
+    const double *pivots = numeric->Udiag;
+    bool has = false;
+    for (int k = 0; k < numeric->n; k++)
+        has |= !(fabs(pivots[k]) < GROWN_PIVOT);
+    return has;
+}
+
+/* Pivots are chosen afresh. Reusing earlier ones saves a tenth of the time, but makes a result
+ * depend on what was factored before. */
+static fg_status eliminate(fg_factors *f)
+{
+    const fg_structure *s = f->structure;
+    klu_common common = settings();
+    f->numeric = klu_factor(s->starts, s->columns, f->values, s->ordering, &common);
+    if (f->numeric ? has_grown(f->numeric) : common.status == KLU_SINGULAR) {
+        klu_free_numeric(&f->numeric, &common);
+        common.tol = 1;
+        f->numeric = klu_factor(s->starts, s->columns, f->values, s->ordering, &common);
+    }
+    return f->numeric ? FG_OK : failure(&common);
+}
+
+/* Rounding seldom leaves a singular matrix a pivot of exactly 0. */
+static fg_status check_rank(fg_factors *f)
+{
+    const double *pivots = f->numeric->Udiag;
+    double rcond = 1;
+    int least = 0;
+    for (int k = 0; k < f->numeric->n; k++)
+        least = fabs(pivots[k]) < fabs(pivots[least]) ? k : least;
+    if (fabs(pivots[least]) < SUSPECT_PIVOT)
+        FG_TRY(fg_factors_rcond(f, false, &rcond));
+    if (rcond >= DBL_EPSILON)
+        return FG_OK;
+    return FG_FAIL(FG_ERR_SINGULAR,
+                   "the matrix is singular to the precision of f64: row %d depends on others, and "
+                   "the reciprocal condition after scaling is %.1e",
+                   f->structure->ordering->Q[least], rcond);
+}
+
+static fg_status factor(fg_factors *f, const double *values)
+{
+    const fg_structure *s = f->structure;
+    f->values = fg_allocate((size_t)s->starts[s->n] + 2 * (size_t)s->n, sizeof *f->values);
+    if (!f->values)
+        return FG_ERR_NOMEM;
+    f->row_scales = f->values + s->starts[s->n];
+    f->column_scales = f->row_scales + s->n;
+    if (s->n == 0)
+        return FG_OK;
+    FG_TRY(equilibrate(f, values));
+    FG_TRY(eliminate(f));
+    return check_rank(f);
+}
+
+fg_status fg_factors_create(fg_factors **out, const fg_structure *s, const double *values)
+{
+    fg_factors *f = fg_allocate(1, sizeof *f);
+    if (!f)
+        return FG_ERR_NOMEM;
+    *f = (fg_factors){s, 1};
+    pthread_mutex_init(&f->lock, NULL);
+    const fg_status status = factor(f, values);
+    if (status == FG_OK)
+        *out = f;
+    else
+        fg_factors_free(f);
+    return status;
+}
+
+void fg_factors_free(fg_factors *f)
+{
+    if (!f || --f->references > 0)
+        return;
+    klu_common common = settings();
+    klu_free_numeric(&f->numeric, &common);
+    pthread_mutex_destroy(&f->lock);
+    fg_free(f->values);
+    fg_free(f);
+}
+
+void fg_factors_substitute(fg_factors *f, bool is_transposed, int n_columns, double *x)
+{
+    const fg_structure *s = f->structure;
+    klu_common common = settings();
+    pthread_mutex_lock(&f->lock);
+    (is_transposed ? klu_solve : klu_tsolve)(s->ordering, f->numeric, s->n, n_columns, x, &common);
+    pthread_mutex_unlock(&f->lock);
+}

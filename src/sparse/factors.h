@@ -1,0 +1,46 @@
+/* LU factors on the host, by KLU. It reads columns where we keep rows, so it factors Aᵀ. */
+#ifndef FG_SPARSE_FACTORS_H
+#define FG_SPARSE_FACTORS_H
+
+#include <fusegrad/base.h>
+
+#include <suitesparse/klu.h>
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+/* What all matrices of one pattern share. Entries at the same place are merged into one slot. */
+typedef struct fg_structure {
+    int32_t n, n_entries;
+    int32_t *starts, *columns; /* of the slots, by row */
+    int32_t *slots;            /* of the entries */
+    klu_symbolic *ordering;
+} fg_structure;
+
+/* Fills in a structure that has its sizes. fg_structure_free() follows even a failure. */
+fg_status fg_structure_analyze(fg_structure *s, const int32_t *rows, const int32_t *columns);
+void fg_structure_free(fg_structure *s);
+
+/* Of R·A·C, whose scales are powers of two that bring each row and column to about 1. */
+typedef struct fg_factors {
+    const fg_structure *structure;
+    atomic_int references;
+    double *values, *row_scales, *column_scales; /* the first are scaled, and by slot */
+    klu_numeric *numeric;
+    pthread_mutex_t lock; /* since KLU solves in the factors' own scratch memory */
+} fg_factors;
+
+/* `values` has one for each entry. */
+fg_status fg_factors_create(fg_factors **out, const fg_structure *s, const double *values);
+void fg_factors_free(fg_factors *f);
+
+/* In place, for the scaled matrix, with one column after another in `x`. */
+void fg_factors_substitute(fg_factors *f, bool is_transposed, int n_columns, double *x);
+
+/* In place, for the matrix as it was given, on a row-major array. */
+fg_status fg_factors_solve(fg_factors *f, bool is_transposed, int64_t width, double *x);
+
+/* Of the matrix as it was given, or as it is scaled. */
+fg_status fg_factors_rcond(fg_factors *f, bool as_given, double *rcond);
+
+#endif
