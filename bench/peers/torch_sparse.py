@@ -1,9 +1,10 @@
-"""PyTorch's sparse product. Its own backward is far slower than these three calls.
+"""PyTorch's sparse product. Its gradients are spelled out, as on every side.
 
 The transpose is made once, values and all, which favours PyTorch. With `compile`, the gradient in
 the values is one fused gather in place of sampled_addmm.
 """
 
+import warnings
 from collections.abc import Callable, Sequence
 
 import torch
@@ -16,7 +17,8 @@ Step = Callable[..., Sequence[Tensor]]
 
 def build(words: set[str], jit: Callable[[Step], Step], args: Sequence[Tensor]) -> Case:
     starts, columns, values, x, cotangent = args
-    a = torch.sparse_csr_tensor(starts, columns, values)
+    warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")
+    a = torch.sparse_csr_tensor(starts, columns, values, check_invariants=True)
     transposed = a.t().to_sparse_csr()
     rows = torch.repeat_interleave(starts.diff()).int()
     gather = jit(lambda u, v, rows, columns: [u[rows] * v[columns]])

@@ -26,7 +26,9 @@ SYMMETRIC = {
 def build(kind: str, words: set[str], inputs: Arrays, device: str) -> Case:
     starts, columns, values, x, cotangent = map(np.array, inputs)
     counts, wide_columns = np.diff(starts).astype(np.intp), columns.astype(np.intp)
-    turns = itertools.cycle([scipy.sparse.csr_array((a, columns, starts)) for a in np.atleast_2d(values)])
+    turns = itertools.cycle(
+        [scipy.sparse.csr_array((a, columns, starts)) for a in np.atleast_2d(values)]
+    )
 
     def values_grad(u: Array, v: Array) -> Array:
         grad = u.repeat(counts)

@@ -26,7 +26,16 @@ import prewritten
 import sparse
 import training
 import workloads as w
-from peers import MIB, Case, Device, Missing, Outputs, torch_prewritten, torch_sparse, torch_training
+from peers import (
+    MIB,
+    Case,
+    Device,
+    Missing,
+    Outputs,
+    torch_prewritten,
+    torch_sparse,
+    torch_training,
+)
 
 Step = Callable[..., Sequence[Tensor]]
 

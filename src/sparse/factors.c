@@ -2,11 +2,13 @@
 
 #include "jit/support/memory.h"
 #include "jit/support/status.h"
+#include "src/runtime/host_memory.h"
 #include "src/sparse/ordering.h"
 #include "src/sparse/pattern.h"
 
 #include <float.h>
 #include <math.h>
+#include <string.h>
 
 /* The diagonal is the pivot if it is this share of the best, since the ordering counts on it. */
 static const double DIAGONAL_SHARE = 0.01;
@@ -112,12 +114,12 @@ static fg_status equilibrate(fg_factors *f, const double *values)
         for (int32_t k = s->starts[row]; k < s->starts[row + 1]; k++) {
             if (!isfinite(a[k]))
                 return refuse_slot(s, values, row, k);
-            r[row] = fmax(r[row], fabs(a[k]));
+            fg_raise_to(&r[row], fabs(a[k]));
         }
         FG_TRY(find_scale(&r[row], "row", row));
         for (int32_t k = s->starts[row]; k < s->starts[row + 1]; k++) {
             a[k] *= r[row];
-            c[s->columns[k]] = fmax(c[s->columns[k]], fabs(a[k]));
+            fg_raise_to(&c[s->columns[k]], fabs(a[k]));
         }
     }
     for (int32_t column = 0; column < s->n; column++)
@@ -136,18 +138,48 @@ static bool has_grown(const klu_numeric *numeric)
     return has;
 }
 
-/* Pivots are chosen afresh. Reusing earlier ones saves a tenth of the time, but makes a result
- * depend on what was factored before. */
+static bool has_small_multipliers(const fg_factors *f)
+{
+    klu_common common = settings();
+    const size_t count = (size_t)f->numeric->lnz, n = (size_t)f->structure->n;
+    void *memory;
+    if (fg_host_allocate(NULL, count * sizeof(double) + (count + n + 1) * sizeof(int), &memory) !=
+        FG_OK)
+        return false;
+    double *lower = memory;
+    int *rows = (int *)(lower + count);
+    bool are_small =
+        klu_extract(f->numeric, f->structure->ordering, rows + count, rows, lower, NULL, NULL, NULL,
+                    NULL, NULL, NULL, NULL, NULL, NULL, NULL, &common);
+    for (size_t k = 0; k < count; k++)
+        are_small &= fabs(lower[k]) < 0.99 / DIAGONAL_SHARE;
+    fg_host_release(NULL, memory);
+    return are_small;
+}
+
+/* Earlier pivots save a quarter of the time. They serve only where a search would choose them
+ * again, so that no result depends on what was factored before. */
+static bool reuses_pivots(fg_factors *f)
+{
+    const fg_structure *s = f->structure;
+    klu_common common = settings();
+    return f->numeric && f->has_diagonal_pivots &&
+           klu_refactor(s->starts, s->columns, f->values, s->ordering, f->numeric, &common) &&
+           !has_grown(f->numeric) && has_small_multipliers(f);
+}
+
 static fg_status eliminate(fg_factors *f)
 {
     const fg_structure *s = f->structure;
     klu_common common = settings();
+    klu_free_numeric(&f->numeric, &common);
     f->numeric = klu_factor(s->starts, s->columns, f->values, s->ordering, &common);
     if (f->numeric ? has_grown(f->numeric) : common.status == KLU_SINGULAR) {
         klu_free_numeric(&f->numeric, &common);
         common.tol = 1;
         f->numeric = klu_factor(s->starts, s->columns, f->values, s->ordering, &common);
     }
+    f->has_diagonal_pivots = common.noffdiag == 0;
     return f->numeric ? FG_OK : failure(&common);
 }
 
@@ -169,33 +201,44 @@ static fg_status check_rank(fg_factors *f)
                    f->structure->ordering->Q[least], rcond);
 }
 
-static fg_status factor(fg_factors *f, const double *values)
+static size_t doubles_in(const fg_structure *s)
 {
-    const fg_structure *s = f->structure;
-    f->values = fg_allocate((size_t)s->starts[s->n] + 2 * (size_t)s->n, sizeof *f->values);
-    if (!f->values)
+    return (size_t)s->starts[s->n] + 2 * (size_t)s->n;
+}
+
+static fg_status create(fg_factors **out, const fg_structure *s)
+{
+    fg_factors *f = *out = fg_allocate(1, sizeof *f + doubles_in(s) * sizeof *f->values);
+    if (!f)
         return FG_ERR_NOMEM;
+    f->structure = s;
+    f->references = 1;
     f->row_scales = f->values + s->starts[s->n];
     f->column_scales = f->row_scales + s->n;
-    if (s->n == 0)
-        return FG_OK;
+    pthread_mutex_init(&f->lock, NULL);
+    return FG_OK;
+}
+
+static fg_status factor(fg_factors *f, const double *values)
+{
+    memset(f->values, 0, doubles_in(f->structure) * sizeof *f->values);
     FG_TRY(equilibrate(f, values));
-    FG_TRY(eliminate(f));
+    if (!reuses_pivots(f))
+        FG_TRY(eliminate(f));
     return check_rank(f);
 }
 
-fg_status fg_factors_create(fg_factors **out, const fg_structure *s, const double *values)
+fg_status fg_factors_renew(fg_factors **factors, const fg_structure *s, const double *values)
 {
-    fg_factors *f = fg_allocate(1, sizeof *f);
-    if (!f)
-        return FG_ERR_NOMEM;
-    *f = (fg_factors){s, 1};
-    pthread_mutex_init(&f->lock, NULL);
-    const fg_status status = factor(f, values);
-    if (status == FG_OK)
-        *out = f;
-    else
-        fg_factors_free(f);
+    if (!*factors || (*factors)->references > 1) {
+        fg_factors_free(*factors);
+        FG_TRY(create(factors, s));
+    }
+    const fg_status status = s->n > 0 ? factor(*factors, values) : FG_OK;
+    if (status != FG_OK) {
+        fg_factors_free(*factors);
+        *factors = NULL;
+    }
     return status;
 }
 
@@ -206,7 +249,6 @@ void fg_factors_free(fg_factors *f)
     klu_common common = settings();
     klu_free_numeric(&f->numeric, &common);
     pthread_mutex_destroy(&f->lock);
-    fg_free(f->values);
     fg_free(f);
 }
 

@@ -9,6 +9,12 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
+/* fmax() is a call. */
+static inline void fg_raise_to(double *largest, double size)
+{
+    *largest = size > *largest ? size : *largest;
+}
+
 /* What all matrices of one pattern share. Entries at the same place are merged into one slot. */
 typedef struct fg_structure {
     int32_t n, n_entries;
@@ -25,13 +31,16 @@ void fg_structure_free(fg_structure *s);
 typedef struct fg_factors {
     const fg_structure *structure;
     atomic_int references;
-    double *values, *row_scales, *column_scales; /* the first are scaled, and by slot */
     klu_numeric *numeric;
     pthread_mutex_t lock; /* since KLU solves in the factors' own scratch memory */
+    bool has_diagonal_pivots;
+    double *row_scales, *column_scales;
+    double values[]; /* scaled, and by slot */
 } fg_factors;
 
-/* `values` has one for each entry. */
-fg_status fg_factors_create(fg_factors **out, const fg_structure *s, const double *values);
+/* Trades a reference to earlier factors, or NULL, for one to those of `values`, which has one for
+ * each entry. Their memory is reused if nothing else holds them. A failure leaves NULL. */
+fg_status fg_factors_renew(fg_factors **factors, const fg_structure *s, const double *values);
 void fg_factors_free(fg_factors *f);
 
 /* In place, for the scaled matrix, with one column after another in `x`. */

@@ -22,17 +22,10 @@ struct fg_lu {
     fg_factors *factors;
 };
 
-static void forget_latest(fg_solver *solver)
+static void free_solver(fg_solver *solver)
 {
     fg_factors_free(solver->latest);
     fg_free(solver->latest_values);
-    solver->latest = NULL;
-    solver->latest_values = NULL;
-}
-
-static void free_solver(fg_solver *solver)
-{
-    forget_latest(solver);
     fg_structure_free(&solver->structure);
     fg_free(solver);
 }
@@ -73,8 +66,8 @@ static fg_status find_factors(fg_factors **out, fg_pattern *p, double **values)
     fg_solver *solver = p->solver;
     if (!solver->latest ||
         memcmp(solver->latest_values, *values, (size_t)p->n_entries * sizeof **values) != 0) {
-        forget_latest(solver);
-        FG_TRY(fg_factors_create(&solver->latest, &solver->structure, *values));
+        FG_TRY(fg_factors_renew(&solver->latest, &solver->structure, *values));
+        fg_free(solver->latest_values);
         solver->latest_values = *values;
         *values = NULL;
     }

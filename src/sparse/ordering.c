@@ -87,7 +87,7 @@ static int best_level(const graph *g, int count)
 /* Searches from far apart, which gives many thin levels. */
 static void cut(graph *g, int count)
 {
-    for (int round = 0; round < 2; round++) {
+    for (int round = 0; round < 3; round++) {
         forget_levels(g, count);
         search(g, g->queue[count - 1]);
     }

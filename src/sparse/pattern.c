@@ -32,15 +32,37 @@ static fg_status keep(const int32_t **out, fg_pattern *p, int64_t count, const i
     return p->device->backend->upload(p->device, memory, array, bytes);
 }
 
-/* `work` has room for the starts and the entries. The lines' others are those as given, at first.
- */
+static bool is_moved_along(int32_t line, const int32_t *starts, const int32_t *sources,
+                           const int32_t *others)
+{
+    const int32_t length = starts[line + 1] - starts[line];
+    bool is_moved = line > 0 && starts[line] - starts[line - 1] == length;
+    for (int32_t k = starts[line]; is_moved && k < starts[line + 1]; k++)
+        is_moved = sources[k] - sources[k - length] == length &&
+                   others[sources[k]] - others[sources[k - length]] == 1;
+    return is_moved;
+}
+
+static fg_status keep_models(fg_lines *lines, fg_pattern *p, const int32_t *starts,
+                             const int32_t *sources, const int32_t *others, int32_t *models)
+{
+    int32_t n_moved = 0;
+    for (int32_t line = 0; line < lines->count; line++) {
+        models[line] = is_moved_along(line, starts, sources, others) ? models[line - 1] : line;
+        n_moved += models[line] != line;
+    }
+    return keep(&lines->models, p, n_moved > lines->count / 2 ? lines->count : 0, models);
+}
+
+/* The lines' others are those as given, at first. */
 static fg_status group(fg_lines *lines, fg_pattern *p, const int32_t *keys, const int32_t *others,
                        int32_t *work)
 {
-    int32_t *starts = work, *list = work + lines->count + 1;
+    int32_t *starts = work, *models = starts + lines->count + 1, *list = models + lines->count;
     bool is_in_order = true;
     fg_group_by_key(list, starts, lines->count, (int32_t)p->n_entries, keys, NULL);
     FG_TRY(keep(&lines->starts, p, lines->count + 1, starts));
+    FG_TRY(keep_models(lines, p, starts, list, others, models));
     for (int64_t k = 0; k < p->n_entries; k++)
         is_in_order &= list[k] == k;
     if (!is_in_order) {
@@ -98,7 +120,7 @@ fg_status fg_pattern_from_triplets(fg_pattern **out, fg_device *device, int64_t 
                       .by_column.count = (int)n_columns};
     pthread_mutex_init(&p->lock, NULL);
     int32_t *work =
-        fg_allocate((size_t)(fg_greatest(n_rows, n_columns) + 1 + n_entries), sizeof *work);
+        fg_allocate((size_t)(2 * fg_greatest(n_rows, n_columns) + 1 + n_entries), sizeof *work);
     const fg_status status = work ? fill(p, rows, columns, work) : FG_ERR_NOMEM;
     fg_free(work);
     if (status == FG_OK)

@@ -6,7 +6,7 @@
 
 #include <fusegrad/sparse.h>
 
-enum { FG_PATTERN_ARRAYS = 10 };
+enum { FG_PATTERN_ARRAYS = 12 };
 
 struct fg_pattern {
     fg_device *device;

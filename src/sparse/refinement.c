@@ -24,8 +24,8 @@ static bool find_residual(double *r, const fg_factors *f, bool is_transposed, co
         }
     }
     for (int32_t i = 0; i < s->n; i++) {
-        largest = fmax(largest, fabs(x[i]) + fabs(b[i]));
-        error = fmax(error, fabs(r[i]));
+        fg_raise_to(&largest, fabs(x[i]) + fabs(b[i]));
+        fg_raise_to(&error, fabs(r[i]));
     }
     if (error > ROUNDING * largest)
         return true;

@@ -57,6 +57,19 @@ START_TEST(products_match_their_definitions)
 }
 END_TEST
 
+START_TEST(lines_that_repeat_with_a_shift_share_their_indices)
+{
+    use_tape(ON_CPU);
+    matrix *band = new_matrix(60, 60, 180);
+    for (int k = 0; k < 180; k++)
+        add_entry(band, k / 3, k == 100 ? 7 : (k / 3 + k % 3 * 4) % 60);
+    check_products(band, FG_F64, -1, false);
+    check_products(band, FG_F64, 3, true);
+    check_products(band, FG_F32, 19, false);
+    check_products(band, FG_F32, -1, false);
+}
+END_TEST
+
 START_TEST(empty_products_give_zeros)
 {
     use_tape(_i);
@@ -204,6 +217,7 @@ void add_tests(TCase *tests)
     add_device_test(tests, csr_rows_may_be_empty_unsorted_and_repeated);
     add_device_test(tests, gradients_match_differences);
     add_device_test(tests, values_grad_is_registered_and_has_no_rule);
+    tcase_add_test(tests, lines_that_repeat_with_a_shift_share_their_indices);
     tcase_add_test(tests, threads_leave_the_bits_alone);
     tcase_add_test(tests, a_large_gradient_is_streamed_whole);
     tcase_add_loop_test(tests, every_instruction_set_and_clang_agree, 0, N_INSTRUCTION_SETS + 1);

@@ -133,6 +133,25 @@ START_TEST(meshes_and_random_matrices_are_solved_to_rounding)
 }
 END_TEST
 
+/* The second values suit the first's pivots, and the third do not. */
+START_TEST(results_do_not_depend_on_what_was_factored_before)
+{
+    fg_tensor *values;
+    use_tape(ON_INTERP);
+    matrix *used = grid(&values, 20, 1);
+    fg_tensor *b = random_tensor(FG_F64, SHAPE(400)), *x = blank_like(b), *want = blank_like(b);
+    for (int round = 0; round < 4; round++) {
+        matrix *fresh = grid(&values, 20, VALUES(1, 2, -4, 1)[round]);
+        fg_lu *again = factor(used, values), *first = factor(fresh, values);
+        ASSERT_OK(fg_lu_solve(again, b, x));
+        ASSERT_OK(fg_lu_solve(first, b, want));
+        ASSERT_SAME(x, want);
+        fg_lu_free(again);
+        fg_lu_free(first);
+    }
+}
+END_TEST
+
 START_TEST(small_pivots_that_would_grow_the_factors_are_passed_over)
 {
     enum { N = 40 };
@@ -265,6 +284,7 @@ void add_tests(TCase *tests)
     add_device_test(tests, f32_and_strided_tensors_are_solved);
     add_device_test(tests, bad_matrices_are_refused_and_leave_earlier_factors);
     tcase_add_test(tests, meshes_and_random_matrices_are_solved_to_rounding);
+    tcase_add_test(tests, results_do_not_depend_on_what_was_factored_before);
     tcase_add_test(tests, small_pivots_that_would_grow_the_factors_are_passed_over);
     tcase_add_test(tests, badly_scaled_matrices_are_not_singular);
     tcase_add_test(tests, the_condition_is_that_of_the_one_norm);

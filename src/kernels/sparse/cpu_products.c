@@ -1,11 +1,16 @@
 /* Sparse products on the CPU. One thread sums each line, in the order of its entries. Vectors run
- * along the rows of dense operands, where those are packed. */
+ * along the rows of dense operands, where those are packed. IS_LARGE says that the values do not
+ * fit in the cache. */
 #include "src/kernels/cpu/lanes.h"
 #include "src/kernels/sparse/job.h"
 
-enum { UNIT_TERMS = 8192, STREAMED_BYTES = 16 << 20 };
+enum { UNIT_TERMS = 8192 };
+
+/* The hardware's prefetchers start anew at each page, which leaves one core short of bandwidth. */
+#define FETCH_AHEAD(address) __builtin_prefetch((const char *)(address) + 2048)
 
 #define LOAD BY_PRECISION(load_first_f32, load_first_f64)
+#define GATHER BY_PRECISION(gather_f32, gather_f64)
 #define STORE BY_PRECISION(store_first_f32, store_first_f64)
 #define STREAM BY_PRECISION(stream_f32, stream_f64)
 
@@ -55,20 +60,33 @@ INLINE scalar gradient_at(const fg_sparse_job *job, i64 k)
     return HAS_PACKED_ROWS ? fold_lanes(sums, merge_sum) : sum;
 }
 
-#define GRADIENT_IN_LANE(lane, k) gradient_at(&job, (k) + (lane))
+#define GRADIENT_IN_LANE(lane, k) gradient_at(job, (k) + (lane))
+
+INLINE void store_gradients(const fg_sparse_job *job, i64 k)
+{
+    const real gradients = (scalar)job->sign * (real){EACH_LANE(GRADIENT_IN_LANE, k)};
+    scalar *to = element(job->result, k, 0);
+    if (IS_LARGE) {
+        FETCH_AHEAD(job->rows + k);
+        FETCH_AHEAD(job->columns + k);
+        FETCH_AHEAD(element(job->left, job->rows[k], 0));
+        FETCH_AHEAD(element(job->right, job->columns[k], 0));
+    }
+    if (IS_LARGE && (u64)to % sizeof(real) == 0)
+        STREAM(to, gradients);
+    else
+        STORE(to, LANES, gradients);
+}
 
 static void run(const fg_task_site *site, i64 unit)
 {
     const fg_sparse_job job = *(const fg_sparse_job *)site->job;
     const i64 end = least((unit + 1) * steps_in_unit(&job), job.n_entries);
-    const int streams = IS_ONE_PACKED_COLUMN && job.n_entries * sizeof(scalar) >= STREAMED_BYTES;
-    const scalar sign = job.sign;
-    for (i64 k = unit * steps_in_unit(&job); k < end; k++) {
-        scalar *to = element(job.result, k, 0);
-        for (; streams && (u64)to % sizeof(real) == 0 && k + LANES < end; k += LANES, to += LANES)
-            STREAM(to, sign * (real){EACH_LANE(GRADIENT_IN_LANE, k)});
-        *to = sign * gradient_at(&job, k);
-    }
+    i64 k = unit * steps_in_unit(&job);
+    for (; IS_ONE_PACKED_COLUMN && k + LANES <= end; k += LANES)
+        store_gradients(&job, k);
+    for (; k < end; k++)
+        *element(job.result, k, 0) = job.sign * gradient_at(&job, k);
 }
 
 #else
@@ -86,28 +104,78 @@ static i64 first_line_from(const fg_lines *lines, i64 step)
     return low;
 }
 
-INLINE scalar value_of(const fg_sparse_job *job, i64 k)
+/* The entries of a line's model, and the operands as they lie for those. */
+typedef struct {
+    i64 first, end;
+    fg_dense values, x;
+} span;
+
+INLINE span span_of(const fg_sparse_job *job, i64 line)
 {
-    return *element(job->left, HAS_SOURCES ? job->lines.sources[k] : k, 0);
+    const i64 model = HAS_MODELS ? job->lines.models[line] : line;
+    span s = {job->lines.starts[model], job->lines.starts[model + 1], job->left, job->right};
+    s.values.data = element(s.values, (line - model) * (s.end - s.first), 0);
+    s.x.data = element(s.x, line - model, 0);
+    return s;
+}
+
+INLINE const scalar *value_at(const fg_lines *lines, span s, i64 k)
+{
+    return element(s.values, HAS_SOURCES ? lines->sources[k] : k, 0);
+}
+
+/* In a banded matrix, a line's last entry is the first to reach new memory. */
+INLINE void fetch_past(const fg_lines *lines, span s, i64 line)
+{
+    FETCH_AHEAD((HAS_MODELS ? lines->models : lines->starts) + line);
+    if (!HAS_MODELS)
+        FETCH_AHEAD(lines->others + s.end);
+    if (!HAS_MODELS && HAS_SOURCES)
+        FETCH_AHEAD(lines->sources + s.end);
+    FETCH_AHEAD(value_at(lines, s, s.end - 1));
+    FETCH_AHEAD(element(s.x, lines->others[s.end - 1], 0));
 }
 
 INLINE void multiply_line(const fg_sparse_job *job, i64 line)
 {
-    const i64 first = job->lines.starts[line], end = job->lines.starts[line + 1];
-    const int *others = job->lines.others;
+    const fg_lines *lines = &job->lines;
+    const span s = span_of(job, line);
+    if (IS_LARGE && IS_ONE_PACKED_COLUMN && s.end > s.first) {
+        fetch_past(lines, s, line);
+        FETCH_AHEAD(element(job->result, line, 0));
+    }
     for (i64 i = 0; HAS_PACKED_ROWS && i < job->width; i += LANES) {
         const int n = (int)least(LANES, job->width - i);
         real sums = splat(0);
-        for (i64 k = first; k < end; k++)
-            sums += value_of(job, k) * LOAD(element(job->right, others[k], 0) + i, n);
+        for (i64 k = s.first; k < s.end; k++)
+            sums += *value_at(lines, s, k) * LOAD(element(s.x, lines->others[k], 0) + i, n);
         STORE(element(job->result, line, 0) + i, n, sums);
     }
     for (i64 i = 0; !HAS_PACKED_ROWS && i < width_of(job); i++) {
         scalar sum = 0;
-        for (i64 k = first; k < end; k++)
-            sum += value_of(job, k) * *element(job->right, others[k], i);
+        for (i64 k = s.first; k < s.end; k++)
+            sum += *value_at(lines, s, k) * *element(s.x, lines->others[k], i);
         *element(job->result, line, i) = sum;
     }
+}
+
+/* Lines of one model, with a lane for each. */
+INLINE void multiply_lines(const fg_sparse_job *job, i64 line)
+{
+    const fg_lines *lines = &job->lines;
+    const span s = span_of(job, line);
+    real sums = splat(0);
+    for (i64 k = s.first; k < s.end; k++) {
+        const scalar *x = element(s.x, lines->others[k], 0);
+        if (IS_LARGE) {
+            FETCH_AHEAD(x);
+            FETCH_AHEAD(value_at(lines, s, s.end - 1) + (k - s.first) * LANES);
+        }
+        sums += GATHER(value_at(lines, s, k), s.end - s.first, LANES) * LOAD(x, LANES);
+    }
+    if (IS_LARGE)
+        FETCH_AHEAD(element(job->result, line, 0));
+    STORE(element(job->result, line, 0), LANES, sums);
 }
 
 static void run(const fg_task_site *site, i64 unit)
@@ -115,8 +183,15 @@ static void run(const fg_task_site *site, i64 unit)
     const fg_sparse_job *shared = site->job, job = *shared;
     const i64 steps = steps_in_unit(&job),
               end = first_line_from(&shared->lines, (unit + 1) * steps);
-    for (i64 line = first_line_from(&shared->lines, unit * steps); line < end; line++)
-        multiply_line(&job, line);
+    for (i64 line = first_line_from(&shared->lines, unit * steps); line < end;) {
+        const int are_alike = HAS_MODELS && IS_ONE_PACKED_COLUMN && line + LANES <= end &&
+                              job.lines.models[line + LANES - 1] <= line;
+        if (are_alike)
+            multiply_lines(&job, line);
+        else
+            multiply_line(&job, line);
+        line += are_alike ? LANES : 1;
+    }
 }
 
 #endif

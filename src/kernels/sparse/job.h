@@ -10,6 +10,10 @@ typedef struct fg_lines {
     const int *others;  /* each entry's index along its line */
     const int *sources; /* its position among the values, or NULL if that is its own */
     const int *long_lines;
+
+    /* On a regular grid, most lines are the one before moved along by one, and the indices of the
+     * first such line serve them all. This has that for each line, or is NULL if few are so. */
+    const int *models;
     int count, n_long;
 } fg_lines;
 

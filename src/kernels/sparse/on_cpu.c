@@ -1,6 +1,8 @@
 #include "src/cpu/tasks.h"
 #include "src/kernels/sparse/editions.h"
 
+enum { CACHED_BYTES = 16 << 20 };
+
 static void configure(const fg_device *device, fg_pass *pass)
 {
     (void)device;
@@ -9,6 +11,9 @@ static void configure(const fg_device *device, fg_pass *pass)
     fg_template *t = pass->source;
     t->path = "src/kernels/sparse/cpu_products.c";
     fg_define(t, "IS_GRADIENT", job->is_gradient);
+    fg_define(t, "IS_LARGE",
+              job->n_entries * (int64_t)fg_dtype_size(pass->signature->dtype) > CACHED_BYTES);
+    fg_define(t, "HAS_MODELS", job->lines.models != NULL);
     fg_define(t, "HAS_SOURCES", job->lines.sources != NULL);
     fg_define(t, "IS_ONE_PACKED_COLUMN",
               job->width == 1 && job->left.row_stride == 1 && job->right.row_stride == 1 &&
