@@ -62,6 +62,7 @@ library_sources = [
   kernel_sources,
   training_sources,
   jansson_dep.found() ? safetensors_sources : [],
+  fit_sources,
   sparse_sources,
   has_klu ? sparse_solve_sources : [],
   embedded,

@@ -29,6 +29,7 @@ static inline int fg_cuda_packed_width(fg_parameter parameter)
 
 /* Its arguments are 8-byte words: for each parameter its number or address, then any strides. */
 size_t fg_cuda_argument_bytes(const fg_signature *signature);
+size_t fg_cuda_parameter_bytes(const fg_signature *signature, int slot);
 
 /* Larger arguments than this are passed through device memory. */
 enum { FG_CUDA_MAX_ARGUMENT_BYTES = 3840 };

@@ -6,7 +6,7 @@
  *
  * The first call fixes the pass's axes from 2 on at `index`. The second runs the function for `n`
  * items from `i` along axis 0, at `line` along axis 1. Supplied inputs are found by their position.
- * A supplied value comes back as result 0, and a supplied gradient as result 1. */
+ * So do supplied values come back, and a supplied gradient as result 1. */
 #ifndef FG_JIT_EMIT_C_SPLICE_H
 #define FG_JIT_EMIT_C_SPLICE_H
 

@@ -29,12 +29,20 @@ int fg_cuda_group(const fg_signature *signature, uint32_t cost)
     return widest > 0 && widest <= 2 && cost <= MAX_GROUPED_COST / 2 ? 8 : 4;
 }
 
+size_t fg_cuda_parameter_bytes(const fg_signature *signature, int slot)
+{
+    const fg_parameter parameter = signature->parameters[slot];
+    if (parameter.access == FG_SUPPLIED)
+        return 0;
+    return 8 * (1 + (size_t)(fg_has_strides(parameter) ? signature->variant : 0));
+}
+
 size_t fg_cuda_argument_bytes(const fg_signature *signature)
 {
-    size_t words = signature->n_parameters;
+    size_t bytes = 0;
     for (int slot = 0; slot < signature->n_parameters; slot++)
-        words += fg_has_strides(signature->parameters[slot]) ? signature->variant : 0;
-    return 8 * words;
+        bytes += fg_cuda_parameter_bytes(signature, slot);
+    return bytes;
 }
 
 static bool is_shared_output(fg_parameter parameter)
@@ -91,7 +99,7 @@ static void write_arguments(fg_writer *w)
         const char *type = fg_dtype_type(parameter.dtype);
         if (parameter.scope == FG_SCOPE_NUMBER)
             fg_line(w, "double p%d;", slot);
-        else
+        else if (parameter.access != FG_SUPPLIED)
             fg_line(w, fg_has_strides(parameter) ? "view<%s> p%d;" : "%s *p%d;", type, slot);
     }
     fg_line(w, "};");

@@ -7,8 +7,8 @@
  *     splice(a, &s, &c, at, inputs, results);
  *
  * The second call runs the function for the FG_GROUP items along axis 0 from the `place` at, and
- * touches no memory for those past at.count. Supplied inputs are inputs[position][item]. A supplied
- * value comes back as results[0][item], and a supplied gradient as results[1][item]. */
+ * touches no memory for those past at.count. Supplied inputs are inputs[position][item]. Supplied
+ * values come back as results[position][item], and a supplied gradient as results[1][item]. */
 #ifndef FG_JIT_EMIT_CUDA_SPLICE_H
 #define FG_JIT_EMIT_CUDA_SPLICE_H
 

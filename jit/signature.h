@@ -119,7 +119,7 @@ static inline bool fg_is_table(fg_parameter parameter)
 /* Of a result that is FG_SUPPLIED. */
 static inline int fg_returned_position(fg_parameter parameter)
 {
-    return parameter.role == FG_ROLE_GRADIENT;
+    return parameter.role == FG_ROLE_GRADIENT ? 1 : parameter.position;
 }
 
 /* The first of a fault's parts stands for them all. */

@@ -115,3 +115,14 @@ sparse_solve_sources = files(
   'sparse/refinement.c',
   'sparse/solve.c',
 )
+
+fit_sources = files(
+  'fit/batch.c',
+  'fit/information.c',
+  'fit/lbfgs.c',
+  'fit/minimize.c',
+  'fit/problem.c',
+  'fit/search.c',
+  'fit/single.c',
+  'fit/terms.c',
+)

@@ -11,12 +11,14 @@
 #include <fusegrad/decoder.h>
 #include <fusegrad/device.h>
 #include <fusegrad/expr.h>
+#include <fusegrad/fit.h>
 #include <fusegrad/function.h>
 #include <fusegrad/kv_cache.h>
 #include <fusegrad/layer.h>
 #include <fusegrad/linear_loss.h>
 #include <fusegrad/loader.h>
 #include <fusegrad/matmul.h>
+#include <fusegrad/minimize.h>
 #include <fusegrad/operation.h>
 #include <fusegrad/optimizer.h>
 #include <fusegrad/safetensors.h>

@@ -59,6 +59,10 @@ FG_API void fg_tensor_free(fg_tensor *tensor);
 FG_API fg_status fg_tensor_write(fg_tensor *tensor, const void *data, size_t bytes);
 FG_API fg_status fg_tensor_read(const fg_tensor *tensor, void *data, size_t bytes);
 
+/** Likewise for a floating tensor of any type, with `count` equal to fg_tensor_size(). */
+FG_API fg_status fg_tensor_write_doubles(fg_tensor *tensor, int64_t count, const double *values);
+FG_API fg_status fg_tensor_read_doubles(const fg_tensor *tensor, int64_t count, double *values);
+
 /** One launch on their device. `from` broadcasts, is converted, and may be a number. */
 FG_API fg_status fg_tensor_copy(fg_tensor *to, fg_tensor *from);
 

@@ -1,5 +1,4 @@
 /* fusegrad eval: the value and gradient of a formula, at a point or reduced over a table. */
-#include "alloc.h"
 #include "command.h"
 #include "json.h"
 #include "model.h"
@@ -84,30 +83,13 @@ static bool find_columns(model *m, const settings *s)
 static bool upload(fg_tensor **out, fg_device *device, fg_dtype dtype, const int64_t *length,
                    const double *values)
 {
-    int rank = length ? 1 : 0;
-    if (dtype == FG_F64)
-        return succeeded(fg_tensor_create(out, device, dtype, rank, length, values));
-
-    size_t count = length ? (size_t)*length : 1;
-    float *rounded = allocate(count, sizeof *rounded);
-    for (size_t i = 0; i < count; i++)
-        rounded[i] = (float)values[i];
-    bool ok = succeeded(fg_tensor_create(out, device, dtype, rank, length, rounded));
-    free(rounded);
-    return ok;
+    return succeeded(fg_tensor_create(out, device, dtype, length ? 1 : 0, length, NULL)) &&
+           succeeded(fg_tensor_write_doubles(*out, fg_tensor_size(*out), values));
 }
 
 static bool download(const fg_tensor *tensor, double *values)
 {
-    if (fg_tensor_dtype(tensor) == FG_F64)
-        return succeeded(fg_tensor_read(tensor, values, fg_tensor_bytes(tensor)));
-
-    float *singles = allocate((size_t)fg_tensor_size(tensor), sizeof *singles);
-    bool ok = succeeded(fg_tensor_read(tensor, singles, fg_tensor_bytes(tensor)));
-    for (int64_t i = 0; ok && i < fg_tensor_size(tensor); i++)
-        values[i] = singles[i];
-    free(singles);
-    return ok;
+    return succeeded(fg_tensor_read_doubles(tensor, fg_tensor_size(tensor), values));
 }
 
 typedef struct results {

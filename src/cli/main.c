@@ -10,10 +10,7 @@
 enum { EXIT_MISUSE = 2 };
 
 static const command *const commands[] = {
-    &eval_command,
-    &explain_command,
-    &info_command,
-    &cache_command,
+    &eval_command, &fit_command, &explain_command, &info_command, &cache_command,
 };
 enum { N_COMMANDS = sizeof commands / sizeof(const command *) };
 
@@ -93,7 +90,8 @@ int main(int argc, char **argv)
     }
 
     const command *chosen = NULL;
-    if (dispatch((arguments){argc - 1, argv + 1}, &chosen) && finish_output())
+    const bool ok = dispatch((arguments){argc - 1, argv + 1}, &chosen);
+    if (finish_output() && ok) /* a fit that has failed still prints */
         return EXIT_SUCCESS;
 
     tell("%s", failure_message());

@@ -17,11 +17,19 @@ cli_sources = cli_table_sources + files(
   'cache.c',
   'eval.c',
   'explain.c',
+  'fit/fit.c',
+  'fit/parse.c',
+  'fit/plot.c',
+  'fit/print.c',
+  'fit/rows.c',
+  'fit/solve.c',
+  'fit/svg.c',
   'info.c',
   'json.c',
   'main.c',
   'model.c',
   'options.c',
+  'progress.c',
 )
 
 cli_deps = [

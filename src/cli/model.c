@@ -47,8 +47,7 @@ static void add_column(model *m, const char *name)
     m->names[m->n_parameters + m->n_columns++] = allocated(strdup(name));
 }
 
-/* The first `length` bytes of a word, without the backticks that a formula may need. */
-static char *copy_name(const char *word, size_t length)
+char *copy_name(const char *word, size_t length)
 {
     bool ticked = length >= 2 && word[0] == '`' && word[length - 1] == '`';
     return allocated(ticked ? strndup(word + 1, length - 2) : strndup(word, length));
@@ -127,7 +126,7 @@ bool model_read_data(model *m, const char *path, decimal_mark decimal)
     bool ask_for_pi = uses_pi(m->formula) && !has_name(m, "pi");
     table *data = &m->data;
     *data = (table){.path = path, .decimal = decimal, .n_columns = m->n_columns + ask_for_pi};
-    data->columns = allocate((size_t)m->n_columns + 1, sizeof *data->columns);
+    data->columns = allocate((size_t)m->n_columns + 2, sizeof *data->columns);
     for (int i = 0; i < m->n_columns; i++)
         data->columns[i].name = m->names[m->n_parameters + i];
     table_column *pi = &data->columns[m->n_columns];
@@ -135,16 +134,29 @@ bool model_read_data(model *m, const char *path, decimal_mark decimal)
     if (data->n_columns == 0)
         return fail("every name in the formula has a value, so none is left to read from %s", path);
 
+    if (m->label)
+        data->columns[data->n_columns++] = (table_column){m->label, .is_text = true};
+
     bool ok = table_read(data);
-    if (data->missing)
+    if (data->missing && data->missing != m->label)
         elaborate("\nIf %s is a parameter, give it as NAME=VALUE.", quote(data->missing).text);
-    if (!pi->heading)
+    const char *near = data->missing
+                           ? nearest(data->missing, m->n_parameters, (const char *const *)m->names)
+                           : NULL;
+    if (near && strlen(near) > 2) /* or any short name would be near */
+        elaborate(" Or did you mean the parameter %s?", quote(near).text);
+    if (!ask_for_pi || !pi->heading)
         return ok;
 
     tell("pi is read from column %s; for the constant, write 3.141592653589793",
          quote(pi->heading).text);
     add_column(m, "pi");
     return ok && reparse(m);
+}
+
+const table_column *model_labels(const model *m)
+{
+    return &m->data.columns[m->data.n_columns - 1];
 }
 
 void model_free(model *m)

@@ -14,6 +14,7 @@ typedef struct model {
     int n_columns;         /**< the formula's other names, in order of first use */
     char **names;          /**< of both */
     double *values;        /**< of the parameters */
+    const char *label;     /**< optional: a column to read as text too */
     table data;            /**< after model_read_data() */
 } model;
 
@@ -24,6 +25,13 @@ bool model_parse(model *out, const char *formula, arguments parameters, value_ru
 
 /** Read the columns. A column named pi joins them, if the formula uses pi and it is not given. */
 bool model_read_data(model *m, const char *path, decimal_mark decimal);
+
+/** After model_read_data(), the column that `label` names. */
+const table_column *model_labels(const model *m);
+
+/** The first `length` bytes of a word, without the backticks that a formula may need. For free().
+ */
+char *copy_name(const char *word, size_t length);
 
 /** Choices of decimal_mark. */
 extern const choice decimal_choices[];

@@ -36,6 +36,11 @@ static bool apply(const option_rule *o, const char *value)
         *o->flag = true;
     else if (o->text)
         *o->text = value;
+    if (o->list) {
+        word_list *l = o->list;
+        l->words = reserve(l->words, &l->capacity, l->count + 1, sizeof *l->words);
+        l->words[l->count++] = value;
+    }
     return !o->chosen || choose(o, value);
 }
 
@@ -69,7 +74,7 @@ bool parse_options(arguments *args, const option_rule *options)
         int i = code - FIRST_CODE;
         if (i < 0) {
             ok = refuse(options, args->words[optind - 1]);
-        } else if (given[i]) {
+        } else if (given[i] && !options[i].list) {
             ok = misuse("--%s is given twice", options[i].name);
         } else {
             given[i] = true;

@@ -3,6 +3,7 @@
 #define FG_CLI_OPTIONS_H
 
 #include <stdbool.h>
+#include <stddef.h>
 
 typedef struct arguments {
     int count;
@@ -15,11 +16,18 @@ typedef struct choice {
     int value;
 } choice;
 
-/** Has one of `flag`, `text` and `chosen`, which an absent option leaves as it is. */
+/** The values of an option that may be repeated. `words` is for free(). */
+typedef struct word_list {
+    size_t count, capacity;
+    const char **words;
+} word_list;
+
+/** Has one of `flag`, `text`, `list` and `chosen`, which an absent option leaves as it is. */
 typedef struct option_rule {
     const char *name;
     bool *flag;
     const char **text;
+    word_list *list;
     int *chosen;
     const choice *choices;
 } option_rule;

@@ -62,8 +62,6 @@ fg_geometry fg_grid_geometry(const fg_pass *pass, void *scratch, unsigned launch
 /* A binding begins just as the kernel wants it: a number or an address, then the strides. */
 void fg_grid_pack_arguments(const fg_pass *pass, char *out)
 {
-    for (int slot = 0; slot < pass->signature->n_parameters; slot++) {
-        const int n_strides = fg_has_strides(pass->signature->parameters[slot]) ? pass->rank : 0;
-        out = mempcpy(out, &pass->bindings[slot], 8 * (1 + (size_t)n_strides));
-    }
+    for (int slot = 0; slot < pass->signature->n_parameters; slot++)
+        out = mempcpy(out, &pass->bindings[slot], fg_cuda_parameter_bytes(pass->signature, slot));
 }

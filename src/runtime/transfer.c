@@ -1,9 +1,11 @@
 /* Copying between a tensor and row-major host memory. */
+#include "jit/support/memory.h"
 #include "jit/support/status.h"
 #include "src/runtime/fault.h"
 #include "src/runtime/host_memory.h"
 #include "src/runtime/tensor.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 bool fg_tensor_is_packed(const fg_tensor *t)
@@ -115,6 +117,39 @@ fg_status fg_tensor_read(const fg_tensor *tensor, void *data, size_t bytes)
     FG_REQUIRE(tensor);
     FG_TRY(transfer((fg_tensor *)tensor, data, NULL, bytes));
     return tensor->device ? fg_fault_collect_late(tensor->device) : FG_OK;
+}
+
+/* Exactly one of `to` and `from` is given. */
+static fg_status transfer_doubles(fg_tensor *t, int64_t count, double *to, const double *from)
+{
+    if (count != t->size)
+        return FG_FAIL(FG_ERR_ARGUMENT, "a tensor of shape %s does not have %" PRId64 " elements",
+                       fg_describe(&t->shape).text, count);
+    const size_t bytes = fg_tensor_bytes(t);
+    if (t->dtype == FG_F64 || (!to && !from))
+        return to ? fg_tensor_read(t, to, bytes) : fg_tensor_write(t, from, bytes);
+    void *own = fg_allocate(1, bytes);
+    if (!own)
+        return FG_ERR_NOMEM;
+    fg_status status =
+        to ? fg_tensor_read(t, own, bytes) : fg_convert((size_t)count, own, t->dtype, from, FG_F64);
+    if (status == FG_OK)
+        status = to ? fg_convert((size_t)count, to, FG_F64, own, t->dtype)
+                    : fg_tensor_write(t, own, bytes);
+    fg_free(own);
+    return status;
+}
+
+fg_status fg_tensor_write_doubles(fg_tensor *tensor, int64_t count, const double *values)
+{
+    FG_REQUIRE(tensor);
+    return transfer_doubles(tensor, count, NULL, values);
+}
+
+fg_status fg_tensor_read_doubles(const fg_tensor *tensor, int64_t count, double *values)
+{
+    FG_REQUIRE(tensor);
+    return transfer_doubles((fg_tensor *)tensor, count, values, NULL);
 }
 
 fg_status fg_tensor_read_scalar(const fg_tensor *tensor, double *value)

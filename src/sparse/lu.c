@@ -76,26 +76,10 @@ static fg_status find_factors(fg_factors **out, fg_pattern *p, double **values)
     return FG_OK;
 }
 
-/* The array has room for the tensor as f64, and after that for it as f32. */
 static fg_status read_widened(double **out, const fg_tensor *t)
 {
-    const size_t count = (size_t)t->size;
-    double *wide = *out = fg_allocate(count, sizeof *wide + (t->dtype == FG_F32) * sizeof(float));
-    if (!wide)
-        return FG_ERR_NOMEM;
-    if (t->dtype == FG_F64)
-        return fg_tensor_read(t, wide, fg_tensor_bytes(t));
-    FG_TRY(fg_tensor_read(t, wide + count, fg_tensor_bytes(t)));
-    return fg_convert(count, wide, FG_F64, wide + count, FG_F32);
-}
-
-static fg_status write_narrowed(fg_tensor *t, double *wide)
-{
-    const size_t count = (size_t)t->size;
-    if (t->dtype == FG_F64)
-        return fg_tensor_write(t, wide, fg_tensor_bytes(t));
-    FG_TRY(fg_convert(count, wide + count, FG_F32, wide, FG_F64));
-    return fg_tensor_write(t, wide + count, fg_tensor_bytes(t));
+    *out = fg_allocate((size_t)t->size, sizeof **out);
+    return *out ? fg_tensor_read_doubles(t, t->size, *out) : FG_ERR_NOMEM;
 }
 
 static fg_status factor(fg_lu *lu, const fg_tensor *values)
@@ -160,7 +144,7 @@ static fg_status solve_on_host(const fg_lu *lu, unsigned form, double *wide, fg_
     FG_TRY(fg_factors_solve(lu->factors, form & TRANSPOSED, fg_dense_width(x), wide));
     if (!(form & UNCHECKED))
         FG_TRY(check_finite("the solution overflows", x, wide));
-    return write_narrowed(x, wide);
+    return fg_tensor_write_doubles(x, x->size, wide);
 }
 
 static fg_status solve(const fg_lu *lu, unsigned form, const fg_tensor *b, fg_tensor *x)

@@ -36,9 +36,10 @@ static bool claim_columns(reader *r, int (*compare)(const char *, const char *))
         table_column *column = &r->table->columns[i];
         if (column->heading)
             continue;
+        table_column **wanted = column->is_text ? r->texts : r->wanted;
         int found = -1;
         for (int at = 0; at < r->header.shape.n_filled; at++) {
-            if (r->wanted[at] || compare(row_cell(&r->header, at), column->name) != 0)
+            if (wanted[at] || compare(row_cell(&r->header, at), column->name) != 0)
                 continue;
             if (found >= 0)
                 return fail("%s, line %ld: columns %d and %d are both named %s; rename one",
@@ -47,7 +48,7 @@ static bool claim_columns(reader *r, int (*compare)(const char *, const char *))
             found = at;
         }
         if (found >= 0) {
-            r->wanted[found] = column;
+            wanted[found] = column;
             column->heading = allocated(strdup(row_cell(&r->header, found)));
         }
     }
@@ -89,6 +90,7 @@ bool read_header(reader *r)
     row_read(&r->header, &r->file.text); /* as it did when it was found */
 
     r->wanted = allocate((size_t)r->header.shape.n_cells, sizeof(table_column *));
+    r->texts = allocate((size_t)r->header.shape.n_cells, sizeof(table_column *));
     if (!claim_columns(r, strcmp) || !claim_columns(r, compare_ignoring_case))
         return false;
     for (int i = 0; i < r->table->n_columns; i++)

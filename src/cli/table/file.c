@@ -32,14 +32,17 @@ static bool read_all(file *f, FILE *stream)
     return true;
 }
 
+const char *file_name(const char *path)
+{
+    return strcmp(path, "-") == 0 ? "standard input" : path;
+}
+
 bool file_load(file *out, const char *path)
 {
-    if (strcmp(path, "-") == 0) {
-        *out = (file){.name = "standard input"};
+    *out = (file){.name = file_name(path)};
+    if (strcmp(path, "-") == 0)
         return read_all(out, stdin);
-    }
 
-    *out = (file){.name = path};
     FILE *stream = fopen(path, "rb");
     if (!stream)
         return fail("cannot open %s: %s", path, strerror(errno));

@@ -12,6 +12,9 @@ typedef struct file {
     cursor text;      /**< past any byte-order mark */
 } file;
 
+/** How messages name it. */
+const char *file_name(const char *path);
+
 /** Read `path`, or standard input for "-". */
 bool file_load(file *out, const char *path);
 

@@ -26,6 +26,7 @@ typedef struct reader {
     file file;
     row header, row;
     table_column **wanted; /* for each of the header's cells, or NULL */
+    table_column **texts;  /* likewise for the columns of text, which may be those cells too */
     size_t capacity;       /* in rows */
 
     int first_row_cells;

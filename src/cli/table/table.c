@@ -59,7 +59,8 @@ static bool check_width(reader *r)
 
     /* A separator too many inside a row pushes an empty last cell out, and then looks just like a
      * separator at the end. That cannot be if all rows agree, or the last cell is never empty. */
-    bool unshifted = got.n_cells == r->first_row_cells || r->wanted[want.n_filled - 1];
+    bool unshifted = got.n_cells == r->first_row_cells || r->wanted[want.n_filled - 1] ||
+                     r->texts[want.n_filled - 1];
     if (lines_up(got, want) && unshifted)
         return true;
 
@@ -105,14 +106,13 @@ static bool store_cell(reader *r, int position)
     table_column *column = r->wanted[position];
     size_t index = r->table->n_rows - 1;
     char *cell = row_cell(&r->row, position);
-    if (!column) {
-        note_mark_in_passing(r, cell);
-        return true;
-    }
-    if (!*cell)
+    if (!*cell && (column || r->texts[position]))
         return fail_at(r, (sighting){r->row.line, position, {"the cell"}}, "is empty");
-    if (column->is_text) {
-        column->texts[index] = allocated(strdup(cell));
+    if (r->texts[position])
+        r->texts[position]->texts[index] = allocated(strdup(cell));
+    if (!column) {
+        if (!r->texts[position])
+            note_mark_in_passing(r, cell);
         return true;
     }
 
@@ -186,10 +186,16 @@ bool table_read(table *t)
     reader r = {.table = t};
     bool ok = file_load(&r.file, t->path) && read_header(&r) && read_rows(&r);
     free(r.wanted);
+    free(r.texts);
     row_free(&r.row);
     row_free(&r.header);
     free(r.file.bytes);
     return ok;
+}
+
+const char *table_name(const table *t)
+{
+    return file_name(t->path);
 }
 
 void table_free(table *t)

@@ -24,7 +24,8 @@ typedef struct table {
     const char *path;     /**< "-" for standard input */
     decimal_mark decimal; /**< DECIMAL_UNKNOWN to tell from the cells */
     int n_columns;
-    table_column *columns; /**< distinct names, at least one of them for required numbers */
+    table_column
+        *columns; /**< at least one for required numbers; a name may be once of each kind */
 
     /* Results. */
     size_t n_rows;       /**< at least 1 */
@@ -34,6 +35,9 @@ typedef struct table {
 
 /** Fill in the results, which start zeroed. Call table_free() afterwards, on failure too. */
 bool table_read(table *t);
+
+/** As messages have it. */
+const char *table_name(const table *t);
 
 /** Free the results. */
 void table_free(table *t);

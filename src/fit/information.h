@@ -1,0 +1,12 @@
+/* Standard errors from the Hessian of a negative log-likelihood. */
+#ifndef FG_FIT_INFORMATION_H
+#define FG_FIT_INFORMATION_H
+
+#include <fusegrad/fit.h>
+
+/* Fills in the errors and covariance of a search that has ended at `x`. If that has converged, the
+ * n × n `hessian` is used up, and may show it to be indeterminate or a saddle instead. */
+void fg_invert_information(fg_search *search, int n, const double *x, double *hessian,
+                           double epsilon);
+
+#endif

@@ -1,0 +1,25 @@
+/* What fits and fg_minimize() share. */
+#ifndef FG_FIT_SEARCH_H
+#define FG_FIT_SEARCH_H
+
+#include <fusegrad/fit.h>
+
+#include <math.h>
+
+/* Checks it, and clears its results. */
+fg_status fg_reset_search(fg_search *search);
+
+/* Refuses bounds that cross, and a start that is outside them or not finite. */
+fg_status fg_check_start(const fg_search *search, int64_t index, double start, const char *name);
+
+static inline double fg_lower_bound(const fg_search *search, int64_t index)
+{
+    return search->lower ? search->lower[index] : -INFINITY;
+}
+
+static inline double fg_upper_bound(const fg_search *search, int64_t index)
+{
+    return search->upper ? search->upper[index] : INFINITY;
+}
+
+#endif

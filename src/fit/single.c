@@ -1,0 +1,213 @@
+/* One fit: the solver runs on the host, and each evaluation is an ordinary fused call. */
+#include "jit/support/memory.h"
+#include "jit/support/status.h"
+#include "src/fit/problem.h"
+#include "src/fit/search.h"
+#include "src/kernels/fit/on_host.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum { MAX_SUMS = FG_N_SUMS(FG_MAX_FIT_PARAMETERS) };
+
+/* The terms, and tensors for their arguments: numbers after the data, and then the sums. */
+typedef struct evaluator {
+    const fg_fit_data *data;
+    const fg_options *options;
+    fg_function *terms;
+    fg_tensor *results, *transients, *arguments[FG_MAX_INPUTS + MAX_SUMS];
+    fg_status status;
+    int evaluations;
+    double n_points;
+} evaluator;
+
+static fg_status open_evaluator(evaluator *e, fg_terms_kind kind)
+{
+    const fg_fit_data *data = e->data;
+    FG_TRY(fg_fit_terms(&e->terms, data->problem, kind));
+    const int n_inputs = e->terms->n_inputs, count = n_inputs + e->terms->n_outputs;
+    if (kind == FG_TERMS_FLAW)
+        FG_TRY(fg_tensor_create(&e->results, data->device, FG_U8, data->points.rank,
+                                data->points.extents, NULL));
+    else
+        FG_TRY(fg_tensor_create(&e->results, data->device, data->dtype, 1,
+                                &(int64_t){e->terms->n_outputs}, NULL));
+    e->transients = fg_allocate((size_t)count, sizeof *e->transients);
+    if (!e->transients)
+        return FG_ERR_NOMEM;
+    for (int i = 0; i < count; i++) {
+        e->arguments[i] = i < data->count ? data->tensors[i] : &e->transients[i];
+        e->transients[i] = *FG_NUMBER(0);
+        if (i >= n_inputs && kind != FG_TERMS_FLAW)
+            FG_TRY(fg_tensor_transient_view(&e->transients[i], e->results, i - n_inputs, 0, NULL,
+                                            NULL));
+    }
+    return FG_OK;
+}
+
+static void close_evaluator(evaluator *e)
+{
+    fg_function_free(e->terms);
+    fg_tensor_free(e->results);
+    fg_free(e->transients);
+}
+
+static void supply(evaluator *e, const double *supplied)
+{
+    for (int i = e->data->count; i < e->terms->n_inputs; i++)
+        e->transients[i].number = *supplied++;
+}
+
+static fg_status evaluate(evaluator *e, const double *supplied, double *sums)
+{
+    supply(e, supplied);
+    FG_TRY(fg_submit(
+        NULL, &(fg_request){e->terms, FG_SUM, e->options, .kind = FG_CALL_LOSS,
+                            .tensors = {[FG_ROLE_INPUT] = e->arguments,
+                                        [FG_ROLE_VALUE] = e->arguments + e->terms->n_inputs}}));
+    return fg_tensor_read_doubles(e->results, e->results->size, sums);
+}
+
+/* A start that is not finite */
+
+static fg_status describe_flaw(const fg_fit_problem *p, int64_t point, int flaw)
+{
+    static const char *const texts[] = {
+        [FG_FLAW_WEIGHT] = "the weight is negative or not finite",
+        [FG_FLAW_OBSERVED] = "the observed value is not finite",
+        [FG_FLAW_MODEL] = "the model is not finite at the start",
+        [FG_FLAW_LOSS] = "the loss is not finite at the start",
+    };
+    if (flaw >= FG_FLAW_SLOPE)
+        return FG_FAIL(FG_ERR_ARGUMENT,
+                       "point %" PRId64
+                       ": the model's slope in %s is too large or not finite at the start",
+                       point, p->model->input_names[flaw - FG_FLAW_SLOPE]);
+    const bool is_poisson = flaw == FG_FLAW_LOSS && p->loss == FG_FIT_POISSON;
+    return FG_FAIL(FG_ERR_ARGUMENT, "point %" PRId64 ": %s%s", point, texts[flaw],
+                   is_poisson ? ": a count cannot be negative, and its model must be positive"
+                              : "");
+}
+
+static fg_status find_flaw(evaluator *e, fg_search *search, uint8_t **flaws)
+{
+    FG_TRY(open_evaluator(e, FG_TERMS_FLAW));
+    supply(e, search->values);
+    FG_TRY(fg_map(e->terms, e->terms->n_inputs, e->arguments, 1, &e->results, e->options));
+    *flaws = fg_allocate((size_t)e->results->size, 1);
+    if (!*flaws)
+        return FG_ERR_NOMEM;
+    FG_TRY(fg_tensor_read(e->results, *flaws, fg_tensor_bytes(e->results)));
+    for (int64_t point = 0; point < e->results->size; point++) {
+        if ((*flaws)[point])
+            return describe_flaw(e->data->problem, search->bad_point = point, (*flaws)[point]);
+    }
+    return FG_FAIL(FG_ERR_ARGUMENT, "the sums over the points overflow %s at the start",
+                   fg_dtype_name(e->data->dtype));
+}
+
+static fg_status refuse_start(const evaluator *whole, fg_search *search)
+{
+    if (search->stop == FG_STOP_TOO_FEW_POINTS)
+        return FG_FAIL(FG_ERR_SHAPE, "there are fewer points (%.0f) than free parameters",
+                       whole->n_points);
+    evaluator e = {whole->data, whole->options};
+    uint8_t *flaws = NULL;
+    const fg_status status = find_flaw(&e, search, &flaws);
+    fg_free(flaws);
+    close_evaluator(&e);
+    return status;
+}
+
+/* The calls */
+
+static bool sum_points(void *context, const long long *index, long long length,
+                       const double *supplied, double *sums)
+{
+    (void)index;
+    (void)length;
+    evaluator *e = context;
+    const fg_fit_problem *p = e->data->problem;
+    if (e->evaluations > 0 && p->progress &&
+        !p->progress(e->evaluations, p->max_evaluations, p->user))
+        return false;
+    e->evaluations++;
+    e->status = evaluate(e, supplied, sums);
+    e->n_points = e->status == FG_OK ? sums[FG_SUM_COUNT] : 0;
+    return e->status == FG_OK;
+}
+
+static fg_fit_map map_of(const double *array, int count)
+{
+    return (fg_fit_map){(void *)array, .parameter_strides = {1, count}, .type = FG_MAP_F64};
+}
+
+static fg_status run(evaluator *e, fg_search *search)
+{
+    const int n = e->data->problem->n_parameters;
+    double values[FG_MAX_FIT_PARAMETERS], stop, iterations;
+    const fg_fit_job job = {fg_fit_rules_of(e->data),
+                            {[FG_MAP_START] = map_of(search->values, n),
+                             [FG_MAP_LOWER] = map_of(search->lower, n),
+                             [FG_MAP_UPPER] = map_of(search->upper, n),
+                             [FG_MAP_VALUES] = map_of(values, n),
+                             [FG_MAP_ERRORS] = map_of(search->errors, n),
+                             [FG_MAP_COVARIANCE] = map_of(search->covariance, n),
+                             [FG_MAP_STOPS] = map_of(&stop, 1),
+                             [FG_MAP_ITERATIONS] = map_of(&iterations, 1),
+                             [FG_MAP_COSTS] = map_of(&search->cost, 1),
+                             [FG_MAP_RSS] = map_of(&search->rss, 1)},
+                            .rank = 1};
+    FG_TRY(open_evaluator(e, FG_TERMS_WHITENED));
+    fg_fit_on_host(&job, 0, sum_points, e);
+    FG_TRY(e->status);
+    search->stop = (fg_stop)stop;
+    search->iterations = (int)iterations;
+    search->evaluations = e->evaluations;
+    search->n_points = (int64_t)e->n_points;
+    if (search->stop > FG_STOP_CANCELLED)
+        return refuse_start(e, search);
+    memcpy(search->values, values, (size_t)n * sizeof *values);
+    return FG_OK;
+}
+
+fg_status fg_fit(const fg_fit_problem *problem, fg_search *search, const fg_options *options)
+{
+    fg_fit_data data;
+    FG_TRY(fg_reset_search(search));
+    FG_REQUIRE(search->values);
+    FG_TRY(fg_fit_data_of(&data, problem));
+    for (int k = 0; k < problem->n_parameters; k++)
+        FG_TRY(fg_check_start(search, k, search->values[k], problem->model->input_names[k]));
+    evaluator e = {&data, options};
+    const fg_status status = run(&e, search);
+    close_evaluator(&e);
+    return status;
+}
+
+fg_status fg_normal_equations(const fg_fit_problem *problem, const double *values, double *cost,
+                              double *gradient, double *matrix, const fg_options *options)
+{
+    fg_fit_data data;
+    double sums[MAX_SUMS];
+    FG_REQUIRE(values);
+    FG_TRY(fg_fit_data_of(&data, problem));
+    evaluator e = {&data, options};
+    fg_status status = open_evaluator(&e, FG_TERMS_PLAIN);
+    if (status == FG_OK)
+        status = evaluate(&e, values, sums);
+    close_evaluator(&e);
+    FG_TRY(status);
+
+    const int n = problem->n_parameters;
+    if (cost)
+        *cost = sums[FG_SUM_COST];
+    if (gradient)
+        memcpy(gradient, sums + FG_N_TOTALS, (size_t)n * sizeof *gradient);
+    for (int row = 0; matrix && row < n; row++) {
+        for (int column = 0; column <= row; column++)
+            matrix[row * n + column] = matrix[column * n + row] =
+                sums[FG_SUM_PRODUCT(n, row, column)];
+    }
+    return FG_OK;
+}

@@ -1,0 +1,300 @@
+#include "src/fit/terms.h"
+
+#include "jit/differentiate.h"
+#include "jit/support/memory.h"
+#include "jit/support/status.h"
+#include "src/kernels/fit/sums.h"
+
+#include <fusegrad/structure.h>
+
+enum { MAX_SUMS = FG_N_SUMS(FG_MAX_FIT_PARAMETERS) };
+
+/* One of the model's values at a point. The loss's derivatives are in that value, for a weight
+ * of 1.
+ */
+typedef struct part {
+    fg_expr model, observed, slopes[FG_MAX_FIT_PARAMETERS];
+    fg_expr pull, curvature;
+} part;
+
+typedef struct builder {
+    const fg_fit_problem *problem;
+    fg_graph graph;
+    int n_parts;
+    part *parts;
+    fg_expr weight, sums[MAX_SUMS];
+} builder;
+
+static fg_expr input_after_data(builder *b, int position)
+{
+    return fg_trace_input(&b->graph, b->problem->n_inputs + position);
+}
+
+static bool is_fixed(const builder *b, int k)
+{
+    return b->problem->fixed && b->problem->fixed[k];
+}
+
+/* Inlining */
+
+typedef struct substitution {
+    int count;
+    const fg_expr *values;
+} substitution;
+
+/* The first inputs are replaced, and the others move up in their place. */
+static fg_expr substitute(const fg_visit *visit)
+{
+    const substitution *s = visit->context;
+    fg_node node = *visit->node;
+    fg_visit moved = *visit;
+    if (node.op == FG_OP_INPUT && (int)node.slot < s->count)
+        return s->values[node.slot];
+    if (node.op == FG_OP_INPUT || node.op == FG_OP_TAKE || node.op == FG_OP_EXTENT ||
+        node.op == FG_OP_CHECKED)
+        node.slot -= (uint32_t)s->count;
+    moved.node = &node;
+    return fg_rebuild_same(&moved);
+}
+
+static fg_status inline_function(builder *b, fg_ref *roots, const fg_function *f, substitution s)
+{
+    b->graph.expands = FG_EXPAND_SLOPELESS;
+    const fg_status status = fg_rebuild(&b->graph, roots, fg_function_rooted(f), substitute, &s);
+    b->graph.expands = FG_EXPAND_NONE;
+    return status;
+}
+
+/* The model */
+
+static fg_status add_part(builder *b, int number, fg_ref root, const fg_expr *parameters)
+{
+    const int n = b->problem->n_parameters;
+    const fg_expr observed = input_after_data(b, FG_FIT_OBSERVED);
+    fg_derivative slopes[FG_MAX_FIT_PARAMETERS];
+    part *p = &b->parts[number];
+    int n_free = 0;
+    p->model = fg_graph_expr(&b->graph, root);
+    p->observed = !b->problem->observed ? fg_const(0)
+                  : b->n_parts > 1      ? fg_at(observed, number)
+                                        : observed;
+    for (int k = 0; k < n; k++) {
+        if (!is_fixed(b, k))
+            slopes[n_free++].of = parameters[k];
+    }
+    FG_TRY(fg_pull_back(&b->graph, &(fg_batch){0}, 1, &(fg_derivative){p->model, fg_const(1)},
+                        n_free, slopes));
+    for (int k = n; k-- > 0;)
+        p->slopes[k] = is_fixed(b, k) ? fg_const(0) : slopes[--n_free].value;
+    return FG_OK;
+}
+
+static fg_status check_slopes(const builder *b)
+{
+    const fg_function *model = b->problem->model;
+    for (int k = 0; k < b->problem->n_parameters; k++) {
+        bool has_slope = is_fixed(b, k);
+        for (const part *p = b->parts; p < b->parts + b->n_parts; p++)
+            has_slope |= !fg_is_number(p->slopes[k], 0);
+        if (!has_slope)
+            return FG_FAIL(FG_ERR_GRADIENT,
+                           "the model %s parameter %d (%s), so it cannot be fitted",
+                           model->usage.inputs[k].is_used ? "has no slope in" : "does not use", k,
+                           model->input_names[k]);
+    }
+    return FG_OK;
+}
+
+static fg_status add_model(builder *b)
+{
+    const int n = b->problem->n_parameters;
+    fg_expr parameters[FG_MAX_FIT_PARAMETERS];
+    fg_ref roots[FG_MAX_OUTPUTS];
+    for (int k = 0; k < n; k++)
+        parameters[k] = input_after_data(b, FG_FIT_EXTRAS + k);
+    FG_TRY(inline_function(b, roots, b->problem->model, (substitution){n, parameters}));
+    for (int i = 0; i < b->n_parts; i++)
+        FG_TRY(add_part(b, i, roots[i], parameters));
+    b->weight = b->problem->weights ? input_after_data(b, FG_FIT_WEIGHT) : fg_const(1);
+    return check_slopes(b);
+}
+
+/* Losses */
+
+static fg_expr plus(fg_expr sum, fg_expr term)
+{
+    return fg_is_number(sum, 0) ? term : fg_is_number(term, 0) ? sum : fg_add(sum, term);
+}
+
+static fg_expr times(fg_expr a, fg_expr b)
+{
+    return fg_is_number(a, 0) || fg_is_number(b, 0) ? fg_const(0) : fg_mul(a, b);
+}
+
+static void add_to(builder *b, int which, fg_expr term)
+{
+    b->sums[which] = plus(b->sums[which], term);
+}
+
+static fg_expr residual_of(const part *p)
+{
+    return fg_sub(p->model, p->observed);
+}
+
+/* A robust loss is of the length of a point's residual, and turns into a lesser weight for it. */
+static void add_squares(builder *b)
+{
+    const fg_expr squares = b->sums[FG_SUM_SQUARES], scale = input_after_data(b, FG_FIT_SCALE);
+    const fg_expr knee = fg_square(scale), z = fg_mul(squares, fg_div(1, knee));
+    fg_expr cost = squares, share = fg_const(1), fall = fg_const(0); /* of the share, with log √z */
+    if (b->problem->loss == FG_FIT_HUBER) {
+        const fg_expr is_far = fg_gt(z, 1), length = fg_sqrt(z);
+        cost = fg_where(is_far, fg_mul(knee, fg_sub(fg_mul(2, length), 1)), squares);
+        share = fg_where(is_far, fg_div(1, length), 1);
+        fall = fg_where(is_far, share, 0);
+    } else if (b->problem->loss == FG_FIT_CAUCHY) {
+        cost = fg_mul(knee, fg_log1p(z));
+        share = fg_div(1, fg_add(z, 1));
+        fall = fg_mul(fg_mul(2, share), fg_sub(1, share));
+    }
+    b->sums[FG_SUM_COST] = fg_mul(0.5, cost);
+    b->sums[FG_SUM_SPREAD] = fg_mul(fg_square(share), squares);
+    b->sums[FG_SUM_SHARE] = fg_mul(share, b->n_parts);
+    b->sums[FG_SUM_BEND] = fg_sub(b->sums[FG_SUM_SHARE], fall);
+    for (part *p = b->parts; p < b->parts + b->n_parts; p++) {
+        p->pull = fg_mul(share, residual_of(p));
+        p->curvature = share;
+    }
+}
+
+static void add_likelihood(builder *b, fg_expr cost, fg_expr spread)
+{
+    add_to(b, FG_SUM_COST, fg_mul(b->weight, cost));
+    add_to(b, FG_SUM_SPREAD, fg_mul(b->weight, spread));
+}
+
+/* Its curvature is Fisher's information. A rate of 0 is possible only for a count of 0. */
+static void add_poisson(builder *b, part *p)
+{
+    const fg_expr rate = p->model, count = p->observed, excess = residual_of(p);
+    const fg_expr has_none = fg_eq(count, 0);
+    const fg_expr is_possible = fg_and(fg_ge(rate, 0), fg_ge(count, 0));
+    const fg_expr gain = fg_where(has_none, 0, fg_mul(count, fg_log(fg_div(rate, count))));
+    p->curvature = fg_where(fg_eq(rate, 0), 0, fg_div(1, rate));
+    p->pull = fg_where(has_none, 1, fg_mul(excess, p->curvature));
+    add_likelihood(b, fg_where(is_possible, fg_sub(excess, gain), NAN), fg_mul(excess, p->pull));
+}
+
+/* Where the loss is not convex, its curvature is that of a parabola about the observed value. */
+static fg_status add_traced(builder *b, part *p, const fg_function *derivatives)
+{
+    enum { VALUE, SLOPE, SECOND_SLOPE = 3, N_ROOTS };
+    fg_ref roots[N_ROOTS];
+    FG_TRY(inline_function(b, roots, derivatives,
+                           (substitution){2, (fg_expr[]){p->model, p->observed}}));
+    const fg_expr second = fg_graph_expr(&b->graph, roots[SECOND_SLOPE]), residual = residual_of(p);
+    p->pull = fg_graph_expr(&b->graph, roots[SLOPE]);
+    p->curvature = fg_where(fg_and(fg_gt(second, 0), fg_lt(second, INFINITY)), second,
+                            fg_where(fg_eq(residual, 0), 0, fg_abs(fg_div(p->pull, residual))));
+    /* Not the pull squared over the curvature, which has no bound where the loss is nearly flat. */
+    add_likelihood(
+        b, fg_graph_expr(&b->graph, roots[VALUE]),
+        fg_min(fg_abs(fg_mul(p->pull, residual)),
+               fg_where(fg_gt(p->curvature, 0), fg_div(fg_square(p->pull), p->curvature), 0)));
+    return FG_OK;
+}
+
+static fg_status add_traced_loss(builder *b)
+{
+    fg_function *first, *second = NULL;
+    fg_status status = fg_function_differentiate(&first, b->problem->point_loss, 1, &(int){0});
+    if (status == FG_OK)
+        status = fg_function_differentiate(&second, first, 1, &(int){0});
+    for (int i = 0; status == FG_OK && i < b->n_parts; i++)
+        status = add_traced(b, &b->parts[i], second);
+    fg_function_free(first);
+    fg_function_free(second);
+    return status;
+}
+
+static fg_status add_loss(builder *b)
+{
+    b->sums[FG_SUM_COUNT] = fg_const(b->n_parts);
+    for (const part *p = b->parts; p < b->parts + b->n_parts; p++)
+        add_to(b, FG_SUM_SQUARES, fg_mul(b->weight, fg_square(residual_of(p))));
+    if (b->problem->loss == FG_FIT_TRACED)
+        FG_TRY(add_traced_loss(b));
+    else if (b->problem->loss != FG_FIT_POISSON)
+        add_squares(b);
+    for (int i = 0; b->problem->loss == FG_FIT_POISSON && i < b->n_parts; i++)
+        add_poisson(b, &b->parts[i]);
+    b->sums[FG_SUM_COST] = fg_where(fg_lt(b->weight, 0), NAN, b->sums[FG_SUM_COST]);
+    return FG_OK;
+}
+
+/* Results */
+
+static void add_products(builder *b, const part *p, bool is_whitened)
+{
+    const int n = b->problem->n_parameters;
+    const fg_expr pull = fg_mul(b->weight, p->pull), curvature = fg_mul(b->weight, p->curvature);
+    fg_expr q[FG_MAX_FIT_PARAMETERS];
+    add_to(b, FG_SUM_MAGNITUDE, fg_mul(curvature, fg_square(p->model)));
+    for (int k = 0; k < n; k++) {
+        q[k] = p->slopes[k];
+        for (int i = 0; is_whitened && !is_fixed(b, k) && i < k; i++) {
+            const fg_expr u = input_after_data(b, FG_FIT_EXTRAS + n + FG_TRIANGLE(k - 1) + i);
+            q[k] = plus(q[k], times(fg_neg(u), q[i]));
+        }
+        add_to(b, FG_N_TOTALS + k, times(pull, q[k]));
+        for (int i = 0; i <= k; i++)
+            add_to(b, FG_SUM_PRODUCT(n, k, i), times(times(curvature, q[k]), q[i]));
+    }
+}
+
+static fg_expr unless_finite(fg_expr x, int flaw, fg_expr otherwise)
+{
+    return fg_where(fg_lt(fg_abs(x), INFINITY), otherwise, flaw);
+}
+
+static fg_expr first_flaw(const builder *b)
+{
+    const int n = b->problem->n_parameters;
+    fg_expr flaw = fg_const(0);
+    for (int k = n; k-- > 0;)
+        flaw = unless_finite(b->sums[FG_SUM_PRODUCT(n, k, k)], FG_FLAW_SLOPE + k, flaw);
+    flaw = unless_finite(b->sums[FG_SUM_COST], FG_FLAW_LOSS, flaw);
+    for (const part *p = b->parts; p < b->parts + b->n_parts; p++)
+        flaw = unless_finite(p->observed, FG_FLAW_OBSERVED,
+                             unless_finite(p->model, FG_FLAW_MODEL, flaw));
+    return unless_finite(fg_sqrt(b->weight), FG_FLAW_WEIGHT, flaw);
+}
+
+static fg_status build(fg_function **out, builder *b, fg_terms_kind kind)
+{
+    const int n = b->problem->n_parameters, n_results = kind == FG_TERMS_FLAW ? 1 : FG_N_SUMS(n);
+    const int n_inputs =
+        b->problem->n_inputs + FG_FIT_EXTRAS + (kind == FG_TERMS_WHITENED ? FG_TRIANGLE(n) : n);
+    FG_TRY(add_model(b));
+    FG_TRY(add_loss(b));
+    for (const part *p = b->parts; p < b->parts + b->n_parts; p++)
+        add_products(b, p, kind == FG_TERMS_WHITENED);
+    if (kind == FG_TERMS_FLAW)
+        b->sums[0] = first_flaw(b);
+    for (int i = 0; i < n_results; i++)
+        b->sums[i] = fg_where(fg_eq(b->weight, 0), 0, b->sums[i]);
+    return fg_function_create(out, &b->graph, n_inputs, NULL, n_results, b->sums);
+}
+
+fg_status fg_fit_terms(fg_function **out, const fg_fit_problem *problem, fg_terms_kind kind)
+{
+    builder b = {problem, .n_parts = problem->model->n_roots};
+    b.parts = fg_allocate((size_t)b.n_parts, sizeof *b.parts);
+    if (!b.parts)
+        return FG_ERR_NOMEM;
+    fg_graph_open(&b.graph, FG_MAX_DERIVED_NODES);
+    const fg_status status = build(out, &b, kind);
+    fg_graph_free(&b.graph);
+    fg_free(b.parts);
+    return status;
+}

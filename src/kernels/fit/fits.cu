@@ -1,0 +1,81 @@
+/* A batch of fits on CUDA, with a block of one warp or more for each. Every thread gets the same
+ * sums and runs the solver itself, which costs no more time than if one did and the others waited.
+ */
+#define LM_CAPACITY N_PARAMETERS
+#define LM_COUNT(rules) N_PARAMETERS
+#define LM_RANK(job) (FG_RANK - 1)
+#define LM_IS_F32(rules) (FG_BITS == 32)
+#define LM_ROUND(rules, x) (x)
+#define LM_LANE(x, lane) (x)
+#define LM_FUNCTION INLINE
+#define any_lane(condition) (condition)
+
+#include "src/kernels/fit/maps.h"
+
+enum { N_SUMS = FG_N_SUMS(N_PARAMETERS), WARPS = THREADS / 32 };
+
+INLINE void sum_over_block(real (&sums)[N_SUMS])
+{
+    __shared__ real of_warps[WARPS][N_SUMS];
+#pragma unroll
+    for (int k = 0; k < N_SUMS; k++) {
+        for (int distance = 1; distance < 32; distance *= 2)
+            sums[k] += __shfl_xor_sync(0xffffffff, sums[k], distance);
+        if (WARPS > 1 && threadIdx.x % 32 == 0)
+            of_warps[threadIdx.x / 32][k] = sums[k];
+    }
+    if (WARPS == 1)
+        return;
+    __syncthreads();
+#pragma unroll
+    for (int k = 0; k < N_SUMS; k++) {
+        sums[k] = 0;
+        for (int warp = 0; warp < WARPS; warp++)
+            sums[k] += of_warps[warp][k];
+    }
+    __syncthreads();
+}
+
+INLINE void sum_fit(real (&sums)[N_SUMS], const arguments &a, const fit_place &fit,
+                    const lm_state &s)
+{
+    real supplied[FIRST_SUPPLIED + FG_TRIANGLE(N_PARAMETERS)], terms[N_SUMS][FG_GROUP];
+    shared common;
+    carried passed;
+    place at = {{}, 0, 1, false};
+    FIT_SUPPLY(supplied + FIRST_SUPPLIED, &s, 0)
+    splice_begin(a, &common, &passed, supplied);
+    for (int axis = 0; axis < FG_RANK; axis++)
+        at.index[axis] = fit.index[axis];
+#pragma unroll
+    for (int k = 0; k < N_SUMS; k++)
+        sums[k] = 0;
+    for (at.index[0] += threadIdx.x; at.index[0] < fit.index[0] + fit.length;
+         at.index[0] += THREADS) {
+        splice(a, &common, &passed, at, nullptr, terms);
+#pragma unroll
+        for (int k = 0; k < N_SUMS; k++)
+            sums[k] += terms[k][0];
+    }
+    sum_over_block(sums);
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS, 1)
+    fg_fits(const __grid_constant__ fg_fit_job job, const arguments a)
+{
+    lm_state s = {};
+    lm_outcome outcome;
+    fit_place fit;
+    real sums[N_SUMS];
+    s.stop = fit_begin(&job, job.first + blockIdx.x, &fit, &s, 0);
+    const bool begins = s.stop == FG_FIT_RUNNING;
+    while (s.stop == FG_FIT_RUNNING) {
+        sum_fit(sums, a, fit, s);
+        lm_advance(&job.rules, &s, sums);
+    }
+    __syncthreads(); /* the values may be written over the start */
+    if (threadIdx.x > 0)
+        return;
+    lm_conclude(&job.rules, &outcome, &s);
+    fit_end(&job, &fit, (int)outcome.stop, &s, begins ? &outcome : nullptr, 0);
+}
