@@ -5,7 +5,7 @@ endif
 
 bench_sources = files('ours/gpu.c', 'ours/job.c')
 bench_deps = [fusegrad_dep, m_dep, cc.find_library('dl', required: false)]
-our_side = files('ours/decoding.c', 'ours/main.c', 'ours/prewritten.c', 'ours/sparse.c', 'ours/training.c', 'ours/workloads.c')
+our_side = files('ours/decoding.c', 'ours/fitting.c', 'ours/main.c', 'ours/prewritten.c', 'ours/sparse.c', 'ours/training.c', 'ours/workloads.c')
 executable('fusegrad-bench', bench_sources, our_side, dependencies: bench_deps)
 executable('fusegrad-gpu-limits', bench_sources, 'gpu_limits.c', dependencies: bench_deps)
 executable('fusegrad-large-graph', bench_sources, 'large_graph.c', dependencies: bench_deps)
@@ -18,3 +18,9 @@ executable(
   override_options: ['optimization=2'],
   dependencies: [m_dep, threads_dep],
 )
+
+# The benchmark compiles this itself, with other flags. Here it meets the warnings and the linter.
+cminpack_dep = dependency('cminpack', required: false)
+if cminpack_dep.found()
+  static_library('lmder', 'peers/lmder.c', c_args: '-Wno-unknown-pragmas', dependencies: cminpack_dep.as_system())
+endif

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 import bfloat16
 import decoding
+import fitting
 import prewritten
 import sparse
 import training
@@ -39,7 +40,7 @@ class Problem:
         self._block_items = work.items // work.copies
         self._dtype = bfloat16.BITS if work.dtype == bfloat16.NAME else np.dtype(work.dtype)
         stamp = folder / "recipe"
-        families = (workloads, prewritten, training, decoding, sparse)
+        families = (workloads, prewritten, training, decoding, sparse, fitting)
         formulas = "".join(map(inspect.getsource, families))
         recipe = f"# {work}, by {reference.name}\n{formulas}"
         if not stamp.exists() or stamp.read_text() != recipe:
@@ -95,6 +96,8 @@ class Problem:
         work, items = self.work, self._block_items
         if work.kind in training.KINDS:
             return training.make_inputs(work.kind, items, *work.sizes)
+        if work.kind in fitting.KINDS:
+            return fitting.make_inputs(work.kind, items)
         if work.kind in sparse.KINDS:
             return sparse.make_inputs(work.kind, items, *work.sizes)
         if work.kind == decoding.KIND:

@@ -10,6 +10,7 @@ import numpy as np
 
 import bfloat16
 import decoding
+import fitting
 import sparse
 from workloads import Arrays
 
@@ -27,6 +28,8 @@ class Reference:
     def compute(self, kind: str, inputs: Arrays) -> Arrays:
         values = map(bfloat16.decode, inputs)
         wide = [array.astype("float64") if array.dtype.kind == "f" else array for array in values]
+        if kind in fitting.KINDS:
+            return fitting.reference(kind, wide)
         return _by_torch(kind, wide) if self.name == "PyTorch" else self._interpret(kind, wide)
 
     def _interpret(self, kind: str, inputs: Arrays) -> Arrays:

@@ -18,6 +18,9 @@ foreach name : examples
   test('example-' + name, example, env: test_env, suite: 'examples', timeout: 300)
 endforeach
 
+localize_spots = executable('localize_spots', 'localize_spots.c', dependencies: [fusegrad_dep, m_dep])
+test('example-localize_spots', localize_spots, args: '100', env: test_env, suite: 'examples', timeout: 300)
+
 if jansson_dep.found()
   generate = executable('generate', 'generate.c', 'generator.c', dependencies: [fusegrad_dep, m_dep])
   train_lm = executable('train_lm', 'train_lm.c', 'generator.c', 'progress.c', dependencies: [fusegrad_dep, m_dep])

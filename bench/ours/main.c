@@ -1,6 +1,7 @@
 /* Our side of a row. It follows the protocol that ../sides.py describes. */
 #include "../clock.h"
 #include "decoding.h"
+#include "fitting.h"
 #include "gpu.h"
 #include "prewritten.h"
 #include "sparse.h"
@@ -202,8 +203,8 @@ int main(int argc, char **argv)
 {
     if (argc != 3 && argc != 4)
         die("usage: echo SECONDS [BATCH] | fusegrad-bench KIND FOLDER [cpu | cuda | interp]");
-    const workload *(*const families[])(const char *) = {find_workload, find_prewritten,
-                                                         find_training, find_decoding, find_sparse};
+    const workload *(*const families[])(const char *) = {
+        find_workload, find_prewritten, find_training, find_decoding, find_sparse, find_fitting};
     side s = {.job.folder = argv[2]};
     for (size_t i = 0; !s.workload && i < sizeof families / sizeof *families; i++)
         s.workload = families[i](argv[1]);

@@ -64,9 +64,8 @@ typedef struct fg_fit_problem {
 
     const bool *fixed; /**< optional: for each parameter, whether it stays at its start */
 
-    /** It has converged when the next step is under so many standard errors, or lost in rounding.
-     */
-    double tolerance;    /**< 1e-8 */
+    /** The error left in each parameter, as a share of its size or of its standard error. */
+    double tolerance;    /**< 1e-7, and at most 1e-4 */
     int max_evaluations; /**< 2000 */
 
     fg_watcher *progress; /**< optional */
@@ -76,7 +75,7 @@ typedef struct fg_fit_problem {
 /* clang-format off */
 #define FG_FIT_PROBLEM_INIT(model, n_parameters, n_inputs, inputs, observed) \
     {sizeof(fg_fit_problem), (model), (n_parameters), (n_inputs), (inputs), (observed), NULL, \
-     false, FG_FIT_SQUARES, 1, NULL, NULL, 1e-8, 2000, NULL, NULL}
+     false, FG_FIT_SQUARES, 1, NULL, NULL, 1e-7, 2000, NULL, NULL}
 /* clang-format on */
 
 /** A search from one start. The arrays are the caller's, on the host. Start from FG_SEARCH_INIT. */

@@ -56,8 +56,9 @@ static fg_status check_settings(const fg_fit_problem *p)
         return FG_FAIL(FG_ERR_ARGUMENT, "FG_FIT_POISSON needs the counts as observed");
     if (!(p->scale > 0 && p->scale < INFINITY))
         return FG_FAIL(FG_ERR_ARGUMENT, "scale is %g, but must be positive and finite", p->scale);
-    if (!(p->tolerance >= 0 && p->tolerance <= 1))
-        return FG_FAIL(FG_ERR_ARGUMENT, "tolerance is %g, but must be from 0 to 1", p->tolerance);
+    if (!(p->tolerance >= 0 && p->tolerance <= 1e-4))
+        return FG_FAIL(FG_ERR_ARGUMENT, "tolerance is %g, but must be from 0 to 1e-4",
+                       p->tolerance);
     if (p->max_evaluations < 1 || p->max_evaluations > FG_MAX_FIT_EVALUATIONS)
         return FG_FAIL(FG_ERR_ARGUMENT, "max_evaluations is %d, but must be from 1 to %d",
                        p->max_evaluations, FG_MAX_FIT_EVALUATIONS);

@@ -32,9 +32,9 @@ INLINE void lm_invert(lm_rules rules, lm_factors *f, const mask *held, mask *is_
         is_loose[k] = fg_and(fg_not(held[k]), fg_eq(f->d[k], splat(0)));
         f->d[k] = lm_inverse(f->d[k]);
         f->u[k][k] = splat(1);
-        for (int i = 0; i < k; i++) {
+        LM_RANGE (i, 0, k) {
             real entry = splat(0);
-            for (int j = i; j < k; j++)
+            LM_RANGE (j, i, k)
                 entry -= f->u[i][j] * f->u[j][k];
             f->u[i][k] = entry;
             const mask has_part = fg_lt(LM_EPSILON * f->squares[k], entry * entry * f->squares[i]);

@@ -10,6 +10,9 @@
 #define LM_ROUND(rules, x) (x)
 #define LM_LANE(x, lane) (x)[lane]
 #define LM_FUNCTION static
+#if N_PARAMETERS <= 6 /* beyond that, the time to compile grows too fast */
+#define LM_UNROLLED _Pragma("GCC unroll 6")
+#endif
 
 #include "src/kernels/fit/maps.h"
 
@@ -50,21 +53,23 @@ static __attribute__((flatten)) void sum_run(real *totals, struct splice *at, i6
 static void sum_fit(real sums[][LANES], const fg_task_site *site, const fit_place *place,
                     const lm_state *s, int lane)
 {
-    real supplied[FIRST_SUPPLIED + FG_TRIANGLE(N_PARAMETERS)], run[SUM_VECTORS];
-    real earlier[SUM_VECTORS] = {0}, lost[SUM_VECTORS] = {0};
+    real supplied[FIRST_SUPPLIED + FG_TRIANGLE(N_PARAMETERS)], run[SUM_VECTORS], lost[SUM_VECTORS];
     struct splice at;
     FIT_SUPPLY(supplied + FIRST_SUPPLIED, s, lane)
     splice_begin(&at, site->bindings, place->index, 1 + FIT_RANK, supplied);
-    const i64 end = place->index[0] + place->length;
-    for (i64 i = place->index[0]; i < end; i += PLAIN_SAMPLES) {
+    const i64 first = place->index[0], end = first + place->length;
+    for (i64 i = first; i == first || i < end; i += PLAIN_SAMPLES) {
         sum_run(run, &at, place->index[1], i, least(i + PLAIN_SAMPLES, end));
         UNROLLED (v, SUM_VECTORS) {
-            lost[v] += run[v];
-            carry(&earlier[v], &lost[v]);
+            if (i == first) {
+                sums[v][lane] = run[v];
+                lost[v] = splat(0);
+            } else {
+                lost[v] += run[v];
+                carry(&sums[v][lane], &lost[v]);
+            }
         }
     }
-    UNROLLED (v, SUM_VECTORS)
-        sums[v][lane] = earlier[v] + lost[v];
 }
 
 /* Gives false if the unit has no fit left that can begin. */

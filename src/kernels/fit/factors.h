@@ -9,8 +9,12 @@
 #include "src/kernels/fit/job.h"
 #include "src/kernels/fit/sums.h"
 
-#define LM_EACH(k, first) for (int k = (first); k < LM_COUNT(rules); k++)
-#define LM_EACH_BACKWARD(k) for (int k = LM_COUNT(rules) - 1; k >= 0; k--)
+#ifndef LM_UNROLLED
+#define LM_UNROLLED
+#endif
+#define LM_RANGE(k, first, end) LM_UNROLLED for (int k = (first); k < (end); k++)
+#define LM_EACH(k, first) LM_RANGE (k, first, LM_COUNT(rules))
+#define LM_EACH_BACKWARD(k) LM_UNROLLED for (int k = LM_COUNT(rules) - 1; k >= 0; k--)
 #define LM_NEVER fg_lt(splat(0), splat(0))
 #define LM_EPSILON splat(LM_IS_F32(rules) ? 0x1p-23 : 0x1p-52)
 #define LM_ROOT_EPSILON splat(LM_IS_F32(rules) ? 0x1p-12 : 0x1p-26)
@@ -63,9 +67,9 @@ LM_FUNCTION mask lm_factor(lm_rules rules, lm_factors *f, const lm_factors *old,
         const real whole = sums[FG_SUM_PRODUCT(n, k, k)];
         real pivot = whole, mixed = whole, scaled[LM_CAPACITY];
         slopes[k] = sums[FG_N_TOTALS + k];
-        for (int i = 0; i < k; i++) {
+        LM_RANGE (i, 0, k) {
             scaled[i] = sums[FG_SUM_PRODUCT(n, k, i)];
-            for (int j = 0; j < i; j++)
+            LM_RANGE (j, 0, i)
                 scaled[i] -= scaled[j] * lower[i][j];
             lower[k][i] = scaled[i] * inverses[i];
             pivot -= scaled[i] * lower[k][i];
@@ -78,9 +82,9 @@ LM_FUNCTION mask lm_factor(lm_rules rules, lm_factors *f, const lm_factors *old,
         inverses[k] = lm_inverse(f->d[k]);
         f->c[k] = slopes[k] * inverses[k];
 
-        for (int i = 0; i < k; i++) {
+        LM_RANGE (i, 0, k) {
             real entry = old->u[i][k] + lower[k][i];
-            for (int j = i + 1; j < k; j++)
+            LM_RANGE (j, i + 1, k)
                 entry += lower[j][i] * old->u[j][k];
             f->u[i][k] = lm_unless(fg_eq(f->d[i], splat(0)), entry);
             f->squares[k] += f->u[i][k] * (f->u[i][k] * f->d[i]);

@@ -23,9 +23,9 @@ typedef struct lm_state {
     real scales[LM_CAPACITY], radius;
     real length, promised; /* of the trial's step, and the decrease that it should bring */
 
-    real repeats;    /* of the best point in a row, to take its sums again */
-    real idle;       /* trials in a row that promised less than the noise, and did not beat: */
-    real least_gain; /* see lm_stop() */
+    real repeats; /* of the best point in a row, to take its sums again */
+    real gain;    /* the square of the residuals' part that an undamped step would remove */
+    real idle, least_gain; /* trials in a row that promised only noise, and did not beat that */
     real evaluations, iterations, stop;
 } lm_state;
 
@@ -92,7 +92,7 @@ INLINE real lm_hold(lm_rules rules, mask *held, const lm_state *s)
     real squares = splat(0);
     LM_EACH (k, 0) {
         real slope = f->d[k] * f->c[k];
-        for (int i = 0; i < k; i++)
+        LM_RANGE (i, 0, k)
             slope += f->u[i][k] * (f->d[i] * f->c[i]);
         held[k] = fg_or(fg_eq(s->lower[k], s->upper[k]), lm_is_blocked(s, k, -slope));
         slope = lm_unless(held[k], slope * lm_inverse(s->scales[k]));
@@ -126,30 +126,46 @@ INLINE real lm_measure(lm_rules rules, lm_state *s)
     return LM_EPSILON * size;
 }
 
-/* The gain is the square of the residuals' part that a step could remove. Over their variance, that
- * is the square of the step in standard errors, whatever the units. A short step or a small
- * decrease proves nothing, since heavy damping gives both anywhere. */
-INLINE void lm_stop(lm_rules rules, lm_state *s, const lm_factors *free, real rounding)
+/* Whether the undamped step will end near enough to the minimum, given how fast such steps shrink.
+ * The gain over the residuals' variance is the step's square in standard errors, whatever the
+ * units. A short damped step or a small decrease would prove nothing: heavy damping gives both
+ * anywhere. */
+INLINE mask lm_is_near(lm_rules rules, const lm_state *s, const lm_factors *f, real gain)
+{
+    const real rate = lm_max(lm_min(fg_sqrt(gain / s->gain), splat(0.9)), splat(1.0 / 32));
+    const real reach = splat(rules->tolerance) * (splat(1) - rate) / rate;
+    const real enough = reach * reach * s->totals[FG_SUM_SPREAD] / s->totals[FG_SUM_COUNT];
+    real step[LM_CAPACITY];
+    mask has_digits = fg_le(gain, splat(1e4) * enough);
+    lm_solve(rules, step, f);
+    LM_EACH (k, 0)
+        has_digits = fg_and(has_digits, fg_le(fg_abs(step[k]), reach * fg_abs(s->best[k])));
+    return fg_or(has_digits, fg_le(gain, enough));
+}
+
+/* Gives where the next step is the last, and too short to be worth an evaluation. */
+INLINE mask lm_stop(lm_rules rules, lm_state *s, const lm_factors *f, real rounding)
 {
     real gain = splat(0);
     LM_EACH (k, 0)
-        gain += free->d[k] * free->c[k] * free->c[k];
+        gain += f->d[k] * f->c[k] * f->c[k];
+    const mask is_near = lm_is_near(rules, s, f, gain);
     const mask is_busy = fg_or(fg_eq(s->idle, splat(0)), fg_lt(gain, splat(0.9) * s->least_gain));
+    s->gain = gain;
     s->least_gain = fg_where(is_busy, gain, s->least_gain);
     s->idle = lm_unless(is_busy, s->idle);
 
-    const real spread = s->totals[FG_SUM_SPREAD], tolerance = splat(rules->tolerance);
     const mask is_stuck = fg_le(splat(LM_MAX_IDLE), s->idle);
-    const real enough =
-        lm_max(tolerance * tolerance * spread / s->totals[FG_SUM_COUNT], rounding * rounding) +
-        fg_where(is_stuck, splat(4) * s->noise + splat(1e-8) * spread, splat(0));
-    real stop = fg_where(fg_le(gain, enough), splat(FG_FIT_CONVERGED),
+    const real unseen = splat(4) * s->noise + splat(1e-8) * s->totals[FG_SUM_SPREAD];
+    const mask is_lost = fg_le(gain, rounding * rounding + fg_where(is_stuck, unseen, splat(0)));
+    real stop = fg_where(fg_or(is_near, is_lost), splat(FG_FIT_CONVERGED),
                          fg_where(is_stuck, splat(FG_FIT_STALLED), splat(FG_FIT_RUNNING)));
     stop = lm_unless(fg_lt(splat(0), s->repeats), stop);
     stop = fg_where(
         fg_and(fg_eq(stop, splat(0)), fg_le(splat(rules->max_evaluations), s->evaluations)),
         splat(FG_FIT_LIMIT), stop);
     s->stop = fg_where(fg_eq(s->stop, splat(0)), stop, s->stop);
+    return fg_and(is_near, fg_eq(s->stop, splat(FG_FIT_CONVERGED)));
 }
 
 /* The least damped step that is within the radius, by Newton's method on the inverse of its length.
@@ -169,7 +185,7 @@ LM_FUNCTION void lm_confine(lm_rules rules, real *step, lm_factors *f, const lm_
         real turned[LM_CAPACITY], rate = splat(0);
         LM_EACH (k, 0) {
             turned[k] = s->scales[k] * (s->scales[k] * step[k] / length);
-            for (int i = 0; i < k; i++)
+            LM_RANGE (i, 0, k)
                 turned[k] -= f->u[i][k] * turned[i];
             rate += turned[k] * turned[k] * lm_inverse(f->d[k]);
         }
@@ -229,7 +245,7 @@ LM_FUNCTION void lm_advance(lm_rules rules, lm_state *s, const real *sums)
     lm_judge(rules, s, sums);
     const real rounding = lm_measure(rules, s), steepness = lm_hold(rules, held, s);
     lm_damp(rules, &f, &s->factors, held, splat(0), s->scales);
-    lm_stop(rules, s, &f, rounding);
+    const mask is_last = lm_stop(rules, s, &f, rounding);
     for (;;) {
         mask is_any_blocked = LM_NEVER;
         lm_confine(rules, step, &f, s, held, steepness);
@@ -243,6 +259,8 @@ LM_FUNCTION void lm_advance(lm_rules rules, lm_state *s, const real *sums)
         lm_damp(rules, &f, &s->factors, held, splat(0), s->scales);
     }
     lm_try(rules, s, step);
+    LM_EACH (k, 0)
+        s->best[k] = fg_where(is_last, s->trial[k], s->best[k]);
 }
 
 #endif
