@@ -148,12 +148,9 @@ static void draw_field(FILE *svg, int left, const char *title, const double *fie
     fputs("</g>\n", svg);
 }
 
-static void draw(const char *path, const double *truth, const double *estimate)
+static void draw(FILE *svg, const double *truth, const double *estimate)
 {
     const int size = SIDE * PIXELS;
-    FILE *svg = fopen(path, "w");
-    if (!svg)
-        err(EXIT_FAILURE, "%s", path);
     fprintf(svg,
             "<svg xmlns='http://www.w3.org/2000/svg' width='%d' height='%d' font-size='14' "
             "font-family='sans-serif' shape-rendering='crispEdges'>\n"
@@ -165,8 +162,6 @@ static void draw(const char *path, const double *truth, const double *estimate)
             "<text x='%d' y='%d'>Conductivity from 0.37 (blue) to 2.7 (red). Dots are probes."
             "</text>\n</svg>\n",
             MARGIN, size + MARGIN + 20);
-    if (fclose(svg) != 0)
-        err(EXIT_FAILURE, "%s", path);
 }
 
 static double bump(int cell, double x, double y)
@@ -179,6 +174,9 @@ int main(int argc, char **argv)
 {
     if (argc != 2 || argv[1][0] == '-')
         errx(2, "usage: conductivity PICTURE.svg");
+    FILE *svg = fopen(argv[1], "w");
+    if (!svg)
+        err(EXIT_FAILURE, "%s", argv[1]);
     double truth[CELLS], estimate[CELLS], error = 0, size = 0;
     for (int cell = 0; cell < CELLS; cell++)
         truth[cell] = bump(cell, 10, 11) - bump(cell, 22, 20);
@@ -194,7 +192,9 @@ int main(int argc, char **argv)
     TRY(fg_tensor_write(field, (double[CELLS]){0}, sizeof estimate));
     descend(&p, field, readings);
     TRY(fg_tensor_read(field, estimate, sizeof estimate));
-    draw(argv[1], truth, estimate);
+    draw(svg, truth, estimate);
+    if (fclose(svg) != 0)
+        err(EXIT_FAILURE, "%s", argv[1]);
     for (int cell = 0; cell < CELLS; cell++) {
         error = hypot(error, estimate[cell] - truth[cell]);
         size = hypot(size, truth[cell]);

@@ -141,6 +141,8 @@ static entry *read_entries(reader *r, triplets *t, int32_t promised, int mirror)
         has_lower |= e.row > e.column;
         if (mirror && has_upper && has_lower)
             refuse(r, "a symmetric file lists one triangle, but this one has entries in both");
+        if (mirror < 0 && e.row == e.column && e.value != 0)
+            refuse(r, "a skew-symmetric matrix has zeros on its diagonal");
         if (t->count + 2 > capacity)
             entries = resize(entries, capacity = 2 * capacity + 2, sizeof *entries);
         entries[t->count++] = e;

@@ -113,6 +113,7 @@ sparse_solve_sources = files(
   'sparse/lu.c',
   'sparse/ordering.c',
   'sparse/refinement.c',
+  'sparse/scaling.c',
   'sparse/solve.c',
 )
 

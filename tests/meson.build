@@ -63,6 +63,7 @@ subdir('kernels')
 subdir('nn')
 subdir('lm')
 subdir('sparse')
+subdir('fit')
 subdir('numerics')
 subdir('gpusim')
 

@@ -49,23 +49,24 @@ FG_API fg_status fg_sparse_values_grad(fg_pattern *pattern, fg_tensor *u, fg_ten
 
 /* Solves. These run on the host, in f64, and wait for the device. */
 
-/** The LU factors of a square matrix. They never change, and threads may share them. */
+/** The LU factors of a square matrix. They never change. Threads may share them, and take turns. */
 typedef struct fg_lu fg_lu;
 
 /**
- * Refuses a value that is not finite, and with FG_ERR_SINGULAR a matrix that is singular to the
- * precision of f64.
+ * Refuses a value that is not finite, and with FG_ERR_SINGULAR a matrix that it finds singular to
+ * the precision of f64.
  *
  * The pattern keeps its ordering, and its latest factors for a call that has the same values.
  */
 FG_API fg_status fg_lu_factor(fg_lu **out, fg_pattern *pattern, const fg_tensor *values);
 FG_API void fg_lu_free(fg_lu *lu);
 
-/** x = A⁻¹·b, or A⁻ᵀ·b. They may be one tensor. Either is refused if it is not finite. */
+/** x = A⁻¹·b, or A⁻ᵀ·b. They may be one tensor. Either is refused if it is not finite. Their
+ * type need not be that of the values. */
 FG_API fg_status fg_lu_solve(const fg_lu *lu, const fg_tensor *b, fg_tensor *x);
 FG_API fg_status fg_lu_solve_transposed(const fg_lu *lu, const fg_tensor *b, fg_tensor *x);
 
-/** An estimate of 1 / (‖A‖₁·‖A⁻¹‖₁), from above. It takes a few solves. */
+/** An estimate of 1 / (‖A‖₁·‖A⁻¹‖₁). It takes a few solves. */
 FG_API fg_status fg_lu_rcond(const fg_lu *lu, double *rcond);
 
 /* On a tape. All but the last have gradients in both variables. */

@@ -6,9 +6,7 @@
 #include "src/sparse/ordering.h"
 #include "src/sparse/pattern.h"
 
-#include <float.h>
 #include <math.h>
-#include <string.h>
 
 /* The diagonal is the pivot if it is this share of the best, since the ordering counts on it. */
 static const double DIAGONAL_SHARE = 0.01;
@@ -16,6 +14,9 @@ static const double DIAGONAL_SHARE = 0.01;
 /* Entries start near 1. Past the first, only the best pivots will do; below the second, the matrix
  * may be singular. */
 static const double GROWN_PIVOT = 1e6, SUSPECT_PIVOT = 1e-6;
+
+/* Rounding leaves an exactly singular matrix up to about half of this. */
+static const double SINGULAR_RCOND = 0x1p-47;
 
 static klu_common settings(void)
 {
@@ -84,51 +85,6 @@ void fg_structure_free(fg_structure *s)
 
 /* Factors */
 
-static fg_status refuse_slot(const fg_structure *s, const double *values, int32_t row, int32_t slot)
-{
-    for (int32_t k = 0; k < s->n_entries; k++) {
-        if (s->slots[k] == slot && !isfinite(values[k]))
-            return FG_FAIL(FG_ERR_ARGUMENT, "values[%d], at row %d and column %d, is %g", k, row,
-                           s->columns[slot], isnan(values[k]) ? NAN : values[k]);
-    }
-    return FG_FAIL(FG_ERR_ARGUMENT, "the sum of the values at row %d and column %d overflows", row,
-                   s->columns[slot]);
-}
-
-/* Replaces a line's largest magnitude with its scale. */
-static fg_status find_scale(double *largest, const char *line, int32_t number)
-{
-    if (*largest == 0)
-        return FG_FAIL(FG_ERR_SINGULAR, "the matrix is singular: %s %d is all zeros", line, number);
-    *largest = ldexp(1, -ilogb(fmax(*largest, DBL_MIN)));
-    return FG_OK;
-}
-
-static fg_status equilibrate(fg_factors *f, const double *values)
-{
-    const fg_structure *s = f->structure;
-    double *a = f->values, *r = f->row_scales, *c = f->column_scales;
-    for (int32_t k = 0; k < s->n_entries; k++)
-        a[s->slots[k]] += values[k];
-    for (int32_t row = 0; row < s->n; row++) {
-        for (int32_t k = s->starts[row]; k < s->starts[row + 1]; k++) {
-            if (!isfinite(a[k]))
-                return refuse_slot(s, values, row, k);
-            fg_raise_to(&r[row], fabs(a[k]));
-        }
-        FG_TRY(find_scale(&r[row], "row", row));
-        for (int32_t k = s->starts[row]; k < s->starts[row + 1]; k++) {
-            a[k] *= r[row];
-            fg_raise_to(&c[s->columns[k]], fabs(a[k]));
-        }
-    }
-    for (int32_t column = 0; column < s->n; column++)
-        FG_TRY(find_scale(&c[column], "column", column));
-    for (int32_t k = 0; k < s->starts[s->n]; k++)
-        a[k] *= c[s->columns[k]];
-    return FG_OK;
-}
-
 static bool has_grown(const klu_numeric *numeric)
 {
     const double *pivots = numeric->Udiag;
@@ -193,7 +149,7 @@ static fg_status check_rank(fg_factors *f)
         least = fabs(pivots[k]) < fabs(pivots[least]) ? k : least;
     if (fabs(pivots[least]) < SUSPECT_PIVOT)
         FG_TRY(fg_factors_rcond(f, false, &rcond));
-    if (rcond >= DBL_EPSILON)
+    if (rcond >= SINGULAR_RCOND)
         return FG_OK;
     return FG_FAIL(FG_ERR_SINGULAR,
                    "the matrix is singular to the precision of f64: row %d depends on others, and "
@@ -201,14 +157,10 @@ static fg_status check_rank(fg_factors *f)
                    f->structure->ordering->Q[least], rcond);
 }
 
-static size_t doubles_in(const fg_structure *s)
-{
-    return (size_t)s->starts[s->n] + 2 * (size_t)s->n;
-}
-
 static fg_status create(fg_factors **out, const fg_structure *s)
 {
-    fg_factors *f = *out = fg_allocate(1, sizeof *f + doubles_in(s) * sizeof *f->values);
+    const size_t count = (size_t)s->starts[s->n] + 2 * (size_t)s->n;
+    fg_factors *f = *out = fg_allocate(1, sizeof *f + count * sizeof *f->values);
     if (!f)
         return FG_ERR_NOMEM;
     f->structure = s;
@@ -219,10 +171,9 @@ static fg_status create(fg_factors **out, const fg_structure *s)
     return FG_OK;
 }
 
-static fg_status factor(fg_factors *f, const double *values)
+static fg_status factor(fg_factors *f, const double *values, bool balances)
 {
-    memset(f->values, 0, doubles_in(f->structure) * sizeof *f->values);
-    FG_TRY(equilibrate(f, values));
+    FG_TRY(fg_factors_scale(f, values, balances));
     if (!reuses_pivots(f))
         FG_TRY(eliminate(f));
     return check_rank(f);
@@ -234,7 +185,9 @@ fg_status fg_factors_renew(fg_factors **factors, const fg_structure *s, const do
         fg_factors_free(*factors);
         FG_TRY(create(factors, s));
     }
-    const fg_status status = s->n > 0 ? factor(*factors, values) : FG_OK;
+    fg_status status = s->n > 0 ? factor(*factors, values, false) : FG_OK;
+    if (status == FG_ERR_SINGULAR) /* which may be the fault of an unknown's units */
+        status = factor(*factors, values, true);
     if (status != FG_OK) {
         fg_factors_free(*factors);
         *factors = NULL;

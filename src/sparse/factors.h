@@ -43,6 +43,9 @@ typedef struct fg_factors {
 fg_status fg_factors_renew(fg_factors **factors, const fg_structure *s, const double *values);
 void fg_factors_free(fg_factors *f);
 
+/* Sets the values and the scales. Balancing first takes longer, and favours small entries. */
+fg_status fg_factors_scale(fg_factors *f, const double *values, bool balances);
+
 /* In place, for the scaled matrix, with one column after another in `x`. */
 void fg_factors_substitute(fg_factors *f, bool is_transposed, int n_columns, double *x);
 

@@ -20,8 +20,11 @@ fg_var fg_sparse_apply(const fg_operation *operation, fg_pattern *pattern, fg_va
     if (!pattern)
         return fg_tape_fail(tape, FG_ERR_ARGUMENT, "%s: pattern is NULL", name);
     const fg_status status = fg_operation_find(name) ? FG_OK : fg_operation_register(operation);
-    if (status != FG_OK && !fg_operation_find(name)) /* another thread may have been first */
+    const fg_operation *found = fg_operation_find(name); /* another thread may have been first */
+    if (!found)
         return fg_tape_fail(tape, status, "%s: %s", name, fg_last_error());
+    if (found->infer != operation->infer)
+        return fg_tape_fail(tape, FG_ERR_ARGUMENT, "another operation is registered as '%s'", name);
     return fg_var_apply(name, 2, (fg_var[]){a, b}, &(fg_sparse_attributes){pattern},
                         sizeof(fg_sparse_attributes));
 }

@@ -1,5 +1,6 @@
 /* Solving with factors, and refining the solution until its residual is that of rounding. */
 #include "jit/support/memory.h"
+#include "jit/support/status.h"
 #include "src/runtime/backend.h"
 #include "src/sparse/factors.h"
 
@@ -8,11 +9,12 @@
 
 enum { BLOCK = 4, MAX_REFINEMENTS = 3 }; /* KLU takes that many columns in one sweep */
 
-static const double ROUNDING = 0x1p-47;
+/* Of a residual, beside its terms. */
+static const double ROUNDING = 0x1p-47, UNUSABLE = 0x1p-36;
 
-/* Sets r to b - A·x, or to 0 if that is small enough. */
-static bool find_residual(double *r, const fg_factors *f, bool is_transposed, const double *b,
-                          const double *x)
+/* Sets r to b - A·x, or to 0 if that is small enough, and gives its size. */
+static double find_residual(double *r, const fg_factors *f, bool is_transposed, const double *b,
+                            const double *x)
 {
     const fg_structure *s = f->structure;
     double largest = 0, error = 0;
@@ -28,23 +30,28 @@ static bool find_residual(double *r, const fg_factors *f, bool is_transposed, co
         fg_raise_to(&error, fabs(r[i]));
     }
     if (error > ROUNDING * largest)
-        return true;
+        return error / largest;
     memset(r, 0, (size_t)s->n * sizeof *r);
-    return false;
+    return 0;
 }
 
-static void solve_block(fg_factors *f, bool is_transposed, int count, const double *b, double *x,
-                        double *step)
+static fg_status solve_block(fg_factors *f, bool is_transposed, int count, const double *b,
+                             double *x, double *step)
 {
     const int64_t n = f->structure->n;
     memcpy(x, b, (size_t)(count * n) * sizeof *x);
     fg_factors_substitute(f, is_transposed, count, x);
-    for (int round = 0; round < MAX_REFINEMENTS; round++) {
-        bool is_wanting = false;
+    for (int round = 0;; round++) {
+        double error = 0;
         for (int64_t at = 0; at < count * n; at += n)
-            is_wanting |= find_residual(step + at, f, is_transposed, b + at, x + at);
-        if (!is_wanting)
-            return;
+            fg_raise_to(&error, find_residual(step + at, f, is_transposed, b + at, x + at));
+        if (error <= (round < MAX_REFINEMENTS ? 0 : UNUSABLE))
+            return FG_OK;
+        if (round == MAX_REFINEMENTS)
+            return FG_FAIL(FG_ERR_SINGULAR,
+                           "elimination is unstable for this matrix, and leaves a relative "
+                           "residual of %.0e: try its unknowns in another order",
+                           error);
         fg_factors_substitute(f, is_transposed, count, step);
         for (int64_t i = 0; i < count * n; i++)
             x[i] += step[i];
@@ -60,18 +67,19 @@ fg_status fg_factors_solve(fg_factors *f, bool is_transposed, int64_t width, dou
     if (!b)
         return FG_ERR_NOMEM;
     double *solution = b + size;
-    for (int64_t first = 0; n > 0 && first < width; first += BLOCK) {
+    fg_status status = FG_OK;
+    for (int64_t first = 0; status == FG_OK && n > 0 && first < width; first += BLOCK) {
         const int count = (int)fg_least(BLOCK, width - first);
         for (int64_t i = 0; i < n; i++) {
             for (int j = 0; j < count; j++)
                 b[j * n + i] = x[i * width + first + j] * before[i];
         }
-        solve_block(f, is_transposed, count, b, solution, solution + size);
+        status = solve_block(f, is_transposed, count, b, solution, solution + size);
         for (int64_t i = 0; i < n; i++) {
             for (int j = 0; j < count; j++)
                 x[i * width + first + j] = solution[j * n + i] * after[i];
         }
     }
     fg_free(b);
-    return FG_OK;
+    return status;
 }

@@ -13,7 +13,7 @@ test(
   timeout: 300,
 )
 
-foreach name : ['eval', 'commands']
+foreach name : ['eval', 'fit', 'commands']
   program = executable(
     'test_cli_' + name,
     'test_' + name + '.c',

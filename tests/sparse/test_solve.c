@@ -181,6 +181,60 @@ START_TEST(badly_scaled_matrices_are_not_singular)
 }
 END_TEST
 
+START_TEST(the_units_of_equations_and_unknowns_do_not_matter)
+{
+    fg_tensor *plain;
+    use_tape(ON_INTERP);
+    matrix *m = grid(&plain, 6, 1);
+    double *a = values_of(plain), *units = random_values(36, -30, 30), *b = zeros(36);
+    for (int k = 0; k < m->count; k++) {
+        b[m->rows[k]] += a[k] * pow(10, units[35 - m->rows[k]]);
+        a[k] *= pow(10, units[35 - m->rows[k]] - units[m->columns[k]]);
+    }
+    const fg_var x =
+        fg_var_sparse_solve(pattern_of(m), input(tensor_of(FG_F64, SHAPE(m->count), a)),
+                            input(tensor_of(FG_F64, SHAPE(36), b)));
+    for (int i = 0; i < 36; i++)
+        ASSERT_CLOSE(values_of(value_of(x))[i], pow(10, units[i]), 1e-11);
+
+    fg_tensor *extreme = F64(SHAPE(4), 1e200, 1e-200, 1e200, 2e-200);
+    const fg_var y = fg_var_sparse_solve(pattern_of(full_matrix(2, 2)), input(extreme),
+                                         input(F64(SHAPE(2), 2, 3)));
+    ASSERT_CLOSE(values_of(value_of(y))[1], 1e200, 1e-14);
+}
+END_TEST
+
+START_TEST(wilkinsons_matrix_is_not_solved_wrongly)
+{
+    enum { N = 150 };
+    use_tape(ON_INTERP);
+    double *a = zeros((int64_t)N * N);
+    for (int k = 0; k < N * N; k++)
+        a[k] = k / N == k % N || k / N == N - 1 ? 1 : -(k % N > k / N);
+    ASSERT_REFUSED(fg_var_sparse_solve(pattern_of(full_matrix(N, N)),
+                                       input(tensor_of(FG_F64, SHAPE((int64_t)N * N), a)),
+                                       input(random_tensor(FG_F64, SHAPE(N)))),
+                   FG_ERR_SINGULAR, "elimination is unstable");
+}
+END_TEST
+
+START_TEST(exactly_singular_matrices_are_found)
+{
+    uint64_t state = 1;
+    fg_lu *lu;
+    use_tape(ON_INTERP);
+    fg_pattern *p = pattern_of(full_matrix(4, 4));
+    fg_tensor *values = blank(FG_F64, SHAPE(16));
+    for (int round = 0; round < 500; round++) {
+        double a[16];
+        for (int k = 0; k < 16; k++)
+            a[k] = k < 12 ? random_below(&state, 19) - 9 : a[k - 12] + a[k - 8] - a[k - 4];
+        ASSERT_OK(fg_tensor_write(values, a, sizeof a));
+        ASSERT_FAILS(fg_lu_factor(&lu, p, values), FG_ERR_SINGULAR, "singular");
+    }
+}
+END_TEST
+
 START_TEST(the_condition_is_that_of_the_one_norm)
 {
     double rcond;
@@ -287,6 +341,9 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, results_do_not_depend_on_what_was_factored_before);
     tcase_add_test(tests, small_pivots_that_would_grow_the_factors_are_passed_over);
     tcase_add_test(tests, badly_scaled_matrices_are_not_singular);
+    tcase_add_test(tests, the_units_of_equations_and_unknowns_do_not_matter);
+    tcase_add_test(tests, wilkinsons_matrix_is_not_solved_wrongly);
+    tcase_add_test(tests, exactly_singular_matrices_are_found);
     tcase_add_test(tests, the_condition_is_that_of_the_one_norm);
     tcase_add_test(tests, bad_solves_fail_the_tape);
     tcase_add_test(tests, every_allocation_may_fail_and_none_is_dense);
