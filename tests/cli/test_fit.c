@@ -111,7 +111,7 @@ START_TEST(a_plot_has_the_data_and_keeps_names_as_text)
     output_of(FIT("g,<x>,y\n</text>&,1,2\n</text>&,2,4\nb\xff,1,1\n", "`<x>` ~ a", "a=1", "--by",
                   "g", "--plot", path));
     ASSERT_CONTAINS(read_text(path), ">&#60;/text&#62;&#38;</text>");
-    ASSERT_CONTAINS(read_text(path), ">&#60;x&#62; ~ a</text>");
+    ASSERT_CONTAINS(read_text(path), ">`&#60;x&#62;` ~ a</text>");
 
     output_of(FIT(LINE, "y ~ a + b*x", "a=1", "b=1", "--plot", path));
     int dots = 0;

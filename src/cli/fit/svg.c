@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { PIXELS_PER_TICK = 60, MANY_DOTS = 1000 };
+enum { MANY_DOTS = 1000 };
 
 axis axis_empty(double from, double to)
 {
@@ -52,8 +52,8 @@ static bool is_inside(const axis *a, double value)
 static void draw_ticks(FILE *svg, const axis *a, const axis *across, bool is_x, bool has_numbers)
 {
     const double size = fmax(fabs(a->low), fabs(a->high)), range = a->high - a->low;
-    const double spacing = !is_x ? 0.6 : size > 100 * range ? 2 : 1.2; /* for the numbers' length */
-    const double least = range * spacing * PIXELS_PER_TICK / fabs(a->to - a->from);
+    const double pixels = fabs(a->to - a->from), wide = size > 100 * range ? 150 : 72;
+    const double least = range * (is_x ? wide : fmin(36, pixels / 6)) / pixels; /* for the numbers */
     const double power = pow(10, floor(log10(least)));
     const double step = power * (least <= 2 * power ? 2 : least <= 5 * power ? 5 : 10);
     const int digits = (int)fmax(6, 2 + log10(size / step));
