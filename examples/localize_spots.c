@@ -25,9 +25,11 @@ static fg_expr spot(const fg_expr *in, void *user)
 static uint16_t poisson(double mean)
 {
     uint16_t count = 0;
-    for (double chance = exp(-mean), left = drand48() - chance; left > 0 && chance > 0;
-         left -= chance)
+    double chance = exp(-mean), left = drand48() - chance;
+    while (left > 0 && chance > 0) {
         chance *= mean / ++count;
+        left -= chance;
+    }
     return count;
 }
 

@@ -120,6 +120,7 @@ sparse_solve_sources = files(
 fit_sources = files(
   'fit/batch.c',
   'fit/information.c',
+  'fit/inline.c',
   'fit/lbfgs.c',
   'fit/minimize.c',
   'fit/problem.c',

@@ -17,7 +17,7 @@ typedef struct descent {
     fg_search *search;
     int64_t n;
     point at, trial;
-    double first_cost;
+    double least_cost; /* below which a cost is as good as 0 */
     double *direction;
     double *is_free;                       /* 1, or 0 where the slope presses against a bound */
     double *diagonal;                      /* of the inverse Hessian that the pairs correct */
@@ -42,6 +42,11 @@ static bool is_blocked(const descent *d, const double *x, int64_t i, double dire
 {
     return direction < 0 ? x[i] <= fg_lower_bound(d->search, i)
                          : x[i] >= fg_upper_bound(d->search, i);
+}
+
+static double clamp(const descent *d, int64_t i, double x)
+{
+    return fmin(fmax(x, fg_lower_bound(d->search, i)), fg_upper_bound(d->search, i));
 }
 
 static double noise_of(const descent *d)
@@ -154,9 +159,7 @@ typedef enum verdict { TOO_SHORT, GOOD, TOO_LONG } verdict;
 static fg_status try_length(descent *d, double length, double *slope)
 {
     EACH_ELEMENT (i, d)
-        d->trial.x[i] =
-            fmin(fmax(d->at.x[i] + length * d->direction[i], fg_lower_bound(d->search, i)),
-                 fg_upper_bound(d->search, i));
+        d->trial.x[i] = clamp(d, i, d->at.x[i] + length * d->direction[i]);
     FG_TRY(evaluate(d, &d->trial));
     *slope = 0;
     EACH_ELEMENT (i, d)
@@ -210,7 +213,7 @@ static fg_status search_line(descent *d, bool *is_found)
 static bool is_level(const descent *d, bool is_stuck)
 {
     const double epsilon = d->landscape->epsilon, root = sqrt(epsilon), cube_root = cbrt(epsilon);
-    const double cost = fmax(fabs(d->at.cost), epsilon * epsilon * fabs(d->first_cost));
+    const double cost = fmax(fabs(d->at.cost), d->least_cost);
     EACH_ELEMENT (i, d) {
         const double slope = d->is_free[i] * fabs(d->at.gradient[i]), size = fabs(d->at.x[i]);
         const bool has_shrunk = slope <= root * d->steepest[i];
@@ -219,6 +222,20 @@ static bool is_level(const descent *d, bool is_stuck)
             return false;
     }
     return true;
+}
+
+/* The slopes of a far-off start would make any later one look level. So where no step helps, those
+ * from up to a tenth away take their place. */
+static fg_status survey(descent *d)
+{
+    EACH_ELEMENT (i, d)
+        d->trial.x[i] = clamp(d, i, d->at.x[i] * (0.9 + 0.03 * (double)(i % 3)));
+    FG_TRY(evaluate(d, &d->trial));
+    EACH_ELEMENT (i, d) {
+        if (isfinite(d->trial.cost))
+            d->steepest[i] = fabs(d->trial.gradient[i]);
+    }
+    return FG_OK;
 }
 
 static fg_status descend(descent *d)
@@ -233,6 +250,8 @@ static fg_status descend(descent *d)
         idle = slope < 0.9 * least_slope ? 0 : idle;
         least_slope = idle == 0 ? slope : least_slope;
         is_stuck |= idle >= MAX_IDLE;
+        if (is_stuck)
+            FG_TRY(survey(d));
         if (is_level(d, is_stuck) || is_stuck) {
             d->search->stop = is_level(d, is_stuck) ? FG_STOP_CONVERGED : FG_STOP_STALLED;
             break;
@@ -255,7 +274,7 @@ static fg_status run(descent *d, double *x)
     FG_TRY(evaluate(d, &d->at));
     if (!isfinite(d->at.cost))
         return FG_FAIL(FG_ERR_ARGUMENT, "the loss or its gradient is not finite at the start");
-    d->first_cost = d->at.cost;
+    d->least_cost = pow(d->landscape->epsilon, 2) * fmin(fabs(d->at.cost), 1);
     const fg_status status = descend(d);
     memcpy(x, d->at.x, (size_t)d->n * sizeof *x);
     d->search->cost = d->at.cost;

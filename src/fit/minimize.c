@@ -84,7 +84,7 @@ static fg_status check_parameters(minimizer *m)
             return FG_FAIL(FG_ERR_ARGUMENT,
                            "inputs[%d] is a parameter, so it must be a tensor of f32 or f64", i);
         if (!o->loss->usage.inputs[i].is_used)
-            return FG_FAIL(FG_ERR_GRADIENT, "the loss does not use parameter %d (%s)", i,
+            return FG_FAIL(FG_ERR_GRADIENT, "the loss does not use parameter '%s'",
                            o->loss->input_names[i]);
         m->epsilon = fmax(m->epsilon, t->dtype == FG_F32 ? FLT_EPSILON : DBL_EPSILON);
         m->n += t->size;

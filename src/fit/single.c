@@ -145,7 +145,7 @@ static fg_fit_map map_of(const double *array, int count)
 static fg_status run(evaluator *e, fg_search *search)
 {
     const int n = e->data->problem->n_parameters;
-    double values[FG_MAX_FIT_PARAMETERS], stop, iterations;
+    double values[FG_MAX_FIT_PARAMETERS], stop = 0, iterations = 0;
     const fg_fit_job job = {fg_fit_rules_of(e->data),
                             {[FG_MAP_START] = map_of(search->values, n),
                              [FG_MAP_LOWER] = map_of(search->lower, n),

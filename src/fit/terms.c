@@ -3,15 +3,14 @@
 #include "jit/differentiate.h"
 #include "jit/support/memory.h"
 #include "jit/support/status.h"
+#include "src/fit/inline.h"
 #include "src/kernels/fit/sums.h"
 
 #include <fusegrad/structure.h>
 
 enum { MAX_SUMS = FG_N_SUMS(FG_MAX_FIT_PARAMETERS) };
 
-/* One of the model's values at a point. The loss's derivatives are in that value, for a weight
- * of 1.
- */
+/* One of the model's values at a point, and the unweighted loss's derivatives in it. */
 typedef struct part {
     fg_expr model, observed, slopes[FG_MAX_FIT_PARAMETERS];
     fg_expr pull, curvature;
@@ -33,36 +32,6 @@ static fg_expr input_after_data(builder *b, int position)
 static bool is_fixed(const builder *b, int k)
 {
     return b->problem->fixed && b->problem->fixed[k];
-}
-
-/* Inlining */
-
-typedef struct substitution {
-    int count;
-    const fg_expr *values;
-} substitution;
-
-/* The first inputs are replaced, and the others move up in their place. */
-static fg_expr substitute(const fg_visit *visit)
-{
-    const substitution *s = visit->context;
-    fg_node node = *visit->node;
-    fg_visit moved = *visit;
-    if (node.op == FG_OP_INPUT && (int)node.slot < s->count)
-        return s->values[node.slot];
-    if (node.op == FG_OP_INPUT || node.op == FG_OP_TAKE || node.op == FG_OP_EXTENT ||
-        node.op == FG_OP_CHECKED)
-        node.slot -= (uint32_t)s->count;
-    moved.node = &node;
-    return fg_rebuild_same(&moved);
-}
-
-static fg_status inline_function(builder *b, fg_ref *roots, const fg_function *f, substitution s)
-{
-    b->graph.expands = FG_EXPAND_SLOPELESS;
-    const fg_status status = fg_rebuild(&b->graph, roots, fg_function_rooted(f), substitute, &s);
-    b->graph.expands = FG_EXPAND_NONE;
-    return status;
 }
 
 /* The model */
@@ -97,9 +66,8 @@ static fg_status check_slopes(const builder *b)
         for (const part *p = b->parts; p < b->parts + b->n_parts; p++)
             has_slope |= !fg_is_number(p->slopes[k], 0);
         if (!has_slope)
-            return FG_FAIL(FG_ERR_GRADIENT,
-                           "the model %s parameter %d (%s), so it cannot be fitted",
-                           model->usage.inputs[k].is_used ? "has no slope in" : "does not use", k,
+            return FG_FAIL(FG_ERR_GRADIENT, "the model %s parameter '%s', so it cannot be fitted",
+                           model->usage.inputs[k].is_used ? "has no slope in" : "does not use",
                            model->input_names[k]);
     }
     return FG_OK;
@@ -112,7 +80,7 @@ static fg_status add_model(builder *b)
     fg_ref roots[FG_MAX_OUTPUTS];
     for (int k = 0; k < n; k++)
         parameters[k] = input_after_data(b, FG_FIT_EXTRAS + k);
-    FG_TRY(inline_function(b, roots, b->problem->model, (substitution){n, parameters}));
+    FG_TRY(fg_fit_inline(&b->graph, roots, b->problem->model, n, parameters));
     for (int i = 0; i < b->n_parts; i++)
         FG_TRY(add_part(b, i, roots[i], parameters));
     b->weight = b->problem->weights ? input_after_data(b, FG_FIT_WEIGHT) : fg_const(1);
@@ -160,7 +128,8 @@ static void add_squares(builder *b)
     b->sums[FG_SUM_COST] = fg_mul(0.5, cost);
     b->sums[FG_SUM_SPREAD] = fg_mul(fg_square(share), squares);
     b->sums[FG_SUM_SHARE] = fg_mul(share, b->n_parts);
-    b->sums[FG_SUM_BEND] = fg_sub(b->sums[FG_SUM_SHARE], fall);
+    b->sums[FG_SUM_BEND] = b->problem->weights_are_absolute ? b->sums[FG_SUM_SHARE]
+                                                            : fg_sub(b->sums[FG_SUM_SHARE], fall);
     for (part *p = b->parts; p < b->parts + b->n_parts; p++) {
         p->pull = fg_mul(share, residual_of(p));
         p->curvature = share;
@@ -173,14 +142,20 @@ static void add_likelihood(builder *b, fg_expr cost, fg_expr spread)
     add_to(b, FG_SUM_SPREAD, fg_mul(b->weight, spread));
 }
 
+/* A curvature with no bound would pin the model wherever it met the point, and so feign a minimum.
+ * This is the least rate that an empty bin is weighed by, and the least relative residual. */
+static const double LEAST_DIVISOR = 0x1p-20;
+
 /* Its curvature is Fisher's information. A rate of 0 is possible only for a count of 0. */
 static void add_poisson(builder *b, part *p)
 {
     const fg_expr rate = p->model, count = p->observed, excess = residual_of(p);
-    const fg_expr has_none = fg_eq(count, 0);
+    const fg_expr has_none = fg_eq(count, 0), is_over = fg_gt(excess, 0);
     const fg_expr is_possible = fg_and(fg_ge(rate, 0), fg_ge(count, 0));
-    const fg_expr gain = fg_where(has_none, 0, fg_mul(count, fg_log(fg_div(rate, count))));
-    p->curvature = fg_where(fg_eq(rate, 0), 0, fg_div(1, rate));
+    const fg_expr log_ratio = fg_log1p(fg_div(fg_abs(excess), fg_where(is_over, count, rate)));
+    const fg_expr gain =
+        fg_where(has_none, 0, fg_mul(fg_where(is_over, count, fg_neg(count)), log_ratio));
+    p->curvature = fg_div(1, fg_where(has_none, fg_max(rate, LEAST_DIVISOR), rate));
     p->pull = fg_where(has_none, 1, fg_mul(excess, p->curvature));
     add_likelihood(b, fg_where(is_possible, fg_sub(excess, gain), NAN), fg_mul(excess, p->pull));
 }
@@ -190,12 +165,15 @@ static fg_status add_traced(builder *b, part *p, const fg_function *derivatives)
 {
     enum { VALUE, SLOPE, SECOND_SLOPE = 3, N_ROOTS };
     fg_ref roots[N_ROOTS];
-    FG_TRY(inline_function(b, roots, derivatives,
-                           (substitution){2, (fg_expr[]){p->model, p->observed}}));
+    FG_TRY(fg_fit_inline(&b->graph, roots, derivatives, 2, (fg_expr[]){p->model, p->observed}));
     const fg_expr second = fg_graph_expr(&b->graph, roots[SECOND_SLOPE]), residual = residual_of(p);
+    const fg_expr bend = fg_where(fg_lt(fg_abs(second), INFINITY), second, 0);
+    const fg_expr reach = fg_max(fg_abs(residual), fg_mul(LEAST_DIVISOR, fg_abs(p->observed)));
     p->pull = fg_graph_expr(&b->graph, roots[SLOPE]);
-    p->curvature = fg_where(fg_and(fg_gt(second, 0), fg_lt(second, INFINITY)), second,
-                            fg_where(fg_eq(residual, 0), 0, fg_abs(fg_div(p->pull, residual))));
+    p->curvature = fg_where(fg_gt(bend, 0), bend,
+                            fg_where(fg_eq(reach, 0), 0, fg_div(fg_abs(p->pull), reach)));
+    add_to(b, FG_SUM_BEND, fg_mul(b->weight, bend));
+    add_to(b, FG_SUM_SHARE, fg_mul(b->weight, p->curvature));
     /* Not the pull squared over the curvature, which has no bound where the loss is nearly flat. */
     add_likelihood(
         b, fg_graph_expr(&b->graph, roots[VALUE]),

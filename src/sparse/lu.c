@@ -71,7 +71,7 @@ static fg_status find_factors(fg_factors **out, fg_pattern *p, double **values)
         solver->latest_values = *values;
         *values = NULL;
     }
-    solver->latest->references++;
+    solver->latest->references++; /* NOLINT(clang-analyzer-core.NullDereference): just renewed */
     *out = solver->latest;
     return FG_OK;
 }

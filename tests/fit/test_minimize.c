@@ -114,6 +114,23 @@ START_TEST(only_a_minimum_is_called_converged)
 }
 END_TEST
 
+START_TEST(a_far_start_does_not_make_later_slopes_look_level)
+{
+    use_tape(ON_INTERP);
+    const fg_function *f = formula("(a*exp(-k*x) - 5*exp(-0.3*x))^2", NAMES("a", "k", "x"));
+    for (int start = -4; start <= 1; start++) {
+        fg_tensor *inputs[] = {tensor_of(FG_F32, SCALAR, VALUES(1)),
+                               tensor_of(FG_F32, SCALAR, VALUES(start)), ramp(FG_F32, 11, 0, 1)};
+        fg_search search = FG_SEARCH_INIT(NULL);
+        ASSERT_OK(
+            fg_minimize(&(fg_objective)FG_OBJECTIVE_INIT(f, FG_SUM, 2, 3, inputs), &search, NULL));
+        const bool is_level = search.cost < 1e-6 || values_of(inputs[1])[0] > 10; /* a plateau */
+        ck_assert_msg(search.stop == FG_STOP_CONVERGED ? is_level : start < 0, "from %d: %s at %g",
+                      start, fg_stop_name(search.stop), search.cost);
+    }
+}
+END_TEST
+
 START_TEST(it_stops_when_told_and_refuses_bad_starts)
 {
     use_tape(ON_INTERP);
@@ -134,7 +151,7 @@ START_TEST(it_stops_when_told_and_refuses_bad_starts)
     search.lower = VALUES(-9, 9);
     ASSERT_FAILS(fg_minimize(&o, &search, NULL), FG_ERR_ARGUMENT, "parameter 1 (y) starts at");
     o.loss = formula("x", NAMES("x", "y"));
-    ASSERT_FAILS(fg_minimize(&o, &search, NULL), FG_ERR_GRADIENT, "does not use parameter 1 (y)");
+    ASSERT_FAILS(fg_minimize(&o, &search, NULL), FG_ERR_GRADIENT, "does not use parameter 'y'");
 }
 END_TEST
 
@@ -146,5 +163,6 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_parameter_may_be_a_table);
     tcase_add_test(tests, bounds_hold);
     tcase_add_test(tests, only_a_minimum_is_called_converged);
+    tcase_add_test(tests, a_far_start_does_not_make_later_slopes_look_level);
     tcase_add_test(tests, it_stops_when_told_and_refuses_bad_starts);
 }

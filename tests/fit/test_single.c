@@ -11,8 +11,7 @@ static result fit_within(const fg_fit_problem *p, const double *start, const dou
                          const double *upper)
 {
     result r = {.search = FG_SEARCH_INIT(r.values)};
-    for (int k = 0; k < p->n_parameters; k++)
-        r.values[k] = start[k];
+    memcpy(r.values, start, (size_t)p->n_parameters * sizeof *start);
     r.search.lower = lower;
     r.search.upper = upper;
     r.search.errors = r.errors;
@@ -48,8 +47,8 @@ static fg_fit_problem exact(const fg_function *f, fg_tensor *x, const double *tr
     const int n = fg_function_inputs(f) - 1;
     double *y = values_of(x), in[5];
     for (int i = 0; i < fg_tensor_size(x); i++) {
-        for (int k = 0; k <= n; k++)
-            in[k] = k < n ? truth[k] : y[i];
+        memcpy(in, truth, (size_t)n * sizeof *truth);
+        in[n] = y[i];
         ASSERT_OK(fg_function_eval(f, n + 1, in, 1, &y[i]));
     }
     return curve(f, x, tensor_of(fg_tensor_dtype(x), shape_of(x), y));
@@ -100,6 +99,78 @@ START_TEST(infinite_slopes_at_zero_do_no_harm)
     p = exact(formula("top*(x/k)^h/(1 + (x/k)^h)", NAMES("top", "k", "h", "x")),
               ramp(FG_F64, 9, 0, 1), VALUES(10, 2, 0.6));
     ASSERT_CLOSE(fit(&p, VALUES(5, 1, 0.9)).values[2], 0.6, 1e-9);
+    p.model = formula("top/(1 + (k/x)^h)", NAMES("top", "k", "h", "x"));
+    ASSERT_CLOSE(fit(&p, VALUES(5, 1, 0.9)).values[2], 0.6, 1e-9);
+}
+END_TEST
+
+/* Each is 2·k at x = 0, by a limit and a plain term. */
+START_TEST(a_limit_at_infinity_has_no_slope)
+{
+    static const char *const models[] = {
+        "2*k + 1/(1 + (k/x)^1.5)", "2*k + exp(k*log(x))", "2*k + sigmoid(k*log(x))",
+        "2*k + 1 - tanh(k/x)",     "2*k + (1 + k/x)^-2",  "2*k + 1/(1 + exp(k*(900 - x)))",
+        "2*k + 10^(log(x)*k)",     "2*k + exp(-(k/x)^2)"};
+    use_tape(ON_INTERP);
+    for (int i = 0; i < COUNT(models); i++) {
+        const fg_fit_problem p = curve(formula(models[i], NAMES("k", "x")), F64(SHAPE(1), 0), NULL);
+        double slope;
+        ASSERT_OK(fg_normal_equations(&p, VALUES(3), NULL, &slope, NULL, NULL));
+        ck_assert_msg(slope == 12, "%s: %g", models[i], slope);
+    }
+}
+END_TEST
+
+START_TEST(an_empty_bin_does_not_pin_its_rate)
+{
+    use_tape(ON_INTERP);
+    fg_fit_problem p = curve(formula("a*exp(-x) + c", NAMES("a", "c", "x")),
+                             F64(SHAPE(4), 0, 50, 60, 100), F64(SHAPE(4), 20, 4, 5, 0));
+    p.loss = FG_FIT_POISSON;
+    ASSERT_CLOSE(fit(&p, VALUES(20, 1e-30)).values[1], 3, 1e-6);
+
+    p = curve(line().model, ramp(FG_F64, 4, 0, 1), F64(SHAPE(4), 0, 2, 5, 5));
+    p.loss = FG_FIT_POISSON;
+    const result r = fit_within(&p, VALUES(1, 1), VALUES(0, 0), NULL);
+    ck_assert(r.search.stop == FG_STOP_CONVERGED && r.values[0] == 0);
+    ASSERT_CLOSE(r.values[1], 2, 1e-7);
+}
+END_TEST
+
+START_TEST(a_start_on_a_ridge_is_left)
+{
+    use_tape(ON_INTERP);
+    const fg_fit_problem p =
+        curve(formula("a*exp(-(x - m)^2)", NAMES("a", "m", "x")), ramp(FG_F64, 7, -3, 1),
+              F64(SHAPE(7), 0.4, 1, 0.4, 0, 0.4, 1, 0.4));
+    ck_assert(fabs(fit(&p, VALUES(1, 0)).values[1]) > 1.5);
+}
+END_TEST
+
+START_TEST(a_loss_that_rests_on_a_few_points_gives_no_errors)
+{
+    use_tape(ON_INTERP);
+    fg_fit_problem p = line();
+    p.observed = F64(SHAPE(4), 1, 3.4, 5.1, 8);
+    p.loss = FG_FIT_CAUCHY;
+    p.scale = 1e-6;
+    ck_assert(isnan(fit(&p, VALUES(0, 0)).errors[1]));
+    p.loss = FG_FIT_TRACED;
+    p.point_loss = formula("abs(m - y)", NAMES("m", "y"));
+    ck_assert(isnan(fit_within(&p, VALUES(0, 0), NULL, NULL).errors[1]));
+}
+END_TEST
+
+START_TEST(flat_data_leaves_a_rate_open)
+{
+    use_tape(ON_INTERP);
+    const fg_function *f = formula("a*exp(-k*x) + c", NAMES("a", "k", "c", "x"));
+    fg_fit_problem p = curve(f, ramp(FG_F64, 20, 0, 1), ramp(FG_F64, 20, 3, 0));
+    result r = fit_within(&p, VALUES(1, 0.3, 1), NULL, NULL);
+    ck_assert(r.search.stop == FG_STOP_INDETERMINATE && isinf(r.errors[1]));
+    p = curve(f, ramp(FG_F32, 20, 0, 1), ramp(FG_F32, 20, 0, 0));
+    r = fit_within(&p, VALUES(1, 0.3, 1), NULL, NULL);
+    ck_assert(r.search.stop != FG_STOP_CONVERGED && r.search.evaluations < 100);
 }
 END_TEST
 
@@ -278,9 +349,9 @@ START_TEST(a_fit_that_cannot_begin_is_refused)
     ASSERT_FAILS(try_fit(curve(formula("a*sqrt(b - x)", NAMES("a", "b", "x")), x, y), 1, 3),
                  FG_ERR_ARGUMENT, "point 3: the model's slope in b");
     ASSERT_FAILS(try_fit(curve(formula("a*x", NAMES("a", "b", "x")), x, y), 1, 1), FG_ERR_GRADIENT,
-                 "does not use parameter 1 (b)");
+                 "does not use parameter 'b'");
     ASSERT_FAILS(try_fit(curve(formula("a*(x > b)", NAMES("a", "b", "x")), x, y), 1, 1),
-                 FG_ERR_GRADIENT, "has no slope in parameter 1");
+                 FG_ERR_GRADIENT, "has no slope in parameter 'b'");
     p.loss = FG_FIT_POISSON;
     ASSERT_FAILS(try_fit(p, 1, -1), FG_ERR_ARGUMENT, "point 1: the loss is not finite");
     p.weights = F64(SHAPE(4), 1, 1, 1, -1);
@@ -346,6 +417,11 @@ void add_tests(TCase *tests)
     add_device_test(tests, each_loss_has_its_own_minimum);
     add_device_test(tests, models_may_have_components_and_tables);
     add_device_test(tests, parameters_that_cannot_be_told_apart_are_named);
+    tcase_add_test(tests, a_limit_at_infinity_has_no_slope);
+    tcase_add_test(tests, an_empty_bin_does_not_pin_its_rate);
+    tcase_add_test(tests, a_start_on_a_ridge_is_left);
+    tcase_add_test(tests, a_loss_that_rests_on_a_few_points_gives_no_errors);
+    tcase_add_test(tests, flat_data_leaves_a_rate_open);
     tcase_add_test(tests, bounded_fits_end_where_no_feasible_slope_is_left);
     tcase_add_test(tests, an_unfinished_fit_never_claims_to_have_converged);
     tcase_add_test(tests, a_fit_that_cannot_begin_is_refused);

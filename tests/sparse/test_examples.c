@@ -16,8 +16,8 @@ static const char *const SPELLINGS[] = {
     GENERAL "2 2 3\n2 2 4\n1 2 2\n2 1 2\n",
     GENERAL "2 2 4\n2 2 1\n1 2 2\n2 1 2\n2 2 3",
     SYMMETRIC "% lower\n\n2 2 2\n2 1 2.0D+00\n2 2 4e0\n\n",
-    "\xEF\xBB\xBF%%MatrixMarket MATRIX Coordinate integer Symmetric\r\n 2\t2 2\r\n1 2 +2\r\n2 2 4 "
-    "\r\n",
+    ("\xEF\xBB\xBF%%MatrixMarket MATRIX Coordinate integer Symmetric\r\n"
+     " 2\t2 2\r\n1 2 +2\r\n2 2 4 \r\n"),
 };
 
 START_TEST(files_as_people_save_them_give_one_result)

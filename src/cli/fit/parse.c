@@ -202,6 +202,19 @@ static bool parse_limit(study *s, const char *text)
     return true;
 }
 
+static bool check_headings(const study *s)
+{
+    static const char *const taken[] = {"status", "rss", "points", "iterations"};
+    for (int k = 0; s->settings->by && !s->settings->json && k < s->all.n_parameters; k++) {
+        for (size_t i = 0; i < sizeof taken / sizeof *taken; i++) {
+            if (strcmp(s->all.names[k], taken[i]) == 0)
+                return fail("--by prints a column '%s' of its own; rename that parameter",
+                            taken[i]);
+        }
+    }
+    return true;
+}
+
 bool study_parse(study *s, const fit_settings *settings, const char *formula, arguments starts)
 {
     const int most = settings->by ? FG_MAX_BATCH_PARAMETERS : FG_MAX_FIT_PARAMETERS;
@@ -215,7 +228,7 @@ bool study_parse(study *s, const fit_settings *settings, const char *formula, ar
         return false;
     if (starts.count == 0)
         return misuse("fit needs a NAME=START for each of the model's parameters");
-    return parse_bounds(s) && parse_loss(s) &&
+    return check_headings(s) && parse_bounds(s) && parse_loss(s) &&
            (!settings->max_evaluations || parse_limit(s, settings->max_evaluations));
 }
 

@@ -103,9 +103,25 @@ static const char *remark_on(const study *s, const group *g, int k)
                                                    : NULL;
 }
 
+static int usual_digits(const study *s)
+{
+    return s->settings->dtype == FG_F32 ? 6 : 9;
+}
+
+/* Enough to show the place of each error's first digit, as for a time stamp. */
+static int digits_for(const study *s, const group *g)
+{
+    double digits = usual_digits(s);
+    for (int k = 0; k < s->all.n_parameters; k++) {
+        if (g->errors[k] > 0)
+            digits = fmax(digits, log10(fabs(g->values[k]) / g->errors[k]) + 3);
+    }
+    return (int)fmin(digits, s->settings->dtype == FG_F32 ? 8 : 15);
+}
+
 static void print_table(const study *s, const group *g)
 {
-    const int digits = s->settings->dtype == FG_F32 ? 6 : 9;
+    const int digits = digits_for(s, g);
     char *names[FG_MAX_FIT_PARAMETERS];
     int width = display_width("iterations");
     for (int k = 0; k < s->all.n_parameters; k++) {
@@ -125,9 +141,9 @@ static void print_table(const study *s, const group *g)
     printf("\n%-*s  %s\n", width, "status", fg_stop_name(g->stop));
     printf("%-*s  %d\n", width, "iterations", g->iterations);
     printf("%-*s  %" PRId64 "\n", width, "points", study_points(s, g));
-    printf("%-*s  %.*g\n", width, "rss", digits, g->rss);
+    printf("%-*s  %.*g\n", width, "rss", usual_digits(s), g->rss);
     if (s->problem.loss != FG_FIT_SQUARES)
-        printf("%-*s  %.*g\n", width, "cost", digits, g->cost);
+        printf("%-*s  %.*g\n", width, "cost", usual_digits(s), g->cost);
 }
 
 void study_print(const study *s)

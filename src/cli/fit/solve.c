@@ -174,7 +174,7 @@ static void explain(study *s, fg_device *device, group *g)
         break;
     case FG_STOP_STALLED:
         record_failure("the fit did not converge: no step helps, though the slope is not 0; try "
-                       "another start, or bounds");
+                       "another start, bounds, or a model and loss without kinks");
         break;
     default: /* it never began, and one fit alone says why */
         record_failure("its status is %s", fg_stop_name(g->stop));

@@ -18,6 +18,7 @@
 #define LM_NEVER fg_lt(splat(0), splat(0))
 #define LM_EPSILON splat(LM_IS_F32(rules) ? 0x1p-23 : 0x1p-52)
 #define LM_ROOT_EPSILON splat(LM_IS_F32(rules) ? 0x1p-12 : 0x1p-26)
+#define LM_UNDERFLOW splat(LM_IS_F32(rules) ? 0x1p-126 : 0x1p-1022)
 
 /* The share of a column's square that must be left after the others, for it to be its own. */
 #define LM_INDEPENDENT splat(LM_IS_F32(rules) ? 0x1p-35 : 0x1p-78)
@@ -153,7 +154,7 @@ LM_FUNCTION void lm_damp(lm_rules rules, lm_factors *f, const lm_factors *plain,
 INLINE void lm_solve(lm_rules rules, real *step, const lm_factors *f)
 {
     LM_EACH_BACKWARD (k) {
-        step[k] = -f->c[k];
+        step[k] = -f->c[k]; /* NOLINT(clang-analyzer-core.uninitialized.Assign): one count */
         LM_EACH (j, k + 1)
             step[k] -= f->u[k][j] * step[j];
     }

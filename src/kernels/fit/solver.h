@@ -11,6 +11,13 @@
 
 enum { LM_DAMPING_ROUNDS = 10, LM_MAX_IDLE = 4, LM_MAX_REPEATS = 2 };
 
+#define LM_SUFFICIENT splat(1e-4)       /* the share of its promise that a step must keep */
+#define LM_FASTEST_RATE splat(1.0 / 32) /* by which steps are trusted to go on shrinking */
+#define LM_SLOWEST_RATE splat(0.9)
+#define LM_LOOSEST splat(100)     /* tolerances, in standard errors, once the digits are right */
+#define LM_NEGLIGIBLE splat(1e-4) /* the share of the residuals that a stuck fit may leave */
+#define LM_NUDGE splat(0x1p-8)    /* of the residuals' length */
+
 /* A fit starts as zeros, but for its bounds and its first trial. */
 typedef struct lm_state {
     real lower[LM_CAPACITY], upper[LM_CAPACITY], trial[LM_CAPACITY];
@@ -29,6 +36,14 @@ typedef struct lm_state {
     real evaluations, iterations, stop;
 } lm_state;
 
+INLINE real lm_count_free(lm_rules rules, const lm_state *s)
+{
+    real count = splat(0);
+    LM_EACH (k, 0)
+        count += lm_unless(fg_eq(s->lower[k], s->upper[k]), splat(1));
+    return count;
+}
+
 /* Takes the trial if it is better, and fits the radius to how well the quadratic foretold it. */
 LM_FUNCTION void lm_judge(lm_rules rules, lm_state *s, const real *sums)
 {
@@ -36,8 +51,9 @@ LM_FUNCTION void lm_judge(lm_rules rules, lm_state *s, const real *sums)
     LM_EACH (k, 0)
         check += sums[FG_SUM_PRODUCT(LM_COUNT(rules), k, k)] + sums[FG_N_TOTALS + k];
     const real decrease = s->totals[FG_SUM_COST] - sums[FG_SUM_COST];
-    const mask is_step = fg_lt(splat(0), s->length), is_faint = fg_le(s->promised, s->noise);
-    const real needed = fg_where(is_faint, -s->noise, splat(1e-4) * s->promised);
+    const mask is_step = fg_lt(splat(0), s->length),
+               is_faint = fg_le(s->promised, s->noise + LM_UNDERFLOW);
+    const real needed = fg_where(is_faint, -s->noise, LM_SUFFICIENT * s->promised);
     const mask is_taken =
         fg_and(lm_is_finite(check), fg_or(fg_not(is_step), fg_le(needed, decrease)));
 
@@ -68,11 +84,9 @@ LM_FUNCTION void lm_judge(lm_rules rules, lm_state *s, const real *sums)
             f->u[k][j] = fg_where(is_taken, next.u[k][j], f->u[k][j]);
     }
 
-    real n_free = splat(0);
-    LM_EACH (k, 0)
-        n_free += lm_unless(fg_eq(s->lower[k], s->upper[k]), splat(1));
-    const real refusal = fg_where(fg_lt(sums[FG_SUM_COUNT], n_free), splat(FG_FIT_TOO_FEW_POINTS),
-                                  lm_unless(is_taken, splat(FG_FIT_NOT_FINITE)));
+    const real refusal =
+        fg_where(fg_lt(sums[FG_SUM_COUNT], lm_count_free(rules, s)), splat(FG_FIT_TOO_FEW_POINTS),
+                 lm_unless(is_taken, splat(FG_FIT_NOT_FINITE)));
     s->stop = fg_where(fg_eq(s->evaluations, splat(0)), refusal, splat(FG_FIT_RUNNING));
     s->evaluations += splat(1);
 }
@@ -132,11 +146,11 @@ INLINE real lm_measure(lm_rules rules, lm_state *s)
  * anywhere. */
 INLINE mask lm_is_near(lm_rules rules, const lm_state *s, const lm_factors *f, real gain)
 {
-    const real rate = lm_max(lm_min(fg_sqrt(gain / s->gain), splat(0.9)), splat(1.0 / 32));
+    const real rate = lm_max(lm_min(fg_sqrt(gain / s->gain), LM_SLOWEST_RATE), LM_FASTEST_RATE);
     const real reach = splat(rules->tolerance) * (splat(1) - rate) / rate;
     const real enough = reach * reach * s->totals[FG_SUM_SPREAD] / s->totals[FG_SUM_COUNT];
     real step[LM_CAPACITY];
-    mask has_digits = fg_le(gain, splat(1e4) * enough);
+    mask has_digits = fg_le(gain, LM_LOOSEST * LM_LOOSEST * enough);
     lm_solve(rules, step, f);
     LM_EACH (k, 0)
         has_digits = fg_and(has_digits, fg_le(fg_abs(step[k]), reach * fg_abs(s->best[k])));
@@ -150,17 +164,19 @@ INLINE mask lm_stop(lm_rules rules, lm_state *s, const lm_factors *f, real round
     LM_EACH (k, 0)
         gain += f->d[k] * f->c[k] * f->c[k];
     const mask is_near = lm_is_near(rules, s, f, gain);
-    const mask is_busy = fg_or(fg_eq(s->idle, splat(0)), fg_lt(gain, splat(0.9) * s->least_gain));
+    const mask is_busy =
+        fg_or(fg_eq(s->idle, splat(0)), fg_lt(gain, LM_SLOWEST_RATE * s->least_gain));
     s->gain = gain;
     s->least_gain = fg_where(is_busy, gain, s->least_gain);
     s->idle = lm_unless(is_busy, s->idle);
 
     const mask is_stuck = fg_le(splat(LM_MAX_IDLE), s->idle);
-    const real unseen = splat(4) * s->noise + splat(1e-8) * s->totals[FG_SUM_SPREAD];
+    const real unseen =
+        splat(4) * s->noise + LM_NEGLIGIBLE * LM_NEGLIGIBLE * s->totals[FG_SUM_SPREAD];
     const mask is_lost = fg_le(gain, rounding * rounding + fg_where(is_stuck, unseen, splat(0)));
     real stop = fg_where(fg_or(is_near, is_lost), splat(FG_FIT_CONVERGED),
                          fg_where(is_stuck, splat(FG_FIT_STALLED), splat(FG_FIT_RUNNING)));
-    stop = lm_unless(fg_lt(splat(0), s->repeats), stop);
+    stop = lm_unless(fg_or(fg_lt(splat(0), s->repeats), fg_eq(s->evaluations, splat(1))), stop);
     stop = fg_where(
         fg_and(fg_eq(stop, splat(0)), fg_le(splat(rules->max_evaluations), s->evaluations)),
         splat(FG_FIT_LIMIT), stop);
@@ -194,6 +210,21 @@ LM_FUNCTION void lm_confine(lm_rules rules, real *step, lm_factors *f, const lm_
                                      lm_max(splat(100) * damping, LM_ROOT_EPSILON * most));
         damping = fg_where(is_long, round < LM_DAMPING_ROUNDS ? usable : most, damping);
         lm_damp(rules, f, &s->factors, held, damping, s->scales);
+    }
+}
+
+/* A symmetric start can sit on a ridge, which no slope leads off. So until a step has been taken,
+ * each parameter moves at least a little. */
+INLINE void lm_nudge(lm_rules rules, real *step, const lm_state *s, const mask *held)
+{
+    const mask is_at_start = fg_and(fg_eq(s->iterations, splat(0)), fg_eq(s->stop, splat(0)));
+    if (!any_lane(is_at_start))
+        return;
+    const real size = LM_NUDGE * lm_min(s->radius, fg_sqrt(s->totals[FG_SUM_SPREAD]));
+    LM_EACH (k, 0) {
+        const real least = lm_unless(held[k], size * lm_inverse(s->scales[k]));
+        const mask is_still = fg_and(is_at_start, fg_lt(fg_abs(step[k]), LM_NUDGE * least));
+        step[k] = fg_where(is_still, least, step[k]);
     }
 }
 
@@ -258,6 +289,7 @@ LM_FUNCTION void lm_advance(lm_rules rules, lm_state *s, const real *sums)
             break;
         lm_damp(rules, &f, &s->factors, held, splat(0), s->scales);
     }
+    lm_nudge(rules, step, s, held);
     lm_try(rules, s, step);
     LM_EACH (k, 0)
         s->best[k] = fg_where(is_last, s->trial[k], s->best[k]);
