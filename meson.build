@@ -3,7 +3,7 @@ project(
   'c',
   version: '0.1.0',
   license: 'MIT',
-  meson_version: '>=0.61',
+  meson_version: '>=0.64',
   default_options: ['c_std=c11', 'buildtype=release', 'warning_level=3', 'default_library=both'],
 )
 
@@ -36,6 +36,7 @@ foreach name : ['klu', 'camd']
   klu_deps += cc.find_library(name, has_headers: header, required: get_option('sparse_solve'))
 endforeach
 has_klu = klu_deps[0].found() and klu_deps[1].found()
+has_dlpack = cc.has_header('dlpack/dlpack.h', required: get_option('dlpack'))
 library_deps += [jansson_dep, klu_deps]
 
 public_includes = include_directories('include')
@@ -62,6 +63,7 @@ library_sources = [
   kernel_sources,
   training_sources,
   jansson_dep.found() ? safetensors_sources : [],
+  has_dlpack ? files('src/io/dlpack.c') : [],
   fit_sources,
   sparse_sources,
   has_klu ? sparse_solve_sources : [],
@@ -97,6 +99,10 @@ fusegrad_cli = executable(
   install: true,
   install_rpath: '$ORIGIN/..' / get_option('libdir'),
 )
+subdir('packaging')
+if get_option('python')
+  subdir('python')
+endif
 
 if get_option('tests').enabled() or (get_option('tests').auto() and not meson.is_subproject())
   test_env = environment({

@@ -26,7 +26,7 @@ def make_inputs(kind: str, items: int) -> Arrays:
     rng = np.random.default_rng(0)
     y, x = np.divmod(np.arange(float(SIDE * SIDE)), SIDE)
     truth = rng.uniform([200, 2.5, 2.5, 1, 10], [1000, 3.5, 3.5, 1.5, 30], (items, 5))
-    pixels = rng.poisson(spot(truth.T[..., None], x, y)).astype("float64")
+    pixels = np.asarray(rng.poisson(spot(truth.T[..., None], x, y)), "float64")
     starts = np.tile([0, 3, 3, 1.25, 0], (items, 1))
     starts[:, 0], starts[:, 4] = np.ptp(pixels, 1), pixels.min(1)
     return [starts, x, y, pixels]

@@ -44,7 +44,7 @@ class Result:
     @property
     def met(self) -> str | None:
         """The highest target reached: "goal", "must" or "neither"; None if there is no telling."""
-        if self.ours and self.ours["extra_mib"] > self.row.work.max_extra_mib:
+        if self.ours and self.ours.get("extra_mib", 0) > self.row.work.max_extra_mib:
             return "neither"
         if self.ratio is None or not self.row.must or not self.row.goal:
             return None
@@ -159,7 +159,7 @@ def _summary(result: Result) -> dict[str, str]:
         "Met": "**FAILED**" if result.failures else result.met or NONE,
         "Share of limit": f"{result.share:.0%} of {bound[0]}" if bound and ours else NONE,
         "Peak MiB": f"{ours['peak_mib']:.0f}" if ours else NONE,
-        "Extra MiB": f"{ours['extra_mib']:.1f}" if ours else NONE,
+        "Extra MiB": f"{ours['extra_mib']:.1f}" if ours and "extra_mib" in ours else NONE,
     }
 
 

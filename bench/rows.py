@@ -64,6 +64,14 @@ CPU_ROWS = (
         peers="torch torch:compile jax drjit:freeze",
     ),
     Row(
+        "python-small",
+        FOCAL_SMALL,
+        must=Target(1.5),
+        goal=Target(4),
+        peers="jax jax:numpy",
+        is_from_python=True,
+    ),
+    Row(
         "peaks-small",
         PEAKS_SMALL,
         must=Target(5),

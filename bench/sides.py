@@ -23,7 +23,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -53,6 +53,11 @@ class Side:
 
 def ours(program: Path) -> Side:
     return Side("fusegrad", (str(program),), {})
+
+
+def ours_from_python(build: Path) -> Side:
+    side = peer("fusegrad", "cpu")
+    return replace(side, command=("env", f"PYTHONPATH={build / 'python'}", *side.command))
 
 
 def peer(name: str, device: str) -> Side:

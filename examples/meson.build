@@ -18,6 +18,11 @@ foreach name : examples
   test('example-' + name, example, env: test_env, suite: 'examples', timeout: 300)
 endforeach
 
+if add_languages('cpp', native: false, required: false)
+  example = executable('template_loss', 'template_loss.cpp', override_options: 'cpp_std=c++17', dependencies: fusegrad_dep)
+  test('example-template_loss', example, env: test_env, suite: 'examples', timeout: 300)
+endif
+
 localize_spots = executable('localize_spots', 'localize_spots.c', dependencies: [fusegrad_dep, m_dep])
 test('example-localize_spots', localize_spots, args: '100', env: test_env, suite: 'examples', timeout: 300)
 

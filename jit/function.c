@@ -193,6 +193,22 @@ int fg_function_outputs(const fg_function *f)
     return f ? f->n_outputs : 0;
 }
 
+int fg_function_components(const fg_function *f, int input)
+{
+    return f && input >= 0 && input < f->n_inputs ? f->usage.inputs[input].components : 0;
+}
+
+fg_status fg_function_key(uint64_t key[2], const fg_function *f)
+{
+    FG_REQUIRE(key);
+    FG_REQUIRE(f);
+    const uint64_t parts[] = {f->key.high, f->key.low, (uint64_t)f->n_inputs};
+    const fg_key whole = fg_key_of(parts, sizeof parts);
+    key[0] = whole.high;
+    key[1] = whole.low;
+    return FG_OK;
+}
+
 const char *fg_function_input_name(const fg_function *f, int input)
 {
     return f && input >= 0 && input < f->n_inputs ? f->input_names[input] : NULL;

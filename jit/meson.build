@@ -12,6 +12,8 @@ jit_sources = files(
   'emit_ptx.c',
   'evaluate.c',
   'expansions.c',
+  'export.c',
+  'export_body.c',
   'flow.c',
   'function.c',
   'graph.c',
@@ -159,4 +161,8 @@ prelude_files = files(
   'cuda/scatter.cuh',
   'cuda/scatter_job.h',
   'cuda/sort.cuh',
+  'export/c.c.in',
+  'export/c.h.in',
+  'export/cuda.c.in',
+  'export/cuda.h.in',
 )

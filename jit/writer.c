@@ -225,14 +225,20 @@ void fg_line(fg_writer *w, const char *format, ...)
     fg_text_printf(w->out, "%s\n", format);
 }
 
+int fg_embedded_find(const char *path)
+{
+    int file = 0;
+    while (file < fg_embedded_count && strcmp(fg_embedded_files[file].path, path) != 0)
+        file++;
+    return file;
+}
+
 void fg_paste(fg_writer *w, const char *prefix, const char *name, const char *suffix)
 {
     char path[128];
     const bool from_root = strncmp(name, "jit/", 4) == 0 || strncmp(name, "src/", 4) == 0;
     snprintf(path, sizeof path, "%s%s%s%s", from_root ? "" : w->folder, prefix, name, suffix);
-    int file = 0;
-    while (file < fg_embedded_count && strcmp(fg_embedded_files[file].path, path) != 0)
-        file++;
+    const int file = fg_embedded_find(path);
     if (file == fg_embedded_count)
         fg_line(w, "#error %s is not among the prelude_files of a meson.build", path);
     if (file == fg_embedded_count || w->pasted[file])

@@ -64,6 +64,7 @@ subdir('nn')
 subdir('lm')
 subdir('sparse')
 subdir('fit')
+subdir('interop')
 subdir('numerics')
 subdir('gpusim')
 

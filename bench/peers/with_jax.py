@@ -2,6 +2,7 @@
 
 w512   XLA prefers 512-bit vectors
 noynn  XLA's YNNPACK fusions are off
+numpy  each call takes NumPy's arrays, and not JAX's own
 cache  the persistent compilation cache is on, and keeps everything
 
 jax_prewritten.py has more.
@@ -164,7 +165,7 @@ def _array(array: Array) -> Array:
 
 def build(kind: str, words: set[str], inputs: w.Arrays, device: str) -> Case:
     _configure(words, f64=inputs[0].dtype == "float64", device=device)
-    args = jax.block_until_ready([_array(array) for array in inputs])
+    args = jax.block_until_ready([a if "numpy" in words else _array(a) for a in inputs])
     _events.clear()
     if kind in prewritten.KINDS:
         return jax_prewritten.build(kind, words, args)

@@ -56,6 +56,10 @@ FG_API fg_status fg_value_and_grad(const fg_function *f, fg_reduction reduction,
 FG_API fg_status fg_map(const fg_function *f, int n_inputs, fg_tensor *const *inputs, int n_outputs,
                         fg_tensor *const *outputs, const fg_options *options);
 
+/** The least shape that an output of fg_map() can have, from the shapes of the inputs alone. */
+FG_API fg_status fg_output_shape(int *rank, int64_t shape[FG_MAX_RANK], const fg_function *f,
+                                 int n_inputs, fg_tensor *const *inputs, int output);
+
 /**
  * The vector-Jacobian product of a map: the gradients of the sum of `cotangents[k] * output k`
  * over items and outputs. Cotangents must broadcast to the items' shape, and a NULL one leaves its

@@ -46,6 +46,12 @@ FG_API int fg_function_outputs(const fg_function *f);
  */
 FG_API const char *fg_function_input_name(const fg_function *f, int input);
 
+/** One past the last component of an input that fg_at() reads, or else 0. */
+FG_API int fg_function_components(const fg_function *f, int input);
+
+/** 128 bits that stand for what `f` computes, in every process with this version of the library. */
+FG_API fg_status fg_function_key(uint64_t key[2], const fg_function *f);
+
 /** Evaluate one item in double, on the calling thread, with no device and no compiler. */
 FG_API fg_status fg_function_eval(const fg_function *f, int n_inputs, const double *inputs,
                                   int n_outputs, double *outputs);

@@ -10,6 +10,8 @@
 #include <fusegrad/checkpoint.h>
 #include <fusegrad/decoder.h>
 #include <fusegrad/device.h>
+#include <fusegrad/dlpack.h>
+#include <fusegrad/export.h>
 #include <fusegrad/expr.h>
 #include <fusegrad/fit.h>
 #include <fusegrad/function.h>

@@ -11,6 +11,7 @@ typedef struct command {
     bool (*run)(arguments args); /**< the first argument is the command's name */
 } command;
 
-extern const command eval_command, fit_command, explain_command, info_command, cache_command;
+extern const command eval_command, fit_command, explain_command, export_command, info_command,
+    cache_command;
 
 #endif

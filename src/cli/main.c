@@ -10,7 +10,7 @@
 enum { EXIT_MISUSE = 2 };
 
 static const command *const commands[] = {
-    &eval_command, &fit_command, &explain_command, &info_command, &cache_command,
+    &eval_command, &fit_command, &explain_command, &export_command, &info_command, &cache_command,
 };
 enum { N_COMMANDS = sizeof commands / sizeof(const command *) };
 

@@ -17,6 +17,7 @@ cli_sources = cli_table_sources + files(
   'cache.c',
   'eval.c',
   'explain.c',
+  'export.c',
   'fit/fit.c',
   'fit/parse.c',
   'fit/plot.c',

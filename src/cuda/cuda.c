@@ -171,6 +171,7 @@ const fg_backend fg_cuda_backend = {
     .synchronize = fg_gpu_synchronize,
     .stream = fg_gpu_stream,
     .set_stream = fg_gpu_set_stream,
+    .precede = fg_gpu_precede,
     .arrange = arrange,
     .emit = emit,
     .compile = compile,

@@ -182,8 +182,7 @@ void *fg_gpu_stream(const fg_device *device)
     return ((const fg_gpu *)device->state)->stream;
 }
 
-/* Launches share scratch memory, so the next stream must not start before this one is done. */
-static fg_status hand_over(fg_gpu *g, CUstream next)
+static fg_status precede(fg_gpu *g, CUstream next)
 {
     CUstreamCaptureStatus old_captures, next_captures;
     CUcontext context;
@@ -196,15 +195,22 @@ static fg_status hand_over(fg_gpu *g, CUstream next)
         FG_TRY(FG_DRIVER(g, cuEventRecord, g->handover, g->stream));
         FG_TRY(FG_DRIVER(g, cuStreamWaitEvent, next, g->handover, 0));
     }
-    g->stream = next;
     return FG_OK;
 }
 
-fg_status fg_gpu_set_stream(fg_device *device, void *stream)
+fg_status fg_gpu_precede(fg_device *device, void *stream)
 {
     fg_gpu *g = device->state;
     if (stream == g->stream)
         return FG_OK;
     FG_TRY(fg_gpu_enter(g));
-    return fg_gpu_leave(g, hand_over(g, stream));
+    return fg_gpu_leave(g, precede(g, stream));
+}
+
+/* Launches share scratch memory, so the next stream must not start before this one is done. */
+fg_status fg_gpu_set_stream(fg_device *device, void *stream)
+{
+    FG_TRY(fg_gpu_precede(device, stream));
+    ((fg_gpu *)device->state)->stream = stream;
+    return FG_OK;
 }

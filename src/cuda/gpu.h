@@ -46,5 +46,6 @@ fg_status fg_gpu_check_address(fg_device *device, const void *memory);
 fg_status fg_gpu_synchronize(fg_device *device);
 void *fg_gpu_stream(const fg_device *device);
 fg_status fg_gpu_set_stream(fg_device *device, void *stream);
+fg_status fg_gpu_precede(fg_device *device, void *stream);
 
 #endif

@@ -81,6 +81,9 @@ static fg_status check_member(const fg_member *m, const fg_member *first)
     if (!fg_is_floating(t->dtype) && !(m->use & FG_ANY_TYPE))
         return FG_FAIL(FG_ERR_ARGUMENT, "%s of shape %s is %s, but must be f32, f64, f16 or bf16",
                        name_of(m).text, fg_describe(&t->shape).text, fg_dtype_name(t->dtype));
+    if (m->use & FG_WRITTEN && t->is_read_only)
+        return FG_FAIL(FG_ERR_ARGUMENT, "%s is read-only, so it cannot be an output",
+                       name_of(m).text);
     if (m->use & FG_WRITTEN && t->may_overlap_itself)
         return FG_FAIL(FG_ERR_OVERLAP, "the strides of %s may make its elements overlap each other",
                        name_of(m).text);

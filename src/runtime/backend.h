@@ -121,6 +121,7 @@ struct fg_backend {
     fg_status (*synchronize)(fg_device *device);
     void *(*stream)(const fg_device *device);
     fg_status (*set_stream)(fg_device *device, void *stream);
+    fg_status (*precede)(fg_device *device, void *stream);
 
     /* Optional: reorders a pass's axes or sets its variant, before its kernel is chosen. */
     void (*arrange)(const fg_device *device, fg_pass *pass);

@@ -181,6 +181,16 @@ void *fg_device_stream(fg_device *device)
     return device && device->backend->stream ? device->backend->stream(device) : NULL;
 }
 
+fg_status fg_device_precede(fg_device *device, void *stream)
+{
+    if (!device->backend->precede)
+        return FG_OK;
+    pthread_mutex_lock(&device->lock);
+    const fg_status status = device->backend->precede(device, stream);
+    pthread_mutex_unlock(&device->lock);
+    return status;
+}
+
 fg_status fg_device_set_stream(fg_device *device, void *stream)
 {
     FG_REQUIRE(device);

@@ -48,6 +48,10 @@ fg_device *fg_device_retain(fg_device *device);
 /* Waits for the device's work, and leaves any fault for later. */
 fg_status fg_device_wait(fg_device *device);
 
+/* Has another stream wait for the device's work so far. Does nothing on a device without streams.
+ */
+fg_status fg_device_precede(fg_device *device, void *stream);
+
 /* For a back end's open(): sets the target from a text that names hardware, compiler and flags. */
 void fg_device_set_target(fg_device *device, const char *identity);
 

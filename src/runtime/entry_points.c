@@ -180,3 +180,20 @@ fg_status fg_prepare_reduce(fg_call **out, fg_reduction reduction, fg_tensor *in
     FG_REQUIRE_OUT(out);
     return reduce(out, reduction, input, n_axes, axes, output, options);
 }
+
+fg_status fg_output_shape(int *rank, int64_t shape[FG_MAX_RANK], const fg_function *f, int n_inputs,
+                          fg_tensor *const *inputs, int output)
+{
+    fg_shape found;
+    FG_REQUIRE(rank);
+    FG_REQUIRE(shape);
+    FG_TRY(fg_function_check_arity(f, n_inputs, fg_function_outputs(f)));
+    if (output < 0 || output >= f->n_outputs)
+        return FG_FAIL(FG_ERR_ARGUMENT, "output is %d, but the function has %d", output,
+                       f->n_outputs);
+    FG_TRY(fg_map_shape(&found, f, inputs, output));
+    *rank = found.rank;
+    for (int axis = 0; axis < found.rank; axis++)
+        shape[axis] = found.extents[axis];
+    return FG_OK;
+}

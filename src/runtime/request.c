@@ -155,7 +155,7 @@ static fg_status check_types(const fg_request *request, const fg_arguments *a)
                            "%s must be NULL, since its input holds integers and has no derivative",
                            fg_name_of(request, it).text);
         if (fg_is_written(it->parameter) && it->tensor->is_read_only)
-            return FG_FAIL(FG_ERR_ARGUMENT, "%s is an index plan, which is read-only",
+            return FG_FAIL(FG_ERR_ARGUMENT, "%s is read-only, so it cannot be an output",
                            fg_name_of(request, it).text);
     }
     return FG_OK;

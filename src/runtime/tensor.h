@@ -15,7 +15,7 @@ struct fg_tensor {
     int64_t size;
     fg_dtype dtype;
     bool may_overlap_itself;
-    bool is_read_only; /* an index plan, or a view of one */
+    bool is_read_only; /* an index plan or such a loan, or a view of one */
     bool is_supplied;  /* by a pre-written kernel: it has a shape but no memory */
     fg_order order;    /* of an index plan */
     fg_shape shape;
@@ -25,9 +25,10 @@ struct fg_tensor {
     atomic_int references;
     fg_version_count writes;
     void (*release)(const fg_tensor *t); /* of its memory, if that is its own */
-    fg_tensor *owner;                    /* of its memory, if that is another's */
-    const void *lender;                  /* the arena that it came from, if any */
-    fg_tensor *gradient;                 /* of a parameter; stale unless `has_gradient` */
+    void *loan;          /* what `release` gives back, if that is another library's */
+    fg_tensor *owner;    /* of its memory, if that is another's */
+    const void *lender;  /* the arena that it came from, if any */
+    fg_tensor *gradient; /* of a parameter; stale unless `has_gradient` */
     const void
         *scaler; /* whose loss scale is in that: NULL for none, or the tensor for a mixture */
     bool has_gradient;

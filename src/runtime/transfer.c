@@ -85,7 +85,7 @@ static fg_status transfer(fg_tensor *t, void *to, const void *from, size_t bytes
     if (!to && !from)
         return FG_FAIL(FG_ERR_ARGUMENT, "data is NULL");
     if (from && t->is_read_only)
-        return FG_FAIL(FG_ERR_ARGUMENT, "an index plan is read-only: make a new one instead");
+        return FG_FAIL(FG_ERR_ARGUMENT, "the tensor is read-only");
     if (from && t->may_overlap_itself)
         return FG_FAIL(FG_ERR_OVERLAP, "cannot write to a view whose elements overlap each other");
     if (from && t->version)

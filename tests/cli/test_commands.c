@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-static const char *const commands[] = {"eval", "explain", "info", "cache"};
+static const char *const commands[] = {"eval", "explain", "export", "fit", "info", "cache"};
 
 static const char *text_at(const json_t *object, const char *key)
 {
@@ -61,6 +61,20 @@ START_TEST(explains_the_named_derivatives)
     ASSERT_CONTAINS(output_of(RUN("explain", "`a=b`^2", "`a=b`")), "df/d`a=b` = ");
     ASSERT_CONTAINS(output_of(RUN("explain", "`\x1b[2J`")), "f = `\\x1b[2J`\n");
     ASSERT_CONTAINS(output_of(RUN("explain", "--format=graphviz", "x*y")), "digraph");
+}
+END_TEST
+
+START_TEST(exports_without_replacing_other_files)
+{
+    char folder[256];
+    snprintf(folder, sizeof folder, "%s", write_file("mine.h", "int mine;\n"));
+    *strrchr(folder, '/') = '\0';
+    for (int again = 0; again < 2; again++)
+        ASSERT_CONTAINS(output_of(RUN("export", "--output", folder, "--target=cuda", "a*x", "a")),
+                        "/loss.cu\n");
+    assert_refused(RUN("export", "--output", folder, "--name=mine", "x"), 1, "is not an export");
+    assert_refused(RUN("export", "--name=../x", "x"), 1, "the name must be");
+    assert_refused(RUN("export", "--output=/no/such", "x"), 1, "cannot write /no/such/loss.c");
 }
 END_TEST
 
@@ -153,6 +167,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, refuses_misuse);
     tcase_add_test(tests, fails_when_output_is_lost);
     tcase_add_test(tests, explains_the_named_derivatives);
+    tcase_add_test(tests, exports_without_replacing_other_files);
     tcase_add_loop_test(tests, explains_the_kernel_that_eval_runs, 0, 2);
     tcase_add_test(tests, info_lists_devices_and_the_cache);
     tcase_add_test(tests, info_says_what_is_amiss);

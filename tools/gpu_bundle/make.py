@@ -15,8 +15,13 @@ HERE = Path(__file__).resolve().parent
 SOURCE = HERE.parents[1]
 MAX_MIB = 50
 
-PROGRAMS = ("fusegrad", "bench/fusegrad-bench", "bench/fusegrad-gpu-limits")
-CONTENTS = {"README.md", "bench", "build", "lib", "manifest.json", "run", "runner"}
+PROGRAMS = (
+    "fusegrad",
+    "bench/fusegrad-bench",
+    "bench/fusegrad-gpu-limits",
+    "python/fusegrad/_core.abi3.so",
+)
+CONTENTS = {"README.md", "bench", "build", "lib", "manifest.json", "python", "run", "runner"}
 STAND_IN_SUITES = {"gpusim", "driver"}
 
 # These name places on this machine. The runner sets its own.
@@ -128,8 +133,10 @@ def make(build: Path, bundle: Path) -> None:
     copy(HERE / "run", bundle / "run")
     copy(HERE / "runner", bundle / "runner")
     copy(SOURCE / "docs" / "gpu-bundle.md", bundle / "README.md")
-    for script in (SOURCE / "bench").rglob("*.py"):
+    for script in [*SOURCE.glob("bench/**/*.py"), *SOURCE.glob("python/tests/*.py")]:
         copy(script, bundle / script.relative_to(SOURCE))
+    for module in build.glob("python/fusegrad/*.py"):
+        copy(module, bundle / "build" / module.relative_to(build))
     manifest = {"commit": commit().strip(), "glibc": newest_glibc_needed(binaries), "tests": tests}
     (bundle / "manifest.json").write_text(json.dumps(manifest, indent=1))
 

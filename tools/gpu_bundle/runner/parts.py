@@ -46,6 +46,21 @@ def run_tests(session: Session, bundle: Bundle, host: Host, names: list[str]) ->
         session.run(jobs, at_once=CORES if is_parallel else 1)
 
 
+def run_python(session: Session, bundle: Bundle, host: Host, names: list[str]) -> None:
+    if not host.python:
+        raise Unfit("no Python has PyTorch, or even NumPy: name one in $PYTHON")
+    folder = bundle.root / "python" / "tests"
+    settings = host.settings | {
+        "PYTHONPATH": os.pathsep.join([str(bundle.build / "python"), str(folder)]),
+        "FUSEGRAD_TEST_DEVICES": "cuda",
+    }
+    jobs = (
+        Job(name, [host.python, "-B", "-m", "unittest", "-v", name], settings)
+        for name in names or sorted(file.stem for file in folder.glob("test_*.py"))
+    )
+    session.run(jobs, at_once=1)
+
+
 def run_sanitizer(session: Session, bundle: Bundle, host: Host, names: list[str]) -> None:
     if not host.sanitizer:
         raise Unfit("compute-sanitizer is neither on the PATH nor in the CUDA toolkit")
@@ -89,6 +104,7 @@ def _choose(bundle: Bundle, names: Iterable[str]) -> dict[str, Test]:
 
 PARTS: dict[str, Callable[[Session, Bundle, Host, list[str]], None]] = {
     "tests": run_tests,
+    "python": run_python,
     "sanitizer": run_sanitizer,
     "bench": partial(run_benchmarks, "traced"),
     "bench-prewritten": partial(run_benchmarks, "prewritten"),  # one part has no time for both

@@ -1,0 +1,345 @@
+/* fusegrad for C++17: expressions with operators, and handles that free themselves.
+ *
+ * Every function of expressions also takes plain numbers, so one template serves for `double` and
+ * for tracing. Any C call can be made through get() and check(). */
+#ifndef FUSEGRAD_FUSEGRAD_HPP
+#define FUSEGRAD_FUSEGRAD_HPP
+
+#include <fusegrad/fusegrad.h>
+
+#include <array>
+#include <exception>
+#include <memory>
+#include <stdexcept>
+#include <tuple>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+namespace fg
+{
+
+/** What a C call's failure becomes, with the same message. */
+struct error : std::runtime_error {
+    fg_status status;
+    explicit error(fg_status cause) : std::runtime_error(fg_last_error()), status(cause)
+    {
+    }
+};
+
+inline void check(fg_status status)
+{
+    if (status != FG_OK)
+        throw error(status);
+}
+
+/* Expressions */
+
+/** It has no conversion to bool, so an `if` on one does not compile: use where(). */
+struct expr {
+    fg_expr raw;
+    expr(double number = 0) : raw(fg_const(number))
+    {
+    }
+    expr(fg_expr e) : raw(e)
+    {
+    }
+
+    expr operator[](int component) const
+    {
+        return fg_at(raw, component);
+    }
+    expr operator[](expr index) const
+    {
+        return fg_take(raw, index.raw);
+    }
+    expr operator+() const
+    {
+        return *this;
+    }
+    expr operator-() const
+    {
+        return fg_neg(raw);
+    }
+    expr operator!() const
+    {
+        return fg_not(raw);
+    }
+    expr &operator+=(expr other)
+    {
+        return *this = fg_add(raw, other.raw);
+    }
+    expr &operator-=(expr other)
+    {
+        return *this = fg_sub(raw, other.raw);
+    }
+    expr &operator*=(expr other)
+    {
+        return *this = fg_mul(raw, other.raw);
+    }
+    expr &operator/=(expr other)
+    {
+        return *this = fg_div(raw, other.raw);
+    }
+};
+
+#define FG_OPERATOR(symbol, name)                                                                  \
+    inline expr operator symbol(expr a, expr b)                                                    \
+    {                                                                                              \
+        return fg_##name(a.raw, b.raw);                                                            \
+    }
+FG_OPERATOR(+, add)
+FG_OPERATOR(-, sub)
+FG_OPERATOR(*, mul)
+FG_OPERATOR(/, div)
+FG_OPERATOR(<, lt)
+FG_OPERATOR(<=, le)
+FG_OPERATOR(>, gt)
+FG_OPERATOR(>=, ge)
+FG_OPERATOR(==, eq)
+FG_OPERATOR(!=, ne)
+FG_OPERATOR(&&, and)
+FG_OPERATOR(||, or)
+#undef FG_OPERATOR
+
+namespace detail
+{
+
+/* An expression if any operand is one, and else the operands' own floating type. */
+template <class... T>
+using result =
+    std::enable_if_t<((std::is_arithmetic_v<T> || std::is_same_v<T, expr>)&&...),
+                     std::common_type_t<std::conditional_t<std::is_integral_v<T>, double, T>...>>;
+
+template <class R> R give(fg_expr e)
+{
+    if constexpr (std::is_same_v<R, expr>)
+        return e;
+    else
+        return static_cast<R>(fg_value(e));
+}
+
+} // namespace detail
+
+/* expr.h and structure.h describe these. */
+#define FG_FUNCTION(name, builder)                                                                 \
+    template <class... T> detail::result<T...> name(T... x)                                        \
+    {                                                                                              \
+        return detail::give<detail::result<T...>>(fg_##builder(expr(x).raw...));                   \
+    }
+#define FG_SAME(name) FG_FUNCTION(name, name)
+/* clang-format off */
+FG_SAME(exp) FG_SAME(expm1) FG_SAME(log) FG_SAME(log1p) FG_SAME(logaddexp) FG_SAME(xlogy)
+FG_SAME(sqrt) FG_SAME(rsqrt) FG_SAME(square) FG_SAME(pow) FG_SAME(hypot) FG_SAME(fma)
+FG_SAME(sin) FG_SAME(cos) FG_SAME(tan) FG_SAME(asin) FG_SAME(acos) FG_SAME(atan) FG_SAME(atan2)
+FG_SAME(sinh) FG_SAME(cosh) FG_SAME(tanh) FG_SAME(sigmoid) FG_SAME(softplus) FG_SAME(silu)
+FG_SAME(gelu) FG_SAME(erf) FG_SAME(erfc) FG_SAME(lgamma) FG_SAME(digamma) FG_SAME(i0e) FG_SAME(i1e)
+FG_SAME(abs) FG_SAME(sign) FG_SAME(floor) FG_SAME(min) FG_SAME(max) FG_SAME(clamp) FG_SAME(relu)
+FG_SAME(where) FG_SAME(stop_gradient) FG_SAME(to_int) FG_SAME(int_div) FG_SAME(int_mod)
+FG_SAME(uniform) FG_FUNCTION(fabs, abs) FG_FUNCTION(fmin, min) FG_FUNCTION(fmax, max)
+
+/* These need a trace, and give NaN on plain numbers. */
+FG_SAME(grad) FG_SAME(index) FG_SAME(take_linear) FG_SAME(take_bilinear) FG_SAME(weighted)
+FG_SAME(row_sum) FG_SAME(row_mean) FG_SAME(row_max) FG_SAME(row_min) FG_SAME(row_logsumexp)
+FG_SAME(row_pick) FG_SAME(column) FG_SAME(row_length)
+#undef FG_SAME
+#undef FG_FUNCTION
+
+template <class... T> expr pack(T... components)
+/* clang-format on */
+{
+    const fg_expr raw[] = {expr(components).raw...};
+    return fg_pack(static_cast<int>(sizeof...(T)), raw);
+}
+
+/* Handles */
+
+/** Owns any of the C API's handles, as in handle<fg_tape, fg_tape_free>(fg_tape_create, ...). */
+template <class T, void (*Free)(T *)> class handle
+{
+  public:
+    /** Calls a C constructor with the arguments after its first. */
+    template <class... P, class... A>
+    explicit handle(fg_status (*create)(T **, P...), A... arguments)
+    {
+        T *made = nullptr;
+        check(create(&made, arguments...));
+        owned.reset(made);
+    }
+
+    T *get() const
+    {
+        return owned.get();
+    }
+
+  private:
+    struct deleter {
+        void operator()(T *it) const
+        {
+            Free(it);
+        }
+    };
+    std::unique_ptr<T, deleter> owned;
+};
+
+struct device : handle<fg_device, fg_device_close> {
+    explicit device(const char *name = nullptr) : handle(fg_device_open, name)
+    {
+    }
+};
+
+template <class T> constexpr fg_dtype dtype_of()
+{
+    constexpr bool is[] = {std::is_same_v<T, float>,   std::is_same_v<T, double>,
+                           std::is_same_v<T, int32_t>, std::is_same_v<T, int64_t>,
+                           std::is_same_v<T, uint8_t>, std::is_same_v<T, int16_t>,
+                           std::is_same_v<T, uint16_t>};
+    static_assert(is[0] || is[1] || is[2] || is[3] || is[4] || is[5] || is[6],
+                  "fusegrad has no such type");
+    return is[0]   ? FG_F32
+           : is[1] ? FG_F64
+           : is[2] ? FG_I32
+           : is[3] ? FG_I64
+           : is[4] ? FG_U8
+           : is[5] ? FG_I16
+                   : FG_U16;
+}
+
+struct tensor : handle<fg_tensor, fg_tensor_free> {
+    using handle::handle;
+
+    /** Zeros. An empty shape is a scalar. */
+    tensor(const device &on, fg_dtype dtype, const std::vector<int64_t> &shape = {})
+        : handle(fg_tensor_create, on.get(), dtype, static_cast<int>(shape.size()), shape.data(),
+                 nullptr)
+    {
+    }
+
+    template <class T>
+    tensor(const device &on, const std::vector<T> &values, const std::vector<int64_t> &shape)
+        : tensor(on, dtype_of<T>(), shape)
+    {
+        write(values);
+    }
+
+    template <class T>
+    tensor(const device &on, const std::vector<T> &values)
+        : tensor(on, values, {static_cast<int64_t>(values.size())})
+    {
+    }
+
+    /** A number that is passed by value. */
+    explicit tensor(double number) : handle(fg_tensor_number, number)
+    {
+    }
+
+    template <class T> void write(const std::vector<T> &values)
+    {
+        require<T>();
+        check(fg_tensor_write(get(), values.data(), values.size() * sizeof(T)));
+    }
+
+    template <class T> std::vector<T> read() const
+    {
+        std::vector<T> values(static_cast<size_t>(fg_tensor_size(get())));
+        require<T>();
+        check(fg_tensor_read(get(), values.data(), values.size() * sizeof(T)));
+        return values;
+    }
+
+    /** The one element of a floating tensor. */
+    double item() const
+    {
+        double value = 0;
+        check(fg_tensor_read_doubles(get(), 1, &value));
+        return value;
+    }
+
+  private:
+    template <class T> void require() const
+    {
+        if (fg_tensor_dtype(get()) != dtype_of<T>())
+            check(fg_op_fail(FG_ERR_ARGUMENT, "the tensor is %s, and not %s",
+                             fg_dtype_name(fg_tensor_dtype(get())), fg_dtype_name(dtype_of<T>())));
+    }
+};
+
+/** An entry in a call's list: a tensor, or nullptr for none. */
+struct tensor_ref {
+    fg_tensor *raw;
+    tensor_ref(const tensor &t) : raw(t.get())
+    {
+    }
+    tensor_ref(fg_tensor *t) : raw(t)
+    {
+    }
+    tensor_ref(std::nullptr_t) : raw(nullptr)
+    {
+    }
+};
+
+struct function : handle<fg_function, fg_function_free> {
+    using handle::handle;
+    using list = std::vector<tensor_ref>;
+
+    /** As fg_value_and_grad(). `grads` may stop short of the last inputs. */
+    void value_and_grad(fg_reduction reduction, const list &inputs, tensor_ref loss,
+                        const list &grads, const fg_options *options = nullptr) const
+    {
+        if (grads.size() > inputs.size())
+            check(fg_op_fail(FG_ERR_ARGUMENT, "there are more gradients than inputs"));
+        check(fg_value_and_grad(get(), reduction, static_cast<int>(inputs.size()),
+                                raw(inputs).data(), loss.raw, raw(grads, inputs.size()).data(),
+                                options));
+    }
+
+    void map(const list &inputs, const list &outputs, const fg_options *options = nullptr) const
+    {
+        check(fg_map(get(), static_cast<int>(inputs.size()), raw(inputs).data(),
+                     static_cast<int>(outputs.size()), raw(outputs).data(), options));
+    }
+
+  private:
+    static std::vector<fg_tensor *> raw(const list &refs, size_t padded = 0)
+    {
+        std::vector<fg_tensor *> tensors(padded > refs.size() ? padded : refs.size());
+        for (size_t i = 0; i < refs.size(); i++)
+            tensors[i] = refs[i].raw;
+        return tensors;
+    }
+};
+
+/** Traces `callback`, which takes N expressions and gives one. What it throws reaches the caller.
+ */
+template <size_t N, class F> function trace(F &&callback)
+{
+    struct context {
+        F &callback;
+        std::exception_ptr thrown;
+    } own{callback, nullptr};
+    fg_callback *run = [](const fg_expr *raw, void *user) noexcept -> fg_expr {
+        context &c = *static_cast<context *>(user);
+        std::array<expr, N> inputs;
+        for (expr &input : inputs)
+            input = *raw++;
+        try {
+            return expr(std::apply(c.callback, inputs)).raw;
+        } catch (...) {
+            c.thrown = std::current_exception();
+            return fg_const(0);
+        }
+    };
+    try {
+        function traced(fg_trace, run, static_cast<int>(N), static_cast<void *>(&own));
+        if (!own.thrown)
+            return traced;
+    } catch (const error &) {
+        if (!own.thrown)
+            throw;
+    }
+    std::rethrow_exception(own.thrown);
+}
+
+} // namespace fg
+
+#endif

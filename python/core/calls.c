@@ -1,0 +1,112 @@
+/* Running a function. Each call's operands come as one list, which starts with the inputs. */
+#include "core.h"
+
+typedef struct call {
+    fg_device *device;
+    fg_function *f;
+    int n_inputs, n_outputs, reduction;
+    fg_options options;
+    operands operands;
+} call;
+
+/* The list has so many operands for each input and each output, and so many more. */
+typedef struct layout {
+    int per_input, per_output, extras;
+} layout;
+
+static bool open_call(call *c, PyObject *args, layout l)
+{
+    PyObject *list;
+    int is_fast = false;
+    *c = (call){.options = FG_OPTIONS_INIT};
+    if (!PyArg_ParseTuple(args, "O&O&O|pi", to_device, &c->device, to_function, &c->f, &list,
+                          &is_fast, &c->reduction) ||
+        !open_operands(&c->operands, c->device, list))
+        return false;
+    c->options.math = is_fast ? FG_MATH_FAST : FG_MATH_EXACT;
+    c->n_inputs = fg_function_inputs(c->f);
+    c->n_outputs = fg_function_outputs(c->f);
+    if (c->operands.count != l.per_input * c->n_inputs + l.per_output * c->n_outputs + l.extras)
+        PyErr_SetString(PyExc_TypeError, "the operands do not suit the function");
+    return !PyErr_Occurred();
+}
+
+static PyObject *run(PyObject *args, layout l, fg_status (*make)(const call *, fg_tensor **))
+{
+    call c;
+    const bool ok = open_call(&c, args, l) && SUCCEEDED_WITHOUT_GIL(make(&c, c.operands.tensors)) &&
+                    mention_fallback(c.device);
+    close_operands(&c.operands);
+    return ok ? Py_NewRef(Py_None) : NULL;
+}
+
+static fg_status make_map(const call *c, fg_tensor **t)
+{
+    return fg_map(c->f, c->n_inputs, t, c->n_outputs, t + c->n_inputs, &c->options);
+}
+
+static fg_status make_loss(const call *c, fg_tensor **t)
+{
+    fg_tensor **grads = t + c->n_inputs, **rest = grads + c->n_inputs;
+    return fg_value_grad_hessian(c->f, (fg_reduction)c->reduction, c->n_inputs, t, rest[0], grads,
+                                 rest[1], &c->options);
+}
+
+static fg_status make_vjp(const call *c, fg_tensor **t)
+{
+    fg_tensor **grads = t + c->n_inputs, **cotangents = grads + c->n_inputs;
+    return fg_vjp(c->f, c->n_inputs, t, c->n_outputs, cotangents, grads, &c->options);
+}
+
+static fg_status make_hvp(const call *c, fg_tensor **t)
+{
+    fg_tensor **products = t + c->n_inputs, **tangents = products + c->n_inputs;
+    return fg_hvp(c->f, (fg_reduction)c->reduction, c->n_inputs, t, tangents, products,
+                  &c->options);
+}
+
+static PyObject *map(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    return run(args, (layout){1, 1}, make_map);
+}
+
+static PyObject *loss(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    return run(args, (layout){2, 0, 2}, make_loss);
+}
+
+static PyObject *vjp(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    return run(args, (layout){2, 1}, make_vjp);
+}
+
+static PyObject *hvp(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    return run(args, (layout){3}, make_hvp);
+}
+
+static PyObject *output_shapes(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    call c;
+    PyObject *list = open_call(&c, args, (layout){1}) ? PyList_New(c.n_outputs) : NULL;
+    for (int k = 0; list && k < c.n_outputs; k++) {
+        shape s;
+        PyObject *tuple =
+            succeeded(fg_output_shape(&s.rank, s.extents, c.f, c.n_inputs, c.operands.tensors, k))
+                ? from_shape(s.rank, s.extents)
+                : NULL;
+        if (!tuple || PyList_SetItem(list, k, tuple))
+            Py_CLEAR(list);
+    }
+    close_operands(&c.operands);
+    return list;
+}
+
+PyMethodDef call_methods[] = {
+    {"map", map, METH_VARARGS},
+    {"loss", loss, METH_VARARGS},
+    {"vjp", vjp, METH_VARARGS},
+    {"hvp", hvp, METH_VARARGS},
+    {"output_shapes", output_shapes, METH_VARARGS},
+    {0},
+};

@@ -1,0 +1,56 @@
+/* fusegrad._core: the public C API, a function at a time. fusegrad/_core.pyi has the signatures.
+ *
+ * Handles travel as capsules. A function that gives NULL or false has raised an exception. */
+#ifndef FG_PYTHON_CORE_H
+#define FG_PYTHON_CORE_H
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include <fusegrad/fusegrad.h>
+
+#define DEVICE_CAPSULE "fusegrad.device"
+#define FUNCTION_CAPSULE "fusegrad.function"
+#define TENSOR_CAPSULE "fusegrad.tensor"
+
+/* Raises the last error, as the built-in exception that suits the status. */
+bool succeeded(fg_status status);
+
+/* Likewise for a call that may take long, during which other threads run. */
+#define SUCCEEDED_WITHOUT_GIL(call)                                                                \
+    __extension__({                                                                                \
+        PyThreadState *saved_thread = PyEval_SaveThread();                                         \
+        const fg_status own_status = (call);                                                       \
+        PyEval_RestoreThread(saved_thread);                                                        \
+        succeeded(own_status);                                                                     \
+    })
+
+/* Warns if the device has had to interpret. */
+bool mention_fallback(const fg_device *device);
+
+/* Converters for "O&". */
+int to_device(PyObject *capsule, void *device);
+int to_function(PyObject *capsule, void *function);
+
+typedef struct shape {
+    int rank;
+    int64_t extents[FG_MAX_RANK];
+} shape;
+
+int to_shape(PyObject *tuple, void *out);
+PyObject *from_shape(int rank, const int64_t *extents);
+
+/* The tensors of one call, and what keeps their memory in place. */
+typedef struct operands {
+    int count;
+    fg_tensor **tensors; /* NULL for None */
+    Py_buffer *buffers;
+} operands;
+
+/* From a list. Call close_operands() afterwards, on failure too. */
+bool open_operands(operands *out, fg_device *device, PyObject *list);
+void close_operands(operands *o);
+
+extern PyMethodDef call_methods[], expression_methods[], fit_methods[], tensor_methods[];
+
+#endif

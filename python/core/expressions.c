@@ -1,0 +1,147 @@
+/* Builders and tracing. An expression travels as its bytes, or as a float if it is plain. */
+#include "core.h"
+
+#include <string.h>
+
+enum { MAX_OPERANDS = 2 * FG_MAX_COMPONENTS + 1 };
+
+static fg_expr at(fg_expr e, fg_expr k)
+{
+    return fg_at(e, (int)fg_value(k));
+}
+
+/* clang-format off */
+#define ONE(name) {#name, 1, .one = fg_##name}
+#define TWO(name) {#name, 2, .two = fg_##name}
+#define THREE(name) {#name, 3, .three = fg_##name}
+static const struct builder {
+    const char *name;
+    int arity;
+    fg_expr (*one)(fg_expr), (*two)(fg_expr, fg_expr), (*three)(fg_expr, fg_expr, fg_expr);
+} BUILDERS[] = {
+    TWO(add), TWO(sub), TWO(mul), TWO(div), ONE(neg), TWO(pow), ONE(square), ONE(sqrt), ONE(rsqrt),
+    TWO(hypot), THREE(fma), TWO(lt), TWO(le), TWO(gt), TWO(ge), TWO(eq), TWO(ne), TWO(and), TWO(or),
+    ONE(not), THREE(where), TWO(min), TWO(max), THREE(clamp), ONE(relu), ONE(abs), ONE(sign),
+    ONE(floor), ONE(stop_gradient), ONE(exp), ONE(expm1), ONE(log), ONE(log1p), TWO(logaddexp),
+    TWO(xlogy), ONE(sigmoid), ONE(softplus), ONE(silu), ONE(gelu), ONE(sin), ONE(cos), ONE(tan),
+    ONE(asin), ONE(acos), ONE(atan), TWO(atan2), ONE(sinh), ONE(cosh), ONE(tanh), ONE(erf),
+    ONE(erfc), ONE(lgamma), ONE(digamma), ONE(i0e), ONE(i1e), ONE(index), ONE(to_int), TWO(int_div),
+    TWO(int_mod), TWO(uniform), TWO(grad), TWO(take), TWO(take_linear), THREE(take_bilinear),
+    ONE(row_sum), ONE(row_mean), ONE(row_max), ONE(row_min), ONE(row_logsumexp), TWO(row_pick),
+    ONE(column), ONE(row_length), TWO(weighted), {"at", 2, .two = at}, {0},
+};
+/* clang-format on */
+
+static bool to_expr(PyObject *object, fg_expr *e)
+{
+    char *bytes;
+    Py_ssize_t length;
+    if (PyFloat_Check(object))
+        *e = fg_const(PyFloat_AsDouble(object));
+    else if (!PyBytes_AsStringAndSize(object, &bytes, &length) && length == sizeof *e)
+        memcpy(e, bytes, sizeof *e);
+    else
+        PyErr_SetString(PyExc_TypeError, "not an expression");
+    return !PyErr_Occurred();
+}
+
+/* Gives their count, or -1. */
+static int to_exprs(PyObject *list, fg_expr *out, int most)
+{
+    const Py_ssize_t count = PyList_Size(list);
+    if (count > most)
+        PyErr_Format(PyExc_ValueError, "%zd values are past the limit of %d", count, most);
+    for (int i = 0; i < count && !PyErr_Occurred(); i++)
+        to_expr(PyList_GetItem(list, i), &out[i]);
+    return PyErr_Occurred() ? -1 : (int)count;
+}
+
+static PyObject *from_expr(fg_expr e)
+{
+    return PyBytes_FromStringAndSize((const char *)&e, sizeof e);
+}
+
+static PyObject *build(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    const char *name;
+    PyObject *list;
+    fg_expr x[MAX_OPERANDS];
+    const int n = PyArg_ParseTuple(args, "sO", &name, &list) ? to_exprs(list, x, MAX_OPERANDS) : -1;
+    if (n < 0)
+        return NULL;
+    if (strcmp(name, "pack") == 0)
+        return from_expr(fg_pack(n, x));
+    if (strcmp(name, "custom") == 0 && n % 2 == 1)
+        return from_expr(fg_custom(x[0], n / 2, x + 1, x + 1 + n / 2));
+    for (const struct builder *b = BUILDERS; b->name; b++) {
+        if (n > 0 && b->arity == n && strcmp(b->name, name) == 0)
+            return from_expr(n == 1   ? b->one(x[0])
+                             : n == 2 ? b->two(x[0], x[1])
+                                      : b->three(x[0], x[1], x[2]));
+    }
+    return PyErr_Format(PyExc_TypeError, "fusegrad has no %s() of %d arguments", name, n);
+}
+
+static PyObject *plain_value(PyObject *Py_UNUSED(module), PyObject *raw)
+{
+    fg_expr e;
+    return to_expr(raw, &e) ? PyFloat_FromDouble(fg_value(e)) : NULL;
+}
+
+typedef struct tracer {
+    PyObject *callback;
+    int n_inputs, n_outputs;
+} tracer;
+
+static void call_back(const fg_expr *inputs, fg_expr *outputs, void *user)
+{
+    const tracer *t = user;
+    PyObject *list = PyList_New(t->n_inputs);
+    for (int i = 0; list && i < t->n_inputs; i++) {
+        PyObject *input = from_expr(inputs[i]);
+        if (!input || PyList_SetItem(list, i, input))
+            Py_CLEAR(list);
+    }
+    for (int i = 0; i < t->n_outputs; i++)
+        outputs[i] = fg_const(0);
+    PyObject *results = list ? PyObject_CallFunctionObjArgs(t->callback, list, NULL) : NULL;
+    if (results)
+        to_exprs(results, outputs, t->n_outputs);
+    Py_XDECREF(results);
+    Py_XDECREF(list);
+}
+
+int to_function(PyObject *capsule, void *function)
+{
+    return (*(fg_function **)function = PyCapsule_GetPointer(capsule, FUNCTION_CAPSULE)) != NULL;
+}
+
+static void free_function(PyObject *capsule)
+{
+    fg_function_free(PyCapsule_GetPointer(capsule, FUNCTION_CAPSULE));
+}
+
+static PyObject *trace(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    tracer t;
+    fg_function *f = NULL;
+    uint64_t key[2];
+    int64_t components[FG_MAX_INPUTS];
+    if (!PyArg_ParseTuple(args, "Oii", &t.callback, &t.n_inputs, &t.n_outputs) ||
+        !succeeded(fg_trace_many(&f, call_back, t.n_inputs, t.n_outputs, &t)) ||
+        !succeeded(fg_function_key(key, f))) {
+        fg_function_free(f);
+        return NULL;
+    }
+    for (int i = 0; i < t.n_inputs; i++)
+        components[i] = fg_function_components(f, i);
+    return Py_BuildValue("Ny#N", PyCapsule_New(f, FUNCTION_CAPSULE, free_function), key,
+                         (Py_ssize_t)sizeof key, from_shape(t.n_inputs, components));
+}
+
+PyMethodDef expression_methods[] = {
+    {"build", build, METH_VARARGS},
+    {"plain_value", plain_value, METH_O},
+    {"trace", trace, METH_VARARGS},
+    {0},
+};

@@ -1,0 +1,81 @@
+"""Element types, and the devices that this process has opened."""
+
+from __future__ import annotations
+
+import ctypes
+import sys
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from . import _core
+
+# In the order of fg_dtype.
+DTYPE_NAMES = (
+    *("float32", "float64", "int32", "int64", "float16", "bfloat16"),
+    *("bool", "uint8", "int16", "uint16"),
+)
+F32, F64, I32, I64, F16, BF16, BOOL, U8, I16, U16 = range(len(DTYPE_NAMES))
+FLOATING = frozenset((F32, F64, F16, BF16))
+
+# As DLPack numbers them.
+CPU, CUDA, CUDA_HOST, CUDA_MANAGED = 1, 2, 3, 13
+LEGACY_STREAM = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Place:
+    """A device handle, which on a GPU queues its work on one stream."""
+
+    name: str
+    device: _core.Device
+    gpu: int | None = None
+
+
+_opened: dict[tuple[int | None, int | None], Place] = {}
+
+
+def host() -> Place:
+    return _opened.get((None, None)) or _opened.setdefault(
+        (None, None), Place("cpu", _core.open_device("cpu"))
+    )
+
+
+def gpu(number: int, stream: int | None = None) -> Place:
+    """Each stream has a handle, so that it shares scratch memory with no other."""
+    if (number, stream) not in _opened:
+        _load_nvrtc_of_wheels()
+        device = _core.open_device(f"cuda:{number}")
+        if stream is not None:
+            _core.stream(device, stream)
+        _opened.setdefault((number, stream), Place(f"cuda:{number}", device, number))
+    return _opened[number, stream]
+
+
+def named(name: str) -> Place:
+    kind, _, number = name.partition(":")
+    if name == "cpu":
+        return host()
+    if name == "cuda" or (kind == "cuda" and number.isdecimal()):
+        return gpu(int(number or 0))
+    raise ValueError(f"the device must be 'cpu', 'cuda' or 'cuda:N', and not {name!r}")
+
+
+@cache
+def _load_nvrtc_of_wheels() -> None:
+    """PyTorch, JAX and CuPy install it as a wheel. Once it is loaded, the library finds it."""
+    for folder in sys.path:
+        for library in sorted(Path(folder).glob("nvidia/*/lib/libnvrtc*.so.*")):
+            if ".alt." not in library.name:
+                ctypes.CDLL(str(library))
+
+
+def synchronize() -> None:
+    """Waits for the work on every GPU, and raises the IndexError of any bad index in it."""
+    for place in list(_opened.values()):
+        _core.synchronize(place.device)
+
+
+def launches() -> int:
+    """How many kernels this process has run."""
+    return sum(_core.launches(place.device) for place in list(_opened.values()))
