@@ -85,11 +85,20 @@ fusegrad_lib = library(
 fusegrad_dep = declare_dependency(link_with: fusegrad_lib, include_directories: public_includes)
 meson.override_dependency('fusegrad', fusegrad_dep)
 
-install_subdir('include/fusegrad', install_dir: get_option('includedir'))
+mpi_dep = dependency('ompi-c', required: get_option('mpi'))
+install_subdir(
+  'include/fusegrad',
+  install_dir: get_option('includedir'),
+  exclude_files: mpi_dep.found() ? [] : ['mpi.h'],
+)
 import('pkgconfig').generate(
   fusegrad_lib,
   description: 'Fused forward-and-backward kernels from C callbacks',
 )
+
+if mpi_dep.found()
+  subdir('src/mpi')
+endif
 
 subdir('src/cli')
 fusegrad_cli = executable(

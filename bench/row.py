@@ -60,4 +60,4 @@ class Row:
     goal: Target | None
     peers: str  # each is LIBRARY or LIBRARY:WORD+WORD, with the words that peers/ explains
     timing: Timing = Timing.WARM
-    is_from_python: bool = False  # our side is then the Python package, on NumPy's arrays
+    ours: str = "c"  # or "python" for the package, or "mpi" for two ranks

@@ -35,6 +35,7 @@ CPU_ROWS = (
         goal=Target(3),
         peers="torch torch:compile+fast jax drjit:symbolic",
     ),
+    Row("mpi-scaling", PEAKS, must=Target(0.9), goal=Target(1), peers="two-threads", ours="mpi"),
     Row(
         "peaks-f64",
         Work("peaks", 2**22, "float64", fmas=72, tolerance=1e-11),
@@ -69,7 +70,7 @@ CPU_ROWS = (
         must=Target(1.5),
         goal=Target(4),
         peers="jax jax:numpy",
-        is_from_python=True,
+        ours="python",
     ),
     Row(
         "peaks-small",

@@ -27,7 +27,7 @@ Update = tuple[str, str, list[str]]  # a new line of JSON, all the tables so far
 def run_row(row: Row, runner: sides.Runner, args: argparse.Namespace) -> report.Result:
     machine, reference = runner.machine, Reference(args.program)
     result = report.Result(row, reference.name)
-    ours = sides.ours_from_python(args.build) if row.is_from_python else sides.ours(args.program)
+    ours = sides.ours(row.ours, args.build)
     if runner.seconds_left <= 0:
         result.failures[ours.name] = "no time was left"
         return result
@@ -43,7 +43,7 @@ def run_row(row: Row, runner: sides.Runner, args: argparse.Namespace) -> report.
             return result
         if row.timing in (Timing.WARM, Timing.QUEUED):
             result.bound = machine.bound(work, problem.bytes_moved)
-        for side in (ours, *(sides.peer(name, machine.device) for name in peers)):
+        for side in (ours, *(sides.peer(name, machine.device, args.build) for name in peers)):
             try:
                 figures = runner.measure(side, problem, row.timing)
             except Missing as missing:

@@ -23,7 +23,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -51,18 +51,25 @@ class Side:
     warm_environment: dict[str, str]
 
 
-def ours(program: Path) -> Side:
-    return Side("fusegrad", (str(program),), {})
+def ours(kind: str, build: Path) -> Side:
+    if kind == "python":
+        command = ("env", f"PYTHONPATH={build / 'python'}", *_in_python("fusegrad"))
+        return Side("fusegrad", command, {"GLIBC_TUNABLES": WARM_MALLOC})
+    if kind == "mpi":
+        launch = ("mpirun", "--allow-run-as-root", "--oversubscribe", "-n", "2")
+        program = str(build / "bench" / "fusegrad-bench-mpi")
+        return Side("fusegrad", ("env", "FUSEGRAD_THREADS=1", *launch, program), {})
+    return Side("fusegrad", (str(build / "bench" / "fusegrad-bench"),), {})
 
 
-def ours_from_python(build: Path) -> Side:
-    side = peer("fusegrad", "cpu")
-    return replace(side, command=("env", f"PYTHONPATH={build / 'python'}", *side.command))
+def peer(name: str, device: str, build: Path) -> Side:
+    if name == "two-threads":
+        return Side(name, ("env", "FUSEGRAD_THREADS=2", *ours("c", build).command), {})
+    return Side(name, _in_python(name), {"GLIBC_TUNABLES": WARM_MALLOC} if device == "cpu" else {})
 
 
-def peer(name: str, device: str) -> Side:
-    tunables = {"GLIBC_TUNABLES": WARM_MALLOC} if device == "cpu" else {}
-    return Side(name, (sys.executable, "-m", "peers", name), tunables)
+def _in_python(library: str) -> tuple[str, ...]:
+    return sys.executable, "-m", "peers", library
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,7 @@
 /* Fashion-MNIST with a 784-256-10 network, a loss of our own, and a checkpoint to resume from.
  *
+ * With WITH_MPI defined it is fashion_mnist_mpi, which shares each batch among mpirun's ranks.
+ *
  * The data is by Xiao, Rasul and Vollgraf (Zalando Research, 2017), under the MIT licence. */
 #include "arguments.h"
 #include "idx.h"
@@ -8,6 +10,10 @@
 
 #include <getopt.h>
 #include <unistd.h>
+
+#ifdef WITH_MPI
+#include <fusegrad/mpi.h>
+#endif
 
 enum { HIDDEN = 256, CLASSES = 10, BATCH = 128 };
 enum { IMAGES, LABELS };
@@ -22,6 +28,7 @@ typedef struct run {
     int epochs;
     fg_function *loss, *is_right;
     fg_loader *test;
+    fg_team *team; /* NULL for one process */
 } run;
 
 static fg_expr standardize(const fg_expr *in, void *user)
@@ -72,8 +79,10 @@ static double percent_right(fg_trainer *trainer, const run *r)
 static bool report(fg_trainer *trainer, const fg_progress *p, void *user)
 {
     const run *r = user;
-    const bool stops = was_interrupted(), has_ended = p->batch == p->batches;
+    const bool has_ended = p->batch == p->batches;
+    bool stops = was_interrupted();
     char epoch[48];
+    TRY(fg_team_any(r->team, &stops));
     snprintf(epoch, sizeof epoch, "epoch %2d of %d", (int)p->epoch + 1, r->epochs);
     if (!stops && !has_ended) {
         show_progress(epoch, (double)p->batch / (double)p->batches, p->loss);
@@ -87,12 +96,14 @@ static bool report(fg_trainer *trainer, const fg_progress *p, void *user)
     return !stops;
 }
 
-static fg_loader *load(fg_device *device, const char *folder, const char *images,
-                       const char *labels, int64_t *pixels)
+static fg_loader *load(fg_device *device, const run *r, const char *images, const char *labels,
+                       int64_t *pixels)
 {
-    fg_tensor *data[] = {load_idx(device, folder, images), load_idx(device, folder, labels)};
+    fg_tensor *data[] = {load_idx(device, r->folder, images), load_idx(device, r->folder, labels)};
     fg_loader *loader;
-    TRY(fg_loader_create(&loader, 2, data, &(fg_loader_settings)FG_LOADER_INIT(BATCH)));
+    fg_loader_settings settings = FG_LOADER_INIT(BATCH);
+    settings.team = r->team;
+    TRY(fg_loader_create(&loader, 2, data, &settings));
     *pixels = fg_tensor_size(data[IMAGES]) / fg_tensor_shape(data[IMAGES])[0];
     fg_tensor_free(data[IMAGES]);
     fg_tensor_free(data[LABELS]);
@@ -127,7 +138,9 @@ static void train(run *r, fg_layer *model, fg_loader *loader)
     settings.progress_steps = 20;
     settings.user = r;
     TRY(fg_trainer_create(&trainer, &settings));
-    if (access(r->checkpoint, F_OK) == 0) {
+    bool resumes = access(r->checkpoint, F_OK) == 0;
+    TRY(fg_team_any(r->team, &resumes));
+    if (resumes) {
         TRY(fg_trainer_load(trainer, r->checkpoint));
         printf("resuming from %s, with %d epochs done\n", r->checkpoint,
                (int)fg_loader_epoch(loader));
@@ -136,7 +149,7 @@ static void train(run *r, fg_layer *model, fg_loader *loader)
 
     catch_interrupts();
     TRY(fg_trainer_run(trainer, r->epochs, NULL));
-    if (was_interrupted())
+    if (fg_loader_epoch(loader) < r->epochs)
         printf("interrupted: run this again to resume from %s\n", r->checkpoint);
     else
         printf("test accuracy %.2f%%\n", percent_right(trainer, r));
@@ -176,12 +189,18 @@ int main(int argc, char **argv)
     run r = read_arguments(argc, argv);
     fg_device *device;
     int64_t pixels;
-    TRY(fg_device_open(&device, NULL));
+#ifdef WITH_MPI
+    MPI_Init(&argc, &argv);
+    TRY(fg_team_from_mpi(&r.team, MPI_COMM_WORLD));
+#endif
+    if (fg_team_rank(r.team) > 0 && !freopen("/dev/null", "w", stdout))
+        err(EXIT_FAILURE, "/dev/null");
+    TRY(fg_team_open_device(&device, r.team, NULL));
     TRY(fg_trace(&r.loss, smoothed_cross_entropy, 2, NULL));
     TRY(fg_trace(&r.is_right, is_right, 2, NULL));
-    r.test = load(device, r.folder, "t10k-images-idx3-ubyte", "t10k-labels-idx1-ubyte", &pixels);
+    r.test = load(device, &r, "t10k-images-idx3-ubyte", "t10k-labels-idx1-ubyte", &pixels);
     fg_loader *loader =
-        load(device, r.folder, "train-images-idx3-ubyte", "train-labels-idx1-ubyte", &pixels);
+        load(device, &r, "train-images-idx3-ubyte", "train-labels-idx1-ubyte", &pixels);
     fg_layer *model = build_model(device, pixels);
     train(&r, model, loader);
 
@@ -191,5 +210,9 @@ int main(int argc, char **argv)
     fg_function_free(r.loss);
     fg_function_free(r.is_right);
     fg_device_close(device);
+    fg_team_free(r.team);
+#ifdef WITH_MPI
+    MPI_Finalize();
+#endif
     return was_interrupted() ? 130 : EXIT_SUCCESS;
 }

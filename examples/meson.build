@@ -31,6 +31,10 @@ if jansson_dep.found()
   train_lm = executable('train_lm', 'train_lm.c', 'generator.c', 'progress.c', dependencies: [fusegrad_dep, m_dep])
 endif
 
+if mpi_dep.found()
+  executable('sharded_fit', 'sharded_fit.c', dependencies: [fusegrad_mpi_dep, m_dep])
+endif
+
 if has_klu
   conductivity = executable('conductivity', 'conductivity.c', dependencies: [fusegrad_dep, m_dep])
   sparse_solve = executable('sparse_solve', 'sparse_solve.c', 'matrix_market.c', dependencies: [fusegrad_dep, m_dep])
@@ -39,6 +43,9 @@ endif
 zlib_dep = dependency('zlib', required: false)
 if jansson_dep.found() and zlib_dep.found()
   executable('fashion_mnist', 'fashion_mnist.c', 'idx.c', 'progress.c', dependencies: [fusegrad_dep, zlib_dep])
+  if mpi_dep.found()
+    executable('fashion_mnist_mpi', 'fashion_mnist.c', 'idx.c', 'progress.c', c_args: '-DWITH_MPI', dependencies: [fusegrad_mpi_dep, zlib_dep])
+  endif
 endif
 
 if cuda_include_dir != '' and fs.exists(cuda_root / 'lib64/stubs/libcuda.so')

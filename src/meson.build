@@ -49,6 +49,10 @@ runtime_sources = files(
   'runtime/step.c',
   'runtime/tensor.c',
   'runtime/transfer.c',
+  'team/devices.c',
+  'team/loss.c',
+  'team/team.c',
+  'team/tensors.c',
 )
 kernel_builders = files('cpu/compiler.c', 'cpu/isa.c', 'cuda/nvrtc.c', 'runtime/kernel_cache.c')
 
@@ -75,6 +79,7 @@ training_sources = files(
   'nn/linear.c',
   'nn/loader.c',
   'nn/optimizer.c',
+  'nn/parallel.c',
   'nn/regularizers.c',
   'nn/sequential.c',
   'nn/step.c',

@@ -65,6 +65,9 @@ subdir('lm')
 subdir('sparse')
 subdir('fit')
 subdir('interop')
+if mpi_dep.found()
+  subdir('mpi')
+endif
 subdir('numerics')
 subdir('gpusim')
 

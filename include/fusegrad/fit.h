@@ -5,7 +5,7 @@
 #ifndef FUSEGRAD_FIT_H
 #define FUSEGRAD_FIT_H
 
-#include <fusegrad/call.h>
+#include <fusegrad/team.h>
 
 /** Why a search ended. Only the first is a success. */
 typedef enum fg_stop {
@@ -70,12 +70,15 @@ typedef struct fg_fit_problem {
 
     fg_watcher *progress; /**< optional */
     void *user;
+
+    /** Optional, and not for a batch: each rank has some of the points. The start is rank 0's. */
+    fg_team *team;
 } fg_fit_problem;
 
 /* clang-format off */
 #define FG_FIT_PROBLEM_INIT(model, n_parameters, n_inputs, inputs, observed) \
     {sizeof(fg_fit_problem), (model), (n_parameters), (n_inputs), (inputs), (observed), NULL, \
-     false, FG_FIT_SQUARES, 1, NULL, NULL, 1e-7, 2000, NULL, NULL}
+     false, FG_FIT_SQUARES, 1, NULL, NULL, 1e-7, 2000, NULL, NULL, NULL}
 /* clang-format on */
 
 /** A search from one start. The arrays are the caller's, on the host. Start from FG_SEARCH_INIT. */

@@ -28,6 +28,7 @@
 #include <fusegrad/sparse.h>
 #include <fusegrad/structure.h>
 #include <fusegrad/tape.h>
+#include <fusegrad/team.h>
 #include <fusegrad/tensor.h>
 #include <fusegrad/trainer.h>
 #include <fusegrad/var.h>

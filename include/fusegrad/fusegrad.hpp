@@ -136,7 +136,7 @@ FG_SAME(sinh) FG_SAME(cosh) FG_SAME(tanh) FG_SAME(sigmoid) FG_SAME(softplus) FG_
 FG_SAME(gelu) FG_SAME(erf) FG_SAME(erfc) FG_SAME(lgamma) FG_SAME(digamma) FG_SAME(i0e) FG_SAME(i1e)
 FG_SAME(abs) FG_SAME(sign) FG_SAME(floor) FG_SAME(min) FG_SAME(max) FG_SAME(clamp) FG_SAME(relu)
 FG_SAME(where) FG_SAME(stop_gradient) FG_SAME(to_int) FG_SAME(int_div) FG_SAME(int_mod)
-FG_SAME(uniform) FG_FUNCTION(fabs, abs) FG_FUNCTION(fmin, min) FG_FUNCTION(fmax, max)
+FG_SAME(uniform) FG_FUNCTION(fabs, abs)
 
 /* These need a trace, and give NaN on plain numbers. */
 FG_SAME(grad) FG_SAME(index) FG_SAME(take_linear) FG_SAME(take_bilinear) FG_SAME(weighted)
@@ -150,6 +150,30 @@ template <class... T> expr pack(T... components)
 {
     const fg_expr raw[] = {expr(components).raw...};
     return fg_pack(static_cast<int>(sizeof...(T)), raw);
+}
+
+/* These win over std's templates, which would compare. */
+inline expr min(expr a, expr b)
+{
+    return fg_min(a.raw, b.raw);
+}
+inline expr max(expr a, expr b)
+{
+    return fg_max(a.raw, b.raw);
+}
+inline expr clamp(expr x, expr low, expr high)
+{
+    return fg_clamp(x.raw, low.raw, high.raw);
+}
+
+/* As in <cmath>, these pass over a NaN. */
+inline expr fmin(expr a, expr b)
+{
+    return where(a != a, b, where(b != b, a, min(a, b))); /* NOLINT(misc-redundant-expression) */
+}
+inline expr fmax(expr a, expr b)
+{
+    return -fmin(-a, -b);
 }
 
 /* Handles */

@@ -2,7 +2,7 @@
 #ifndef FUSEGRAD_LOADER_H
 #define FUSEGRAD_LOADER_H
 
-#include <fusegrad/tensor.h>
+#include <fusegrad/team.h>
 
 typedef struct fg_loader fg_loader;
 
@@ -13,10 +13,16 @@ typedef struct fg_loader_settings {
     bool shuffle;   /**< true by default: the order then depends on the seed and the epoch alone */
     bool drop_last; /**< leaves out the last batch of an epoch, if that is short */
     uint64_t seed;
+
+    /**
+     * Optional, and must outlive the loader. Every rank has the same data, and gets its own part of
+     * each batch, which may be empty. A trainer on this loader is then collective.
+     */
+    fg_team *team;
 } fg_loader_settings;
 
 /* clang-format off */
-#define FG_LOADER_INIT(batch_size) {sizeof(fg_loader_settings), (batch_size), true, false, 0}
+#define FG_LOADER_INIT(batch_size) {sizeof(fg_loader_settings), (batch_size), true, false, 0, NULL}
 /* clang-format on */
 
 /**

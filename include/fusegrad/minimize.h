@@ -17,12 +17,16 @@ typedef struct fg_objective {
     int max_evaluations;  /**< 10000 */
     fg_watcher *progress; /**< optional */
     void *user;
+
+    /** Optional: each rank has some of the items, as in fg_team_value_and_grad(). The start is rank
+     * 0's. */
+    fg_team *team;
 } fg_objective;
 
 /* clang-format off */
 #define FG_OBJECTIVE_INIT(loss, reduction, n_parameters, n_inputs, inputs) \
     {sizeof(fg_objective), (loss), (reduction), (n_parameters), (n_inputs), (inputs), 10000, NULL, \
-     NULL}
+     NULL, NULL}
 /* clang-format on */
 
 /**

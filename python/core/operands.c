@@ -35,8 +35,9 @@ static bool wrap_buffer(fg_tensor **out, fg_device *device, Py_buffer *view, PyO
     int64_t extents[PyBUF_MAX_NDIM], strides[PyBUF_MAX_NDIM];
     if (PyObject_GetBuffer(array, view, PyBUF_RECORDS_RO))
         return false;
-    const char *format = strchr(formats, view->format[0]);
-    if (!format || view->format[1]) {
+    const char *letter = view->format + strspn(view->format, "@=<");
+    const char *format = strchr(formats, *letter);
+    if (!format || strlen(letter) != 1) {
         PyErr_Format(PyExc_TypeError, "fusegrad has no type for the format '%s'", view->format);
         return false;
     }

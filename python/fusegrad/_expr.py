@@ -67,6 +67,15 @@ def _reflected(name: str) -> Callable[[Expr, Value], Expr]:
     return lambda a, b: build(name, b, a)
 
 
+def _logical(name: str) -> Callable[[Expr, Value], Expr]:
+    def apply(a: Expr, b: Value) -> Expr:
+        if not isinstance(b, Expr) and b not in (0, 1):
+            raise TypeError(f"& and | join conditions, and do not work on the bits of {b!r}")
+        return build(name, a, b)
+
+    return apply
+
+
 class Expr:
     """One sample's value, while its function is being traced."""
 
@@ -81,8 +90,8 @@ class Expr:
     __mul__, __rmul__ = _operator("mul"), _reflected("mul")
     __truediv__, __rtruediv__ = _operator("div"), _reflected("div")
     __pow__, __rpow__ = _operator("pow"), _reflected("pow")
-    __and__, __rand__ = _operator("and"), _reflected("and")
-    __or__, __ror__ = _operator("or"), _reflected("or")
+    __and__ = __rand__ = _logical("and")
+    __or__ = __ror__ = _logical("or")
     __lt__, __le__ = _operator("lt"), _operator("le")
     __gt__, __ge__ = _operator("gt"), _operator("ge")
     __hash__ = object.__hash__
@@ -93,17 +102,13 @@ class Expr:
     def __ne__(self, other: object) -> Expr:  # type: ignore[override]
         return build("ne", self, other)
 
-    def __floordiv__(self, other: Value) -> Expr:
-        return build("floor", self / other)
+    def __floordiv__(self, other: Value) -> NoReturn:
+        raise TypeError(
+            "// and % differ for integers and reals, and a trace serves both: use fg.int_div and "
+            "fg.int_mod, or fg.floor(a / b)"
+        )
 
-    def __rfloordiv__(self, other: Value) -> Expr:
-        return build("floor", other / self)
-
-    def __mod__(self, other: Value) -> Expr:
-        return self - other * (self // other)
-
-    def __rmod__(self, other: Value) -> Expr:
-        return other - self * (other // self)
+    __rfloordiv__ = __mod__ = __rmod__ = __floordiv__
 
     def __pos__(self) -> Expr:
         return self
@@ -137,6 +142,18 @@ class Expr:
                 "sample, and reduce with fg.row_sum() or reduce='sum'"
             )
         return build(UFUNCS.get(ufunc.__name__, ufunc.__name__), *inputs)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Expr:
+        name = {np.where: "where", np.clip: "clamp"}.get(function)
+        if name and len(args) == 3 and not options:
+            return build(name, *args)
+        raise TypeError(
+            f"np.{function.__name__} is of whole arrays, but a traced value is one sample's: use "
+            "fg.row_sum(), fg.row_mean() and the like, or reduce='sum'"
+        )
+
+    def __array__(self, *args: Any, **options: Any) -> NoReturn:
+        raise TypeError("a traced value is no array: use a list, or fg.pack() for a result")
 
     def __bool__(self) -> NoReturn:
         raise TypeError(

@@ -18,6 +18,7 @@ from ._traced import Traceable, trace, trace_loss
 from ._transforms import map
 
 LOSSES = ("squares", "huber", "cauchy", "poisson")  # in the order of fg_fit_loss
+SIGMAS: dict[object, float] = {"huber": 1.345, "cauchy": 2.385}  # 95% efficient on normal errors
 Loss = Literal["squares", "huber", "cauchy", "poisson"]
 
 _weights_of = map(lambda sigma: 1 / (sigma * abs(sigma)))  # a negative one is then refused
@@ -67,7 +68,7 @@ def fit(
     upper: Any = None,
     fixed: Iterable[int] = (),
     loss: Loss | Traceable = "squares",
-    scale: float = 1.0,
+    scale: float | None = None,
     mask: Any = None,
     lengths: Any = None,
     covariance: bool = False,
@@ -88,9 +89,11 @@ def fit(
         raise TypeError("sigma and weights both weigh the points; give one")
     if not callable(loss) and loss not in LOSSES:
         raise ValueError(f"loss must be a function or one of {', '.join(LOSSES)}, not {loss!r}")
+    if scale is None and loss in SIGMAS and sigma is None:
+        raise TypeError(f"{loss} needs sigma, or scale: the residual from which it sees an outlier")
     a = Arguments(data)
     if sigma is not None:
-        weights = _weights_of(sigma)
+        weights = _weights_of(_typed(a, sigma))
     start_shape = tuple(np.shape(start))
     n = start_shape[-1] if start_shape else 0
     if n == 0:
@@ -111,7 +114,7 @@ def fit(
         [*a.operands, a.add(_typed(a, weights))],
         sigma is not None,
         len(LOSSES) if callable(loss) else LOSSES.index(loss),
-        scale,
+        SIGMAS.get(loss, 1.0) if scale is None else scale,
         trace_loss(loss, 2).function if callable(loss) else None,
         sum({1 << int(k) for k in fixed}),
         tolerance,

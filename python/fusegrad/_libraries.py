@@ -85,6 +85,8 @@ class PyTorch(NumPy):
     def __init__(self, device: Any) -> None:
         self._torch, self._device = sys.modules["torch"], device
         if device.type == "cuda":
+            if self._torch.cuda.is_current_stream_capturing():
+                raise RuntimeError("fusegrad's calls cannot be captured in a CUDA graph")
             stream = self._torch.cuda.current_stream(device).cuda_stream
             super().__init__(_place.gpu(device.index, stream))
         elif device.type == "cpu":

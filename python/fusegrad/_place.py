@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
+import os
 import sys
+import threading
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -23,7 +26,7 @@ CPU, CUDA, CUDA_HOST, CUDA_MANAGED = 1, 2, 3, 13
 LEGACY_STREAM = 1
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Place:
     """A device handle, which on a GPU queues its work on one stream."""
 
@@ -39,6 +42,22 @@ def host() -> Place:
     return _opened.get((None, None)) or _opened.setdefault(
         (None, None), Place("cpu", _core.open_device("cpu"))
     )
+
+
+def _renew_host() -> None:
+    """A thread that the child lacks may have held the handle's lock, so it is never closed."""
+    if (place := _opened.get((None, None))) and _had_threads:
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(place.device))
+        place.device = _core.open_device("cpu")
+
+
+def _note_threads() -> None:
+    global _had_threads
+    _had_threads = threading.active_count() > 1
+
+
+_had_threads = False
+os.register_at_fork(before=_note_threads, after_in_child=_renew_host)
 
 
 def gpu(number: int, stream: int | None = None) -> Place:
@@ -67,7 +86,8 @@ def _load_nvrtc_of_wheels() -> None:
     for folder in sys.path:
         for library in sorted(Path(folder).glob("nvidia/*/lib/libnvrtc*.so.*")):
             if ".alt." not in library.name:
-                ctypes.CDLL(str(library))
+                with contextlib.suppress(OSError):  # the library says so, if it finds no other
+                    ctypes.CDLL(str(library))
 
 
 def synchronize() -> None:

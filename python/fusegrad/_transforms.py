@@ -151,22 +151,17 @@ def hvp(
     return functools.wraps(function)(call)
 
 
-def run_map(graph: Graph, args: Sequence[Any], fast: bool) -> list[Any]:
-    a = Arguments(args)
-    device, dtype = a.library.place.device, a.map_dtype
-    shapes = _core.output_shapes(device, graph.function, a.operands)
-    outputs = [a.library.empty(shape, dtype) for shape in shapes]
-    _core.map(device, graph.function, a.operands + [operand for _, operand in outputs], fast)
-    return [a.library.finish(output) for output, _ in outputs]
-
-
 def map(function: Traceable, *, fast: bool = False) -> Callable[..., Any]:
     """A function that applies `function` to each sample. A tuple of results stays one."""
     graph_for = functools.cache(lambda n_args: trace(function, n_args))
 
     def call(*args: Any) -> Any:
-        graph = graph_for(len(args))
-        outputs = run_map(graph, args, fast)
+        graph, a = graph_for(len(args)), Arguments(args)
+        device, dtype = a.library.place.device, a.map_dtype
+        shapes = _core.output_shapes(device, graph.function, a.operands)
+        made = [a.library.empty(shape, dtype) for shape in shapes]
+        _core.map(device, graph.function, a.operands + [operand for _, operand in made], fast)
+        outputs = [a.library.finish(output) for output, _ in made]
         return tuple(outputs) if graph.gives_tuple else outputs[0]
 
     return functools.wraps(function)(call)

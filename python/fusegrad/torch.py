@@ -13,6 +13,8 @@ A few operators serve all functions, and take the key of a graph to say which.
 from __future__ import annotations
 
 import functools
+import itertools
+import numbers
 from collections.abc import Callable, Sequence
 from typing import Any, overload
 
@@ -22,11 +24,14 @@ from torch import Tensor
 from . import _core, _place
 from ._libraries import Arguments
 from ._traced import Graph, Traceable, reduction_of, trace, trace_loss
-from ._transforms import Reduce, run_map
+from ._transforms import Reduce
 
 __all__ = ["operation"]
 
 _graphs: dict[str, Graph] = {}
+_serials = itertools.count()
+_TAGS = (torch.Tag.cudagraph_unsafe,)  # a captured launch would keep the numbers that it had
+_SOME_SIZE = 1_000_003  # and up, for those that depend on data
 _SOME_ADDRESS = 64  # for asking about shapes, which reads no memory
 
 
@@ -50,15 +55,18 @@ def operation(
     reduction = reduction_of(reduce)
     graph_for = functools.cache(lambda n: (trace_loss if reduction else trace)(function, n))
 
+    # All operations share this code, so only a guard on `serial` tells them apart in torch.compile.
+    serial = str(next(_serials))
+
     @torch.compiler.assume_constant_result
-    def describe(n_args: int) -> tuple[str, bool]:
+    def describe(n_args: int, serial: str) -> tuple[str, bool]:
         graph = graph_for(n_args)
         _graphs[graph.key] = graph
         return graph.key, graph.gives_tuple
 
     @functools.wraps(function)
     def call(*args: Tensor | float) -> Any:
-        key, gives_tuple = describe(len(args))
+        key, gives_tuple = describe(len(args), serial)
         inputs = _as_tensors(args)
         if reduction:
             return _apply_loss(key, fast, reduction, *inputs)
@@ -71,13 +79,16 @@ def operation(
 def _as_tensors(args: Sequence[Tensor | float]) -> list[Tensor]:
     """As an input, a number can change without a new compilation."""
     dtype = _loss_dtype([arg for arg in args if isinstance(arg, Tensor)])
+    tensors = []
     for arg in args:
-        if not isinstance(arg, (Tensor, int, float)):
+        if isinstance(arg, Tensor):
+            tensors.append(arg)
+        elif isinstance(arg, numbers.Real):
+            kind = torch.int64 if isinstance(arg, numbers.Integral) else dtype
+            tensors.append(torch.ones((), dtype=kind, device="cpu") * arg)
+        else:
             raise TypeError(f"an operation takes tensors and numbers, not {type(arg).__name__}")
-    return [
-        arg if isinstance(arg, Tensor) else torch.ones((), dtype=dtype, device="cpu") * arg
-        for arg in args
-    ]
+    return tensors
 
 
 # Results. The real operators and their fakes make the same ones.
@@ -111,12 +122,20 @@ def _run(call: Callable[..., None], key: str, inputs: list[Tensor], rest: Any, *
     call(a.library.place.device, _graphs[key].function, [*a.operands, *map(a.add, rest)], *how)
 
 
+def _size_today(size: Any, unknowns: dict[str, int]) -> int:
+    if isinstance(size, int):
+        return size
+    hint: int | None = size.node.hint
+    return unknowns.setdefault(str(size), _SOME_SIZE + len(unknowns)) if hint is None else hint
+
+
 def _output_shapes(graph: Graph, inputs: list[Tensor]) -> list[list[Any]]:
     """Asks the library with today's sizes, and puts symbols back so that others need no rebuild."""
     symbols: dict[int, Any] = {}
+    unknowns: dict[str, int] = {}
     operands: list[_core.Operand] = []
     for t in inputs:
-        sizes = [size if isinstance(size, int) else size.node.hint for size in t.shape]
+        sizes = [_size_today(size, unknowns) for size in t.shape]
         for size, symbol in zip(sizes, t.shape, strict=True):
             bool(symbols.setdefault(size, symbol) == symbol)  # guards against their parting
         operands.append((_SOME_ADDRESS, _place.F32, tuple(sizes), ()))
@@ -175,7 +194,7 @@ def _like(inputs: Sequence[Tensor], grads: list[Tensor], wanted: list[bool]) -> 
     return [None if g is None else g.to(t) for g, t in zip(spread, inputs, strict=True)]
 
 
-@torch.library.custom_op("fusegrad::hvp", mutates_args=())
+@torch.library.custom_op("fusegrad::hvp", mutates_args=(), tags=_TAGS)
 def _hvp(
     inputs: list[Tensor],
     tangents: list[Tensor],
@@ -195,7 +214,9 @@ def _hvp(
 
 
 def _map(inputs: list[Tensor], key: str, fast: bool) -> list[Tensor]:
-    return run_map(_graphs[key], inputs, fast)
+    outputs = _fake_map(inputs, key, fast)
+    _run(_core.map, key, inputs, outputs, fast)
+    return outputs
 
 
 def _fake_map(inputs: list[Tensor], key: str, fast: bool) -> list[Tensor]:
@@ -227,7 +248,7 @@ def _apply_map(key: str, fast: bool, *inputs: Tensor) -> Any:
     return _Map.apply((key, fast), *inputs)
 
 
-@torch.library.custom_op("fusegrad::vjp", mutates_args=())
+@torch.library.custom_op("fusegrad::vjp", mutates_args=(), tags=_TAGS)
 def _vjp(
     inputs: list[Tensor],
     cotangents: list[Tensor],
@@ -244,7 +265,8 @@ def _vjp(
 # custom_op() would double the time of a small call. The derivatives use it for its refusal to be
 # differentiated, which a plain operator only warns of.
 for _name, _kernel, _fake in (("loss", _loss, _fake_loss), ("map", _map, _fake_map)):
-    torch.library.define(f"fusegrad::{_name}", torch.library.infer_schema(_kernel, mutates_args=()))
+    _schema = torch.library.infer_schema(_kernel, mutates_args=())
+    torch.library.define(f"fusegrad::{_name}", _schema, tags=_TAGS)
     torch.library.impl(f"fusegrad::{_name}", "default", _kernel)
     torch.library.register_fake(f"fusegrad::{_name}", _fake)
 for _derivative in (_hvp, _vjp):

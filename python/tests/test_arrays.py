@@ -1,3 +1,4 @@
+import ctypes
 import gc
 import unittest
 import weakref
@@ -19,6 +20,7 @@ class NumPy(unittest.TestCase):
         for each in [
             *(x.T, x[::-1, ::2], x[:0], x[:, :0], x[1, 2, ...], x.tolist(), x.astype(">f8")),
             *(np.broadcast_to(x, (2, 4, 6)), np.frombuffer(x.tobytes()), records["x"]),
+            np.asarray((ctypes.c_double * 2)(1, 2)),
         ]:
             loss, slopes = CUBE(each)
             assert_close(loss, np.sum(np.asarray(each) ** 3))

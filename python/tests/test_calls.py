@@ -1,4 +1,6 @@
 import math
+import os
+import signal
 import sys
 import threading
 import time
@@ -72,7 +74,7 @@ class Derivatives(unittest.TestCase):
     def test_operators_and_numpys_functions(self):
         def f(x, y):
             chosen = ((x > 0.5) & ~(y >= 0.5)) | (x == y)
-            steps = (9 * x - 4) // 2 + (9 * y - 4) % 2
+            steps = np.where(x < y, np.clip(x, 0.2, 0.4), np.floor(9 * y))
             return np.maximum(np.exp(-x), 1 / (1 + y)) + chosen * 2**y - np.float32(2) * steps
 
         assert_close(fg.map(f)(X, Y), f(X, Y))
@@ -98,6 +100,24 @@ class Derivatives(unittest.TestCase):
         self.assertTrue(ticks)
         thread.join()
 
+    def test_a_child_that_is_forked_during_a_call_works(self):
+        f, x, done = fg.grad(lambda x, y: fg.sin(x * y)), np.ones((2000, 1)), threading.Event()
+        want = f(x, x.T)
+
+        def keep_busy():
+            while not done.is_set():
+                f(x, x.T)
+
+        thread = threading.Thread(target=keep_busy)
+        thread.start()
+        self.addCleanup(thread.join)
+        self.addCleanup(done.set)
+        for _ in range(4):
+            if not (child := os.fork()):
+                signal.alarm(60)
+                os._exit(not np.array_equal(f(x, x.T), want))
+            self.assertEqual(os.waitpid(child, 0)[1], 0)
+
 
 class Mistakes(unittest.TestCase):
     def test_what_cannot_be_traced_is_explained(self):
@@ -109,6 +129,10 @@ class Mistakes(unittest.TestCase):
             (lambda x: np.sum(x), "fg.row_sum"),
             (lambda x: x * Y, "as an argument"),
             (lambda x: Y * x, "as an argument"),
+            (lambda x: x - np.mean(x), "fg.row_mean"),
+            (lambda x: np.array([x, x]).sum(), "no array"),
+            (lambda x: x % 10, "fg.int_mod"),
+            (lambda x: x & 4, "bits"),
             (lambda x: np.cbrt(x), "no cbrt"),
             (lambda x: None, "returns nothing"),
             (lambda x: (x, x), "one value"),

@@ -1,3 +1,4 @@
+import functools
 import importlib.util
 import unittest
 
@@ -82,6 +83,22 @@ class OnCpu(unittest.TestCase):
                 got, want = compiled(*leaves, *rest), step(*leaves, *rest)
             assert_close(got, want)
             assert_close(torch.autograd.grad(got, leaves), torch.autograd.grad(want, leaves))
+
+    def test_compile_tells_operations_apart(self):
+        x = torch.full((2,), 3.0, device=self.device)
+        for power in (2, 3):
+            f = operation(functools.partial(lambda n, x: x**n, power), reduce="sum")
+            self.assertEqual(torch.compile(f, backend="aot_eager", fullgraph=True)(x), 2 * 3**power)
+
+    def test_compile_takes_sizes_that_depend_on_data(self):
+        f, x = operation(fg.exp), self.leaf(9)
+        with torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True):
+            got = torch.compile(lambda x: f(x[x > 1]), backend="aot_eager", fullgraph=True)(x)
+        assert_close(got, x[x > 1].exp())
+
+    def test_whole_numbers_stay_exact(self):
+        f = operation(lambda x, seed: x * fg.int_mod(seed, 10))
+        self.assertEqual(f(torch.ones(1, device=self.device), 1_700_000_001), 1)
 
     def test_plain_calls_give_tensors(self):
         x = self.leaf(0, 3), self.leaf(4, 3).T

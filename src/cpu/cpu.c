@@ -24,7 +24,8 @@ static fg_status open_device(fg_device *device, int ordinal)
     if (!c)
         return FG_ERR_NOMEM;
     FG_TRY(fg_isa_choose(&c->isa));
-    FG_TRY(fg_workers_init(&c->workers));
+    FG_TRY(fg_workers_init(&c->workers, device->sharing.earlier_on_cores,
+                           1 + device->sharing.others_on_cores));
 
     if (fg_compiler_find(&c->compiler) != FG_OK) {
         snprintf(device->description, sizeof device->description,

@@ -90,12 +90,13 @@ static void start(fg_workers *w)
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
 }
 
-fg_status fg_workers_init(fg_workers *workers)
+fg_status fg_workers_init(fg_workers *workers, int part, int n_parts)
 {
     cpu_set_t allowed;
     long count = FG_MAX_THREADS;
     if (sched_getaffinity(0, sizeof allowed, &allowed) == 0 && CPU_COUNT(&allowed) < count)
         count = CPU_COUNT(&allowed);
+    count = count > n_parts ? (count + n_parts - 1 - part) / n_parts : 1;
     FG_TRY(fg_setting_number("FUSEGRAD_THREADS", 1, FG_MAX_THREADS, &count));
     *workers = (fg_workers){.count = (int)count};
     return FG_OK;

@@ -33,8 +33,9 @@ typedef struct fg_workers {
     _Atomic int64_t unfinished;
 } fg_workers;
 
-/* $FUSEGRAD_THREADS of them, else one for each CPU that the process may run on. */
-fg_status fg_workers_init(fg_workers *workers);
+/* $FUSEGRAD_THREADS of them, else one for each CPU that the process may run on, or this `part` of
+ * those. */
+fg_status fg_workers_init(fg_workers *workers, int part, int n_parts);
 void fg_workers_free(fg_workers *workers);
 
 /* Runs tasks 0 to n_tasks - 1 in any order. If no thread can be started, the caller runs all. */

@@ -50,6 +50,8 @@ static fg_status identify(fg_device *device, fg_gpu *g, int ordinal)
     int count, major, minor;
     char model[256], target[64];
     FG_TRY(FG_DRIVER(g, cuDeviceGetCount, &count));
+    if (ordinal == FG_ANY_ORDINAL)
+        ordinal = count > 0 ? device->sharing.earlier_on_gpus % count : 0;
     if (ordinal >= count)
         return FG_FAIL(FG_ERR_DEVICE, "there is no cuda:%d: the NVIDIA driver finds %d GPU%s",
                        ordinal, count, count == 1 ? "" : "s");

@@ -238,6 +238,8 @@ static fg_status run(launcher *b, const fg_fit_problem *problem, const fg_fit_ba
 {
     int axis = given->axis;
     FG_TRY(fg_fit_data_of(&b->data, problem));
+    if (problem->team)
+        return FG_FAIL(FG_ERR_ARGUMENT, "a batch takes no team: give each rank fits of its own");
     FG_TRY(fg_check_count("parameters of a batch", problem->n_parameters, FG_MAX_BATCH_PARAMETERS));
     FG_TRY(fg_check_count("inputs of a batch", problem->n_inputs, FG_MAX_SPLICED_INPUTS));
     FG_TRY(fg_shape_axis(&b->data.points, &axis));

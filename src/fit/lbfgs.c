@@ -3,6 +3,7 @@
 #include "jit/support/memory.h"
 #include "jit/support/status.h"
 #include "src/fit/search.h"
+#include "src/team/team.h"
 
 #include <string.h>
 
@@ -67,7 +68,7 @@ static fg_status evaluate(descent *d, point *p)
     }
     if (++s->evaluations >= o->max_evaluations)
         s->stop = FG_STOP_LIMIT;
-    else if (o->progress && !o->progress(s->evaluations, o->max_evaluations, o->user))
+    else if (!fg_team_goes_on(o->team, o->progress, s->evaluations, o->max_evaluations, o->user))
         s->stop = FG_STOP_CANCELLED;
     return FG_OK;
 }

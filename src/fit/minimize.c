@@ -5,9 +5,12 @@
 #include "src/fit/lbfgs.h"
 #include "src/fit/search.h"
 #include "src/runtime/call.h"
+#include "src/team/team.h"
 
 #include <float.h>
 #include <string.h>
+
+static const char CALL[] = "fg_minimize()";
 
 typedef struct minimizer {
     const fg_objective *objective;
@@ -40,8 +43,8 @@ static fg_status evaluate(void *context, double *x, double *cost, double *gradie
     const minimizer *m = context;
     const fg_objective *o = m->objective;
     FG_TRY(scatter(m, o->inputs, x));
-    FG_TRY(fg_value_and_grad(o->loss, o->reduction, o->n_inputs, o->inputs, m->loss, m->grads,
-                             m->options));
+    FG_TRY(fg_team_value_and_grad(o->team, o->loss, o->reduction, o->n_parameters, o->n_inputs,
+                                  o->inputs, m->loss, m->grads, m->options));
     FG_TRY(fg_tensor_read_scalar(m->loss, cost));
     return gather(m, gradient, m->grads);
 }
@@ -95,7 +98,6 @@ static fg_status check_parameters(minimizer *m)
 static fg_status check(minimizer *m, const fg_search *search)
 {
     const fg_objective *o = m->objective;
-    FG_TRY(fg_check_struct_size("objective", o->size, sizeof *o, "FG_OBJECTIVE_INIT"));
     FG_TRY(fg_check_loss(o->loss, o->reduction, o->n_inputs));
     if (o->reduction == FG_PER_ITEM)
         return FG_FAIL(FG_ERR_ARGUMENT, "the reduction must be FG_SUM or FG_MEAN");
@@ -128,10 +130,25 @@ static fg_status start(minimizer *m, const fg_search *search)
     return make_like_parameters(m, m->grads);
 }
 
-static fg_status run(minimizer *m, fg_search *search)
+static fg_status prepare(minimizer *m, fg_search *search)
 {
+    const fg_objective *o = m->objective;
+    FG_TRY(fg_reset_search(search));
     FG_TRY(check(m, search));
     FG_TRY(start(m, search));
+    for (int i = 0; i < o->n_parameters; i++)
+        fg_team_claim_tensor(o->team, "inputs", i, o->inputs[i]);
+    fg_team_claim(o->team, "%d evaluations, %s errors", o->max_evaluations,
+                  search->errors || search->covariance ? "with" : "without");
+    fg_claim_bounds(o->team, search, m->n);
+    return FG_OK;
+}
+
+static fg_status run(minimizer *m, fg_search *search)
+{
+    fg_team *team = m->objective->team;
+    FG_TRY(fg_team_vote(team, CALL, prepare(m, search)));
+    FG_TRY(fg_team_copy_first(team, (size_t)m->n * sizeof *m->x, m->x));
     const fg_status status =
         fg_lbfgs(&(fg_landscape){m->objective, m->n, m->epsilon, evaluate, m}, m->x, search);
     FG_TRY(scatter(m, m->objective->inputs, m->x));
@@ -140,18 +157,22 @@ static fg_status run(minimizer *m, fg_search *search)
         memcpy(search->values, m->x, (size_t)m->n * sizeof *m->x);
     if (!search->errors && !search->covariance)
         return FG_OK;
-    if (search->stop == FG_STOP_CONVERGED)
-        FG_TRY(find_hessian(m));
+    if (search->stop == FG_STOP_CONVERGED) {
+        FG_TRY(fg_team_vote(team, "a Hessian", find_hessian(m)));
+        FG_TRY(fg_team_add_up(team, m->n * m->n, m->hessian));
+    }
     fg_invert_information(search, (int)m->n, m->x, m->hessian, m->epsilon);
     return FG_OK;
 }
 
 fg_status fg_minimize(const fg_objective *objective, fg_search *search, const fg_options *options)
 {
-    FG_TRY(fg_reset_search(search));
     FG_REQUIRE(objective);
+    FG_TRY(
+        fg_check_struct_size("objective", objective->size, sizeof *objective, "FG_OBJECTIVE_INIT"));
     minimizer m = {objective, options};
-    const fg_status status = run(&m, search);
+    const fg_status status =
+        fg_team_vote(objective->team, "the end of fg_minimize()", run(&m, search));
     for (int i = 0; i < FG_MAX_INPUTS; i++) {
         fg_tensor_free(m.grads[i]);
         fg_tensor_free(m.tangents[i]);

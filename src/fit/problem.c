@@ -101,11 +101,16 @@ static fg_status add_observed(fg_fit_data *data)
     return add_tensor(data, "observed", observed, (fg_input_usage){.components = n_parts});
 }
 
+fg_status fg_check_problem(const fg_fit_problem *problem)
+{
+    FG_REQUIRE(problem);
+    return fg_check_struct_size("problem", problem->size, sizeof *problem, "FG_FIT_PROBLEM_INIT");
+}
+
 /* The scale also stands in for what is absent, and so is not read. */
 fg_status fg_fit_data_of(fg_fit_data *data, const fg_fit_problem *problem)
 {
-    FG_REQUIRE(problem);
-    FG_TRY(fg_check_struct_size("problem", problem->size, sizeof *problem, "FG_FIT_PROBLEM_INIT"));
+    FG_TRY(fg_check_problem(problem));
     FG_TRY(check_model(problem));
     FG_TRY(check_settings(problem));
     *data = (fg_fit_data){problem, .dtype = FG_F32, .scale = *FG_NUMBER(problem->scale)};

@@ -20,6 +20,9 @@ typedef struct fg_fit_data {
     fg_tensor scale;
 } fg_fit_data;
 
+/* Only that its fields can be read. */
+fg_status fg_check_problem(const fg_fit_problem *problem);
+
 fg_status fg_fit_data_of(fg_fit_data *data, const fg_fit_problem *problem);
 
 fg_fit_rules fg_fit_rules_of(const fg_fit_data *data);

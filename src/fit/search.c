@@ -1,6 +1,6 @@
 #include "src/fit/search.h"
 
-#include "jit/support/status.h"
+#include "src/team/team.h"
 
 #include <inttypes.h>
 
@@ -35,4 +35,10 @@ fg_status fg_check_start(const fg_search *search, int64_t index, double start, c
                    "parameter %" PRId64
                    " (%s) starts at %.15g, outside its bounds of %.15g to %.15g",
                    index, name, start, lower, upper);
+}
+
+void fg_claim_bounds(fg_team *team, const fg_search *search, int64_t count)
+{
+    fg_team_claim_bytes(team, "lower bounds", search->lower, (size_t)count * sizeof(double));
+    fg_team_claim_bytes(team, "upper bounds", search->upper, (size_t)count * sizeof(double));
 }

@@ -22,4 +22,7 @@ static inline double fg_upper_bound(const fg_search *search, int64_t index)
     return search->upper ? search->upper[index] : INFINITY;
 }
 
+/* For the team's next vote. */
+void fg_claim_bounds(fg_team *team, const fg_search *search, int64_t count);
+
 #endif

@@ -4,11 +4,14 @@
 #include "src/fit/problem.h"
 #include "src/fit/search.h"
 #include "src/kernels/fit/on_host.h"
+#include "src/team/team.h"
 
 #include <inttypes.h>
 #include <string.h>
 
 enum { MAX_SUMS = FG_N_SUMS(FG_MAX_FIT_PARAMETERS) };
+
+static const char FIT[] = "fg_fit()", EVALUATION[] = "an evaluation of a fit";
 
 /* The terms, and tensors for their arguments: numbers after the data, and then the sums. */
 typedef struct evaluator {
@@ -58,7 +61,7 @@ static void supply(evaluator *e, const double *supplied)
         e->transients[i].number = *supplied++;
 }
 
-static fg_status evaluate(evaluator *e, const double *supplied, double *sums)
+static fg_status evaluate_own(evaluator *e, const double *supplied, double *sums)
 {
     supply(e, supplied);
     FG_TRY(fg_submit(
@@ -66,6 +69,29 @@ static fg_status evaluate(evaluator *e, const double *supplied, double *sums)
                             .tensors = {[FG_ROLE_INPUT] = e->arguments,
                                         [FG_ROLE_VALUE] = e->arguments + e->terms->n_inputs}}));
     return fg_tensor_read_doubles(e->results, e->results->size, sums);
+}
+
+static fg_status evaluate(evaluator *e, const double *supplied, double *sums)
+{
+    fg_team *team = e->data->problem->team;
+    FG_TRY(fg_team_vote(team, EVALUATION, evaluate_own(e, supplied, sums)));
+    return fg_team_add_up(team, e->results->size, sums);
+}
+
+/* Refuses ranks that have not posed the same problem. */
+static fg_status agree(const evaluator *e, const char *call, fg_status status)
+{
+    const fg_fit_problem *p = e->data->problem;
+    if (status == FG_OK) {
+        fg_team_claim(p->team, "%d parameters in %s", p->n_parameters,
+                      fg_dtype_name(e->data->dtype));
+        fg_team_claim(p->team, "loss %d of scale %g, with %s weights", (int)p->loss, p->scale,
+                      p->weights_are_absolute ? "absolute" : "relative");
+        fg_team_claim(p->team, "a tolerance of %g and %d evaluations", p->tolerance,
+                      p->max_evaluations);
+        fg_team_claim_bytes(p->team, "fixed parameters", p->fixed, (size_t)p->n_parameters);
+    }
+    return fg_team_vote(p->team, call, status);
 }
 
 /* A start that is not finite */
@@ -89,10 +115,10 @@ static fg_status describe_flaw(const fg_fit_problem *p, int64_t point, int flaw)
                               : "");
 }
 
-static fg_status find_flaw(evaluator *e, fg_search *search, uint8_t **flaws)
+static fg_status find_flaw(evaluator *e, fg_search *search, const double *start, uint8_t **flaws)
 {
     FG_TRY(open_evaluator(e, FG_TERMS_FLAW));
-    supply(e, search->values);
+    supply(e, start);
     FG_TRY(fg_map(e->terms, e->terms->n_inputs, e->arguments, 1, &e->results, e->options));
     *flaws = fg_allocate((size_t)e->results->size, 1);
     if (!*flaws)
@@ -102,21 +128,22 @@ static fg_status find_flaw(evaluator *e, fg_search *search, uint8_t **flaws)
         if ((*flaws)[point])
             return describe_flaw(e->data->problem, search->bad_point = point, (*flaws)[point]);
     }
-    return FG_FAIL(FG_ERR_ARGUMENT, "the sums over the points overflow %s at the start",
-                   fg_dtype_name(e->data->dtype));
+    return FG_OK;
 }
 
-static fg_status refuse_start(const evaluator *whole, fg_search *search)
+static fg_status refuse_start(const evaluator *whole, fg_search *search, const double *start)
 {
     if (search->stop == FG_STOP_TOO_FEW_POINTS)
         return FG_FAIL(FG_ERR_SHAPE, "there are fewer points (%.0f) than free parameters",
                        whole->n_points);
     evaluator e = {whole->data, whole->options};
     uint8_t *flaws = NULL;
-    const fg_status status = find_flaw(&e, search, &flaws);
+    const fg_status status = find_flaw(&e, search, start, &flaws);
     fg_free(flaws);
     close_evaluator(&e);
-    return status;
+    FG_TRY(fg_team_vote(e.data->problem->team, FIT, status));
+    return FG_FAIL(FG_ERR_ARGUMENT, "the sums over the points overflow %s at the start",
+                   fg_dtype_name(e.data->dtype));
 }
 
 /* The calls */
@@ -128,8 +155,8 @@ static bool sum_points(void *context, const long long *index, long long length,
     (void)length;
     evaluator *e = context;
     const fg_fit_problem *p = e->data->problem;
-    if (e->evaluations > 0 && p->progress &&
-        !p->progress(e->evaluations, p->max_evaluations, p->user))
+    if (e->evaluations > 0 &&
+        !fg_team_goes_on(p->team, p->progress, e->evaluations, p->max_evaluations, p->user))
         return false;
     e->evaluations++;
     e->status = evaluate(e, supplied, sums);
@@ -145,9 +172,9 @@ static fg_fit_map map_of(const double *array, int count)
 static fg_status run(evaluator *e, fg_search *search)
 {
     const int n = e->data->problem->n_parameters;
-    double values[FG_MAX_FIT_PARAMETERS], stop = 0, iterations = 0;
+    double start[FG_MAX_FIT_PARAMETERS], values[FG_MAX_FIT_PARAMETERS], stop = 0, iterations = 0;
     const fg_fit_job job = {fg_fit_rules_of(e->data),
-                            {[FG_MAP_START] = map_of(search->values, n),
+                            {[FG_MAP_START] = map_of(start, n),
                              [FG_MAP_LOWER] = map_of(search->lower, n),
                              [FG_MAP_UPPER] = map_of(search->upper, n),
                              [FG_MAP_VALUES] = map_of(values, n),
@@ -158,29 +185,40 @@ static fg_status run(evaluator *e, fg_search *search)
                              [FG_MAP_COSTS] = map_of(&search->cost, 1),
                              [FG_MAP_RSS] = map_of(&search->rss, 1)},
                             .rank = 1};
-    FG_TRY(open_evaluator(e, FG_TERMS_WHITENED));
+    memcpy(start, search->values, (size_t)n * sizeof *start);
+    FG_TRY(fg_team_copy_first(e->data->problem->team, (size_t)n * sizeof *start, start));
     fg_fit_on_host(&job, 0, sum_points, e);
-    FG_TRY(e->status);
+    FG_TRY(fg_team_vote(e->data->problem->team, FIT, e->status));
     search->stop = (fg_stop)stop;
     search->iterations = (int)iterations;
     search->evaluations = e->evaluations;
     search->n_points = (int64_t)e->n_points;
     if (search->stop > FG_STOP_CANCELLED)
-        return refuse_start(e, search);
+        return refuse_start(e, search, start);
     memcpy(search->values, values, (size_t)n * sizeof *values);
     return FG_OK;
 }
 
-fg_status fg_fit(const fg_fit_problem *problem, fg_search *search, const fg_options *options)
+static fg_status prepare_fit(evaluator *e, fg_fit_data *data, fg_search *search)
 {
-    fg_fit_data data;
+    const fg_fit_problem *problem = data->problem;
     FG_TRY(fg_reset_search(search));
     FG_REQUIRE(search->values);
-    FG_TRY(fg_fit_data_of(&data, problem));
+    FG_TRY(fg_fit_data_of(data, problem));
     for (int k = 0; k < problem->n_parameters; k++)
         FG_TRY(fg_check_start(search, k, search->values[k], problem->model->input_names[k]));
+    fg_claim_bounds(problem->team, search, problem->n_parameters);
+    return open_evaluator(e, FG_TERMS_WHITENED);
+}
+
+fg_status fg_fit(const fg_fit_problem *problem, fg_search *search, const fg_options *options)
+{
+    FG_TRY(fg_check_problem(problem));
+    fg_fit_data data = {problem};
     evaluator e = {&data, options};
-    const fg_status status = run(&e, search);
+    fg_status status = agree(&e, FIT, prepare_fit(&e, &data, search));
+    if (status == FG_OK)
+        status = run(&e, search);
     close_evaluator(&e);
     return status;
 }
@@ -188,12 +226,14 @@ fg_status fg_fit(const fg_fit_problem *problem, fg_search *search, const fg_opti
 fg_status fg_normal_equations(const fg_fit_problem *problem, const double *values, double *cost,
                               double *gradient, double *matrix, const fg_options *options)
 {
-    fg_fit_data data;
-    double sums[MAX_SUMS];
-    FG_REQUIRE(values);
-    FG_TRY(fg_fit_data_of(&data, problem));
+    FG_TRY(fg_check_problem(problem));
+    fg_fit_data data = {problem};
     evaluator e = {&data, options};
-    fg_status status = open_evaluator(&e, FG_TERMS_PLAIN);
+    double sums[MAX_SUMS];
+    fg_status status =
+        values ? fg_fit_data_of(&data, problem) : FG_FAIL(FG_ERR_ARGUMENT, "values is NULL");
+    status = agree(&e, "fg_normal_equations()",
+                   status == FG_OK ? open_evaluator(&e, FG_TERMS_PLAIN) : status);
     if (status == FG_OK)
         status = evaluate(&e, values, sums);
     close_evaluator(&e);

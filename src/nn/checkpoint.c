@@ -5,8 +5,8 @@
 #include "src/nn/layer.h"
 #include "src/nn/loader.h"
 #include "src/nn/optimizer.h"
+#include "src/nn/parallel.h"
 #include "src/nn/state.h"
-#include "src/nn/trainer.h"
 
 #include <string.h>
 
@@ -221,7 +221,14 @@ static fg_status transfer_trainer(fg_trainer *t, int64_t epochs, const fg_safete
 fg_status fg_trainer_save(const fg_trainer *trainer, const char *path)
 {
     FG_REQUIRE(trainer);
-    return transfer_trainer((fg_trainer *)trainer, trainer->losses.count, NULL, path);
+    static const char call[] = "fg_trainer_save()";
+    fg_trainer *t = (fg_trainer *)trainer;
+    fg_team *team = fg_trainer_team(t);
+    if (team)
+        FG_TRY(fg_pool_mean(&(double){0}, &t->loss, team, call, FG_OK));
+    return fg_team_vote(team, call,
+                        fg_team_rank(team) == 0 ? transfer_trainer(t, t->losses.count, NULL, path)
+                                                : FG_OK);
 }
 
 static fg_status load_trainer(fg_trainer *t, const fg_safetensors *file, const char *path)
@@ -235,12 +242,25 @@ static fg_status load_trainer(fg_trainer *t, const fg_safetensors *file, const c
     return transfer_trainer(t, epochs, file, path);
 }
 
-fg_status fg_trainer_load(fg_trainer *trainer, const char *path)
+static fg_status open_and_load(fg_trainer *t, const char *path)
 {
     fg_safetensors *file;
-    FG_REQUIRE(trainer);
     FG_TRY(fg_safetensors_open(&file, path));
-    const fg_status status = load_trainer(trainer, file, path);
+    const fg_status status = load_trainer(t, file, path);
     fg_safetensors_close(file);
     return status;
+}
+
+/* The other ranks need not see the file. */
+fg_status fg_trainer_load(fg_trainer *trainer, const char *path)
+{
+    static const char call[] = "fg_trainer_load()";
+    FG_REQUIRE(trainer);
+    fg_team *team = fg_trainer_team(trainer);
+    const bool reads = fg_team_rank(team) == 0;
+    FG_TRY(fg_trainer_compare(trainer, call, FG_OK));
+    FG_TRY(fg_team_vote(team, call, reads ? open_and_load(trainer, path) : FG_OK));
+    if (!reads)
+        trainer->loss.samples = 0;
+    return fg_trainer_align(trainer, call);
 }

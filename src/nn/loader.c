@@ -4,6 +4,7 @@
 #include "jit/support/memory.h"
 #include "jit/support/status.h"
 #include "src/runtime/formula.h"
+#include "src/team/team.h"
 
 #include <fusegrad/structure.h>
 
@@ -28,6 +29,19 @@ static fg_status check_data(int count, fg_tensor *const *data)
     return fg_check_count("samples", data[0]->shape.extents[0], INT32_MAX);
 }
 
+/* Where a rank's part of a batch starts. The first ranks get what is left over. */
+static int64_t start_of_part(const fg_loader *l, int64_t size, int rank)
+{
+    const int n_ranks = fg_team_size(l->team);
+    return size / n_ranks * rank + fg_least(size % n_ranks, rank);
+}
+
+static int64_t own_part(const fg_loader *l, int64_t size)
+{
+    const int rank = fg_team_rank(l->team);
+    return start_of_part(l, size, rank + 1) - start_of_part(l, size, rank);
+}
+
 static fg_status allocate_batches(fg_loader *l, int count, fg_tensor *const *data)
 {
     l->data = fg_allocate(3 * (size_t)count, sizeof *l->data);
@@ -41,11 +55,11 @@ static fg_status allocate_batches(fg_loader *l, int count, fg_tensor *const *dat
         fg_least(l->samples - (l->batches - 1) * l->batch_size, l->batch_size);
     for (int i = 0; i < count; i++) {
         fg_shape shape = data[i]->shape;
-        shape.extents[0] = l->batch_size;
+        shape.extents[0] = own_part(l, l->batch_size);
         l->data[i] = fg_tensor_retain(data[i]);
         FG_TRY(fg_tensor_create(&l->whole[i], data[i]->device, data[i]->dtype, shape.rank,
                                 shape.extents, NULL));
-        FG_TRY(fg_tensor_slice(&l->last[i], l->whole[i], 0, 0, last_size));
+        FG_TRY(fg_tensor_slice(&l->last[i], l->whole[i], 0, 0, own_part(l, last_size)));
     }
     return fg_tensor_create(&l->order, data[0]->device, FG_I32, 1, &l->samples, NULL);
 }
@@ -65,11 +79,10 @@ fg_status fg_loader_create(fg_loader **out, int n_tensors, fg_tensor *const *dat
     fg_loader *l = fg_allocate(1, sizeof *l);
     if (!l)
         return FG_ERR_NOMEM;
-    *l = (fg_loader){{settings->seed},
-                     samples,
-                     fg_least(size, samples),
-                     settings->drop_last ? samples / size : fg_divide_up(samples, size),
-                     settings->shuffle};
+    *l = (fg_loader){
+        {settings->seed},        samples,
+        fg_least(size, samples), settings->drop_last ? samples / size : fg_divide_up(samples, size),
+        settings->shuffle,       settings->team};
     const fg_status status = allocate_batches(l, n_tensors, data);
     if (status == FG_OK)
         *out = l;
@@ -135,6 +148,21 @@ int64_t fg_loader_upcoming(const fg_loader *loader, int64_t batches)
     return fg_least(end * size, loader->samples) - fg_least(next * size, loader->samples);
 }
 
+int64_t fg_loader_own_upcoming(const fg_loader *loader, int64_t batches)
+{
+    const int64_t all = fg_loader_upcoming(loader, batches), size = loader->batch_size;
+    return all / size * own_part(loader, size) + own_part(loader, all % size);
+}
+
+void fg_loader_claim(const fg_loader *loader)
+{
+    fg_team_claim(loader->team,
+                  "%" PRId64 " samples in %" PRId64 " %s batches of %" PRId64
+                  ", from the seed %" PRIu64,
+                  loader->samples, loader->batches, loader->shuffles ? "shuffled" : "unshuffled",
+                  loader->batch_size, loader->position.seed);
+}
+
 fg_status fg_loader_next(fg_loader *loader, fg_tensor *const **batch)
 {
     FG_REQUIRE_OUT(batch);
@@ -149,9 +177,10 @@ fg_status fg_loader_next(fg_loader *loader, fg_tensor *const **batch)
 
     fg_tensor indices, **tensors = size == loader->batch_size ? loader->whole : loader->last;
     FG_TRY(put_in_order(loader));
-    FG_TRY(fg_tensor_transient_slice(&indices, loader->order, 0,
-                                     (int64_t)position->batch * loader->batch_size, size));
-    for (int i = 0; i < loader->count; i++)
+    const int64_t first = (int64_t)position->batch * loader->batch_size +
+                          start_of_part(loader, size, fg_team_rank(loader->team));
+    FG_TRY(fg_tensor_transient_slice(&indices, loader->order, 0, first, own_part(loader, size)));
+    for (int i = 0; indices.size > 0 && i < loader->count; i++)
         FG_TRY(gather(tensors[i], loader->data[i], &indices));
     position->batch++;
     *batch = tensors;

@@ -14,6 +14,7 @@ struct fg_loader {
     fg_loader_position position;
     int64_t samples, batch_size, batches;
     bool shuffles;
+    fg_team *team;
 
     int count;
     fg_tensor **data, **whole, **last; /* `last` views `whole`, in the size of the last batch */
@@ -26,5 +27,11 @@ struct fg_loader {
 
 /* The number of samples in the next batches of this epoch, up to so many of them. */
 int64_t fg_loader_upcoming(const fg_loader *loader, int64_t batches);
+
+/* Likewise, this rank's part of them. */
+int64_t fg_loader_own_upcoming(const fg_loader *loader, int64_t batches);
+
+/* For its team's next vote. */
+void fg_loader_claim(const fg_loader *loader);
 
 #endif

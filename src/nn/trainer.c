@@ -1,12 +1,16 @@
 #include "src/nn/trainer.h"
 
+#include "jit/integers.h"
 #include "jit/support/memory.h"
 #include "src/autograd/tape.h"
 #include "src/nn/loader.h"
 #include "src/nn/optimizer.h"
+#include "src/nn/parallel.h"
 #include "src/runtime/formula.h"
 
 #include <math.h>
+
+static const char RUN[] = "fg_trainer_run()", EVALUATE[] = "fg_trainer_evaluate()";
 
 static fg_status check_settings(const fg_trainer_settings *settings)
 {
@@ -81,13 +85,7 @@ static fg_status add_to_mean(fg_running_mean *mean, fg_var value, int64_t sample
     return FG_OK;
 }
 
-static fg_status read_mean(const fg_running_mean *mean, double *value)
-{
-    FG_TRY(fg_tensor_read_scalar(mean->sum, value));
-    *value = mean->samples ? *value / (double)mean->samples : NAN;
-    return FG_OK;
-}
-
+/* Leaves `loss` alone if this rank's part of the batch is empty. */
 static fg_status run_batch(fg_var *loss, fg_trainer *t, fg_loader *loader, fg_batch_loss *callback,
                            fg_running_mean *mean)
 {
@@ -95,6 +93,8 @@ static fg_status run_batch(fg_var *loss, fg_trainer *t, fg_loader *loader, fg_ba
     fg_var inputs[FG_MAX_INPUTS];
     fg_tape_reset(t->tape);
     FG_TRY(fg_loader_next(loader, &batch));
+    if (batch[0]->shape.extents[0] == 0)
+        return FG_OK;
     for (int i = 0; i < loader->count; i++)
         inputs[i] = fg_var_input(t->tape, batch[i]);
     *loss = callback(t->settings.model, inputs, t->settings.user);
@@ -113,18 +113,44 @@ static void clear_gradients(const fg_trainer_settings *s)
         fg_gradient_clear(fg_layer_parameters(s->model)[i]);
 }
 
+/* Over this rank's `total` samples in the step's batches. */
+static fg_status find_gradients(fg_trainer *t, int64_t total)
+{
+    const fg_trainer_settings *s = &t->settings;
+    for (int i = 0; i < s->batches_per_step && fg_loader_upcoming(s->loader, 1) > 0; i++) {
+        fg_var loss = FG_NO_VAR;
+        const int64_t size = fg_loader_own_upcoming(s->loader, 1);
+        FG_TRY(run_batch(&loss, t, s->loader, s->loss, &t->loss));
+        if (size > 0)
+            FG_TRY(fg_optimizer_backward(
+                s->optimizer,
+                size == total ? loss : fg_var_scale(loss, (double)size / (double)total)));
+    }
+    return FG_OK;
+}
+
+/* Each rank draws its own dropout, but all end a step in one state, however theirs went. */
+static fg_status find_own_gradients(fg_trainer *t, int64_t total)
+{
+    fg_loader *loader = t->settings.loader;
+    const uint64_t seed = fg_next_random(&t->tape->random), random = t->tape->random;
+    const int64_t end = (int64_t)loader->position.batch + t->settings.batches_per_step;
+    t->tape->random = fg_mix(seed + (uint64_t)fg_team_rank(loader->team));
+    const fg_status status = find_gradients(t, total);
+    t->tape->random = random;
+    loader->position.batch = (uint64_t)fg_least(end, loader->batches);
+    return status;
+}
+
 static fg_status take_step(fg_trainer *t)
 {
     const fg_trainer_settings *s = &t->settings;
-    const int64_t total = fg_loader_upcoming(s->loader, s->batches_per_step);
-    for (int64_t done = 0, size; done < total; done += size) {
-        fg_var loss;
-        size = fg_loader_upcoming(s->loader, 1);
-        FG_TRY(run_batch(&loss, t, s->loader, s->loss, &t->loss));
-        FG_TRY(fg_optimizer_backward(
-            s->optimizer, size == total ? loss : fg_var_scale(loss, (double)size / (double)total)));
-    }
-    return fg_optimizer_step(s->optimizer);
+    fg_team *team = fg_trainer_team(t);
+    const int64_t total = fg_loader_own_upcoming(s->loader, s->batches_per_step);
+    const fg_status status =
+        fg_team_size(team) > 1 ? find_own_gradients(t, total) : find_gradients(t, total);
+    FG_TRY(fg_pool_gradients(t, status, total));
+    return fg_team_vote(team, RUN, fg_optimizer_step(s->optimizer));
 }
 
 /* The state is that of the next epoch's start before the callback can save it. */
@@ -136,7 +162,7 @@ static fg_status end_epoch(fg_trainer *t, double loss)
     return fg_loader_next(t->settings.loader, &none);
 }
 
-static fg_status advance(fg_trainer *t, bool *goes_on)
+static fg_status advance(fg_trainer *t, bool *stops)
 {
     const fg_trainer_settings *s = &t->settings;
     const fg_loader *loader = s->loader;
@@ -147,23 +173,24 @@ static fg_status advance(fg_trainer *t, bool *goes_on)
     const bool has_ended = fg_loader_upcoming(loader, 1) == 0;
     const bool is_due = s->progress_steps && s->optimizer->steps % (uint64_t)s->progress_steps == 0;
     fg_progress progress = {t->losses.count, (int64_t)loader->position.batch, loader->batches};
-    if (!has_ended && !(s->progress && is_due))
+    if (!has_ended && !(is_due && (s->progress || loader->team)))
         return FG_OK;
-    FG_TRY(read_mean(&t->loss, &progress.loss));
-    if (has_ended)
-        FG_TRY(end_epoch(t, progress.loss));
-    *goes_on = !s->progress || s->progress(t, &progress, s->user);
-    return FG_OK;
+    FG_TRY(fg_pool_mean(&progress.loss, &t->loss, loader->team, RUN, FG_OK));
+    FG_TRY(fg_team_vote(loader->team, RUN, has_ended ? end_epoch(t, progress.loss) : FG_OK));
+    *stops = s->progress && !s->progress(t, &progress, s->user);
+    return fg_team_any(loader->team, stops);
 }
 
 fg_status fg_trainer_run(fg_trainer *trainer, int epochs, double *losses)
 {
     FG_REQUIRE(trainer);
-    FG_TRY(fg_check_count("epochs", epochs, INT32_MAX));
+    fg_team_claim(fg_trainer_team(trainer), "%d epochs", epochs);
+    FG_TRY(fg_trainer_compare(trainer, RUN, fg_check_count("epochs", epochs, INT32_MAX)));
+    FG_TRY(fg_trainer_align(trainer, RUN));
     fg_status status = FG_OK;
     clear_gradients(&trainer->settings);
-    for (bool goes_on = true; status == FG_OK && goes_on && trainer->losses.count < epochs;)
-        status = advance(trainer, &goes_on);
+    for (bool stops = false; status == FG_OK && !stops && trainer->losses.count < epochs;)
+        status = advance(trainer, &stops);
     for (int i = 0; losses && i < epochs; i++)
         losses[i] = i < trainer->losses.count ? trainer->losses.at[i] : NAN;
     return status;
@@ -188,5 +215,6 @@ fg_status fg_trainer_evaluate(fg_trainer *trainer, fg_loader *loader, fg_batch_l
     tape->has_gradients = tape->is_training = true;
     tape->random = random;
     loader->position = position;
-    return status == FG_OK ? read_mean(&trainer->metric, mean) : status;
+    fg_loader_claim(loader);
+    return fg_pool_mean(mean, &trainer->metric, loader->team, EVALUATE, status);
 }

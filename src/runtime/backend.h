@@ -9,6 +9,8 @@
 
 #include <fusegrad/tensor.h>
 
+enum { FG_ANY_ORDINAL = -1 };
+
 _Static_assert((int)FG_MAX_AXES == (int)FG_MAX_RANK, "bindings have a stride for every axis");
 
 typedef struct fg_backend fg_backend;
@@ -105,7 +107,7 @@ struct fg_backend {
     unsigned rewrites; /* for fg_plan() */
 
     /* Sets the device's state, description and target. close() follows even a failed open(). */
-    fg_status (*open)(fg_device *device, int ordinal);
+    fg_status (*open)(fg_device *device, int ordinal); /* which may be FG_ANY_ORDINAL */
     void (*close)(fg_device *device);
 
     /* Memory comes zeroed and aligned for any vector. Copies are ordered with launches, and have

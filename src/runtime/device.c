@@ -34,12 +34,14 @@ static fg_status start(fg_device *device, int ordinal)
     return fg_call_create(&device->direct, device);
 }
 
-static fg_status open_backend(fg_device **out, const fg_backend *backend, int ordinal)
+static fg_status open_backend(fg_device **out, const fg_backend *backend, int ordinal,
+                              fg_sharing sharing)
 {
     fg_device *device = fg_allocate(1, sizeof *device);
     if (!device)
         return FG_ERR_NOMEM;
     device->backend = backend;
+    device->sharing = sharing;
     device->references = 1;
     pthread_mutex_init(&device->lock, NULL);
     pthread_mutex_init(&device->workspace_lock, NULL);
@@ -62,33 +64,39 @@ const fg_backend *fg_backend_named(const char *name, size_t length)
     return *backend;
 }
 
-static fg_status open_named(fg_device **out, const char *name, const char *origin)
+static fg_status open_named(fg_device **out, const char *name, const char *origin,
+                            fg_sharing sharing)
 {
     const char *rest = name + strcspn(name, ":");
     const fg_backend *backend = fg_backend_named(name, (size_t)(rest - name));
     if (backend && !*rest)
-        return open_backend(out, backend, 0);
+        return open_backend(out, backend, FG_ANY_ORDINAL, sharing);
     if (backend && !backend->uses_host_memory) {
         const size_t digits = strspn(rest + 1, "0123456789");
         if (digits >= 1 && digits <= 6 && !rest[1 + digits])
-            return open_backend(out, backend, (int)strtol(rest + 1, NULL, 10));
+            return open_backend(out, backend, (int)strtol(rest + 1, NULL, 10), sharing);
     }
     return FG_FAIL(FG_ERR_DEVICE, "unknown device '%s'%s: use cpu, interp, cuda or cuda:N", name,
                    origin);
 }
 
-fg_status fg_device_open(fg_device **out, const char *name)
+fg_status fg_device_open_shared(fg_device **out, const char *name, fg_sharing sharing)
 {
     FG_REQUIRE_OUT(out);
     if (name)
-        return open_named(out, name, "");
+        return open_named(out, name, "", sharing);
     name = fg_setting("FUSEGRAD_DEVICE");
     if (name)
-        return open_named(out, name, " in FUSEGRAD_DEVICE");
+        return open_named(out, name, " in FUSEGRAD_DEVICE", sharing);
 
-    if (open_backend(out, &fg_cuda_backend, 0) == FG_OK)
+    if (open_backend(out, &fg_cuda_backend, FG_ANY_ORDINAL, sharing) == FG_OK)
         return FG_OK;
-    return open_backend(out, &fg_cpu_backend, 0);
+    return open_backend(out, &fg_cpu_backend, FG_ANY_ORDINAL, sharing);
+}
+
+fg_status fg_device_open(fg_device **out, const char *name)
+{
+    return fg_device_open_shared(out, name, (fg_sharing){0});
 }
 
 fg_device *fg_device_retain(fg_device *device)

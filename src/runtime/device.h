@@ -19,10 +19,18 @@ typedef struct fg_block {
 fg_status fg_block_ensure(fg_block *block, fg_device *device, size_t bytes);
 void fg_block_release(const fg_block *block, fg_device *device);
 
+/* This process's place among those that use the same hardware. Zeros for one that is alone. */
+typedef struct fg_sharing {
+    int others_on_cores, earlier_on_cores, earlier_on_gpus;
+} fg_sharing;
+
+fg_status fg_device_open_shared(fg_device **out, const char *name, fg_sharing sharing);
+
 struct fg_device {
     const fg_backend *backend;
     void *state; /* the back end's */
     char name[24], description[512];
+    fg_sharing sharing;
     fg_key target; /* of everything but the signature that a kernel's code depends on */
     bool strict;   /* fail instead of falling back to the interpreter */
 

@@ -2,6 +2,7 @@
 
 #include <check.h>
 
+#include <algorithm>
 #include <cmath>
 #include <cstring>
 
@@ -67,6 +68,14 @@ START_TEST(subscripts_read_components_and_tables)
 }
 END_TEST
 
+START_TEST(extremes_follow_the_standard)
+{
+    using std::fmax, std::max;
+    ASSERT_CLOSE(fg_value(fmax(fg::expr(NAN), 2.0).raw), 2, 0);
+    ASSERT_CLOSE(fg_value(max(fg::expr(3), fg::expr(2)).raw), 3, 0);
+}
+END_TEST
+
 START_TEST(failures_are_exceptions)
 {
     ck_assert(throws<fg::error>("unknown device", [] { const fg::device device("tpu"); }));
@@ -81,5 +90,6 @@ void add_tests(TCase *tests)
 {
     add_device_test(tests, one_template_serves_numbers_and_tracing);
     tcase_add_test(tests, subscripts_read_components_and_tables);
+    tcase_add_test(tests, extremes_follow_the_standard);
     tcase_add_test(tests, failures_are_exceptions);
 }

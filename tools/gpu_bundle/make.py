@@ -22,7 +22,7 @@ PROGRAMS = (
     "python/fusegrad/_core.abi3.so",
 )
 CONTENTS = {"README.md", "bench", "build", "lib", "manifest.json", "python", "run", "runner"}
-STAND_IN_SUITES = {"gpusim", "driver"}
+LOCAL_SUITES = {"gpusim", "driver", "mpi"}  # these need the stand-in, or this machine's MPI
 
 # These name places on this machine. The runner sets its own.
 LOCAL_SETTINGS = {"LD_LIBRARY_PATH", "FUSEGRAD_CACHE_DIR", "FUSEGRAD_NVRTC_DIR"}
@@ -53,7 +53,7 @@ def choose_tests(build: Path) -> tuple[list[dict[str, Any]], set[Path]]:
     files: set[Path] = set()
     for test in introspect(build, "tests"):
         suites = {suite.rpartition(":")[2] for suite in test["suite"]}
-        if suites & STAND_IN_SUITES:
+        if suites & LOCAL_SUITES:
             continue
         command = [word.replace(str(build), "{build}") for word in test["cmd"]]
         settings = {

@@ -1,0 +1,95 @@
+/* A loss over the items of all ranks. */
+#include "jit/support/memory.h"
+#include "src/runtime/call.h"
+#include "src/runtime/formula.h"
+#include "src/team/team.h"
+
+static const char CALL[] = "fg_team_value_and_grad()";
+
+/* This rank's results are a sum over its items, divided by `divisor`. */
+typedef struct part {
+    double divisor, weight; /* the second is the count of items, or the sum of their weights */
+} part;
+
+static fg_status check_request(fg_arguments *a, fg_device **device, const fg_request *request)
+{
+    FG_TRY(fg_request_device(request, device));
+    a->list = fg_allocate((size_t)fg_request_capacity(request), sizeof *a->list);
+    const fg_status status = a->list ? fg_request_check(request, *device, a) : FG_ERR_NOMEM;
+    fg_free(a->list);
+    return status;
+}
+
+static fg_status run_own(part *own, fg_request request)
+{
+    fg_arguments a;
+    fg_device *device;
+    fg_tensor *weights;
+    FG_TRY(check_request(&a, &device, &request));
+    if (!a.divides_by_weights) {
+        *own = (part){a.divisor, (double)(a.loss_per_row ? a.n_rows : a.n_items)};
+        FG_TRY(fg_submit(NULL, &request));
+        return fg_device_synchronize(device);
+    }
+    /* A mean would lose this rank's part, if its own weights cancelled. */
+    FG_TRY(fg_tensor_create(&weights, device, a.dtype, 0, NULL, NULL));
+    request.reduction = FG_SUM;
+    request.sum_of_weights = weights;
+    fg_status status = fg_submit(NULL, &request);
+    if (status == FG_OK)
+        status = fg_tensor_read_scalar(weights, &own->weight);
+    fg_tensor_free(weights);
+    return status;
+}
+
+static fg_status check(const fg_function *f, fg_reduction reduction, int n_shared, int n_inputs)
+{
+    FG_TRY(fg_check_loss(f, reduction, n_inputs));
+    if (reduction == FG_PER_ITEM)
+        return FG_FAIL(FG_ERR_ARGUMENT, "the reduction must be FG_SUM or FG_MEAN");
+    return fg_check_count("shared inputs", n_shared, n_inputs);
+}
+
+static fg_status scale_own(int count, fg_tensor *const *grads, double factor,
+                           const fg_options *options)
+{
+    for (int i = 0; factor != 1 && i < count; i++) {
+        if (grads[i])
+            FG_TRY(fg_formula_map(&fg_product_formula, FG_TENSORS(grads[i], FG_NUMBER(factor)),
+                                  &grads[i], options));
+    }
+    return FG_OK;
+}
+
+fg_status fg_team_value_and_grad(fg_team *team, const fg_function *f, fg_reduction reduction,
+                                 int n_shared, int n_inputs, fg_tensor *const *inputs,
+                                 fg_tensor *loss, fg_tensor *const *grads,
+                                 const fg_options *options)
+{
+    fg_tensor *totals[1 + FG_MAX_INPUTS];
+    part own = {1};
+    fg_status status = check(f, reduction, n_shared, n_inputs);
+    if (status == FG_OK && !team)
+        return fg_value_and_grad(f, reduction, n_inputs, inputs, loss, grads, options);
+    if (status == FG_OK)
+        status = run_own(&own, (fg_request){f, reduction, options, .kind = FG_CALL_LOSS,
+                                            .tensors = {[FG_ROLE_INPUT] = inputs,
+                                                        [FG_ROLE_VALUE] = &loss,
+                                                        [FG_ROLE_GRADIENT] = grads}});
+    fg_team_claim(team, "a %s, with %s loss of %s", reduction == FG_MEAN ? "mean" : "sum",
+                  loss ? "a" : "no", fg_dtype_name(fg_tensor_dtype(loss)));
+    totals[0] = loss;
+    for (int i = 0; status == FG_OK && i < n_shared; i++) {
+        totals[1 + i] = grads ? grads[i] : NULL;
+        fg_team_claim_tensor(team, "grads", i, totals[1 + i]);
+    }
+    FG_TRY(fg_team_vote(team, CALL, status));
+
+    double factor = 1, whole = own.weight;
+    if (reduction == FG_MEAN) {
+        FG_TRY(fg_team_add_up(team, 1, &whole));
+        factor = own.divisor / (whole != 0 ? whole : 1);
+    }
+    status = grads ? scale_own(n_inputs - n_shared, grads + n_shared, factor, options) : FG_OK;
+    return fg_team_add_tensors(team, CALL, status, factor, 1 + n_shared, totals);
+}
