@@ -11,7 +11,7 @@ template <class T> T decay(T a, T k, T t)
 }
 
 int main()
-{
+try {
     std::vector<double> t, y;
     for (int i = 0; i < 100; i++) {
         t.push_back(i / 25.0);
@@ -30,4 +30,7 @@ int main()
     }
     std::printf("k = %.6f, on %s\n", k, fg_device_name(device.get()));
     return std::abs(k - 0.7) < 1e-6 ? 0 : 1;
+} catch (const std::exception &e) {
+    std::fprintf(stderr, "%s\n", e.what());
+    return 1;
 }

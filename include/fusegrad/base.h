@@ -78,6 +78,10 @@ typedef enum fg_dtype {
 /** The cause of this thread's latest failure. Never NULL; valid until its next failure. */
 FG_API const char *fg_last_error(void);
 
+/** For callbacks: set fg_last_error(), and give `status`. */
+FG_API __attribute__((format(printf, 2, 3))) fg_status fg_fail(fg_status status, const char *format,
+                                                               ...);
+
 /** The library's version, as "MAJOR.MINOR.PATCH". */
 FG_API const char *fg_version(void);
 

@@ -23,6 +23,7 @@
 #include <fusegrad/minimize.h>
 #include <fusegrad/operation.h>
 #include <fusegrad/optimizer.h>
+#include <fusegrad/parallel.h>
 #include <fusegrad/safetensors.h>
 #include <fusegrad/softmax.h>
 #include <fusegrad/sparse.h>

@@ -283,8 +283,8 @@ struct tensor : handle<fg_tensor, fg_tensor_free> {
     template <class T> void require() const
     {
         if (fg_tensor_dtype(get()) != dtype_of<T>())
-            check(fg_op_fail(FG_ERR_ARGUMENT, "the tensor is %s, and not %s",
-                             fg_dtype_name(fg_tensor_dtype(get())), fg_dtype_name(dtype_of<T>())));
+            check(fg_fail(FG_ERR_ARGUMENT, "the tensor is %s, and not %s",
+                          fg_dtype_name(fg_tensor_dtype(get())), fg_dtype_name(dtype_of<T>())));
     }
 };
 
@@ -311,7 +311,7 @@ struct function : handle<fg_function, fg_function_free> {
                         const list &grads, const fg_options *options = nullptr) const
     {
         if (grads.size() > inputs.size())
-            check(fg_op_fail(FG_ERR_ARGUMENT, "there are more gradients than inputs"));
+            check(fg_fail(FG_ERR_ARGUMENT, "there are more gradients than inputs"));
         check(fg_value_and_grad(get(), reduction, static_cast<int>(inputs.size()),
                                 raw(inputs).data(), loss.raw, raw(grads, inputs.size()).data(),
                                 options));

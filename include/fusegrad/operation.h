@@ -78,11 +78,7 @@ FG_API void fg_var_apply_many(const char *name, int n_inputs, const fg_var *inpu
                               const void *attributes, size_t attribute_bytes, int n_outputs,
                               fg_var *outputs);
 
-/* For the callbacks. */
-
-/** Set fg_last_error(), which the tape prefixes with the operation's name, and give `status`. */
-FG_API __attribute__((format(printf, 2, 3))) fg_status fg_op_fail(fg_status status,
-                                                                  const char *format, ...);
+/* For the callbacks. The tape puts the operation's name before what they give fg_fail(). */
 
 /** In `infer`: add a row-major output, which holds anything at first. */
 FG_API fg_status fg_op_add_output(fg_op_call *call, fg_dtype dtype, int rank, const int64_t *shape);

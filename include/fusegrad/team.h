@@ -1,8 +1,9 @@
 /* Teams: processes that each hold a part of the data, and call the library together.
  *
- * <fusegrad/mpi.h> makes one. Every call that takes a team, directly or in its settings, is
- * collective: all ranks make it, in the same order and from one thread at a time, and an error on
- * any rank is returned on all. A NULL team is this process alone. */
+ * <fusegrad/mpi.h> makes one. Calls that take one are
+ * collective, as are the searches and trainers that have one: all ranks make it, in the same order
+ * and from one thread at a time, and an error on any rank is returned on all. A NULL team is this
+ * process alone. */
 #ifndef FUSEGRAD_TEAM_H
 #define FUSEGRAD_TEAM_H
 
@@ -20,7 +21,8 @@ FG_API int fg_team_size(const fg_team *team);
 /** As fg_device_open(), but ranks on one host divide its cores, and take its GPUs in turn. */
 FG_API fg_status fg_team_open_device(fg_device **out, fg_team *team, const char *name);
 
-/** For what a rank did alone: gives every rank the first failure, with its message, or FG_OK. */
+/** For what a rank did alone: gives every rank the first failure, with its fg_last_error(), or
+ * FG_OK. */
 FG_API fg_status fg_team_check(fg_team *team, fg_status status);
 
 /** Sets `flag` on every rank if it is set on any. */
@@ -40,21 +42,14 @@ FG_API fg_status fg_team_value_and_grad(fg_team *team, const fg_function *f, fg_
                                         fg_tensor *loss, fg_tensor *const *grads,
                                         const fg_options *options);
 
-/**
- * For a training loop of your own, between backward and the step: replaces each fg_gradient() by
- * its mean over the ranks, weighted by their `samples`. `status` is that of this rank's backward.
- * After an error, no parameter has a gradient.
- */
-FG_API fg_status fg_team_mean_gradients(fg_team *team, fg_status status, int64_t samples,
-                                        int n_parameters, fg_tensor *const *parameters);
-
-/** How a team's ranks reach each other, for something other than MPI. All arrays are on the host.
+/** How a team's ranks reach each other, by other means than MPI. Start from FG_TRANSPORT_INIT.
  */
 typedef struct fg_transport {
-    uint32_t size; /**< of this struct */
+    uint32_t size;
     int rank, n_ranks;
 
-    /* Each works in place, gives all ranks the same bits, and may fail through fg_op_fail(). */
+    /* Each works in place on the host, gives all ranks the same bits, and may fail through
+     * fg_fail(). */
     fg_status (*sum)(void *user, int64_t count, void *values, fg_dtype f32_or_f64);
     fg_status (*max)(void *user, int count, int64_t *values);
     fg_status (*broadcast)(void *user, size_t bytes, void *data, int root);
@@ -62,6 +57,11 @@ typedef struct fg_transport {
     void (*free_user)(void *user); /**< optional; called with the end of a team that was made */
     void *user;
 } fg_transport;
+
+/* clang-format off */
+#define FG_TRANSPORT_INIT(rank, n_ranks, sum, max, broadcast) \
+    {sizeof(fg_transport), (rank), (n_ranks), (sum), (max), (broadcast), NULL, NULL}
+/* clang-format on */
 
 FG_API fg_status fg_team_create(fg_team **out, const fg_transport *transport);
 

@@ -36,12 +36,19 @@ typedef struct fg_trainer_settings {
     fg_progress_callback *progress;
     int64_t progress_steps;
 
-    void *user; /**< for both callbacks */
+    /**
+     * With a team, for a loss that is no plain mean over the samples: what its mean divides by,
+     * such as the number of labels that are not ignored. Without it, ranks count by their samples.
+     */
+    fg_batch_loss *loss_weight;
+
+    void *user; /**< for the callbacks */
 } fg_trainer_settings;
 
 /* clang-format off */
 #define FG_TRAINER_INIT(model, optimizer, loader, loss) \
-    {sizeof(fg_trainer_settings), (model), (optimizer), (loader), (loss), 1, 0, NULL, NULL, 0, NULL}
+    {sizeof(fg_trainer_settings), (model), (optimizer), (loader), (loss), 1, 0, NULL, NULL, 0, \
+     NULL, NULL}
 /* clang-format on */
 
 FG_API fg_status fg_trainer_create(fg_trainer **out, const fg_trainer_settings *settings);

@@ -24,3 +24,12 @@ const char *fg_last_error(void)
 {
     return last_error;
 }
+
+fg_status fg_fail(fg_status status, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    fg_set_error_from(format, arguments);
+    va_end(arguments);
+    return status;
+}

@@ -66,6 +66,7 @@ static PyObject *build(PyObject *Py_UNUSED(module), PyObject *args)
     const char *name;
     PyObject *list;
     fg_expr x[MAX_OPERANDS];
+    memset(x, 0, 3 * sizeof *x);
     const int n = PyArg_ParseTuple(args, "sO", &name, &list) ? to_exprs(list, x, MAX_OPERANDS) : -1;
     if (n < 0)
         return NULL;
@@ -74,7 +75,7 @@ static PyObject *build(PyObject *Py_UNUSED(module), PyObject *args)
     if (strcmp(name, "custom") == 0 && n % 2 == 1)
         return from_expr(fg_custom(x[0], n / 2, x + 1, x + 1 + n / 2));
     for (const struct builder *b = BUILDERS; b->name; b++) {
-        if (n > 0 && b->arity == n && strcmp(b->name, name) == 0)
+        if (n >= 1 && n <= 3 && b->arity == n && strcmp(b->name, name) == 0)
             return from_expr(n == 1   ? b->one(x[0])
                              : n == 2 ? b->two(x[0], x[1])
                                       : b->three(x[0], x[1], x[2]));

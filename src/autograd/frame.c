@@ -20,7 +20,7 @@ fg_status fg_frame_run(fg_tape *tape, const fg_record *record, fg_op_callback *c
 {
     fg_frame *frame = &tape->frame;
     if (!fg_is_builtin(record->operation->name))
-        fg_set_error("it failed with no word of why: return fg_op_fail()");
+        fg_set_error("it failed with no word of why: return fg_fail()");
     const fg_status status = callback(&frame->call);
     while (frame->temporaries.count > 0)
         fg_arena_release(&tape->arena, frame->temporaries.at[--frame->temporaries.count]);
@@ -29,15 +29,6 @@ fg_status fg_frame_run(fg_tape *tape, const fg_record *record, fg_op_callback *c
     return status == FG_OK ? FG_OK
                            : FG_FAIL(status, "%s%s: %s", record->operation->name,
                                      is_backward ? ", backward" : "", fg_last_error());
-}
-
-fg_status fg_op_fail(fg_status status, const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    fg_set_error_from(format, arguments);
-    va_end(arguments);
-    return status;
 }
 
 fg_status fg_op_scratch(fg_tensor **out, fg_op_call *call, fg_dtype dtype, int rank,

@@ -122,7 +122,7 @@ static fg_status start(minimizer *m, const fg_search *search)
     if (!m->x)
         return FG_ERR_NOMEM;
     FG_TRY(gather(m, m->x, o->inputs));
-    for (int64_t i = 0, k = 0; i < o->n_parameters; i++) {
+    for (int64_t i = 0, k = 0; fg_team_rank(o->team) == 0 && i < o->n_parameters; i++) {
         for (const int64_t end = k + o->inputs[i]->size; k < end; k++)
             FG_TRY(fg_check_start(search, k, m->x[k], o->loss->input_names[i]));
     }

@@ -91,7 +91,8 @@ static fg_status agree(const evaluator *e, const char *call, fg_status status)
                       p->max_evaluations);
         fg_team_claim_bytes(p->team, "fixed parameters", p->fixed, (size_t)p->n_parameters);
     }
-    return fg_team_vote(p->team, call, status);
+    FG_TRY(fg_team_vote(p->team, call, status));
+    return status;
 }
 
 /* A start that is not finite */
@@ -205,7 +206,7 @@ static fg_status prepare_fit(evaluator *e, fg_fit_data *data, fg_search *search)
     FG_TRY(fg_reset_search(search));
     FG_REQUIRE(search->values);
     FG_TRY(fg_fit_data_of(data, problem));
-    for (int k = 0; k < problem->n_parameters; k++)
+    for (int k = 0; fg_team_rank(problem->team) == 0 && k < problem->n_parameters; k++)
         FG_TRY(fg_check_start(search, k, search->values[k], problem->model->input_names[k]));
     fg_claim_bounds(problem->team, search, problem->n_parameters);
     return open_evaluator(e, FG_TERMS_WHITENED);
@@ -223,6 +224,15 @@ fg_status fg_fit(const fg_fit_problem *problem, fg_search *search, const fg_opti
     return status;
 }
 
+static fg_status evaluate_at_first(evaluator *e, const double *values, double *sums)
+{
+    double first[FG_MAX_FIT_PARAMETERS];
+    const size_t bytes = (size_t)e->data->problem->n_parameters * sizeof *first;
+    memcpy(first, values, bytes);
+    FG_TRY(fg_team_copy_first(e->data->problem->team, bytes, first));
+    return evaluate(e, first, sums);
+}
+
 fg_status fg_normal_equations(const fg_fit_problem *problem, const double *values, double *cost,
                               double *gradient, double *matrix, const fg_options *options)
 {
@@ -235,7 +245,7 @@ fg_status fg_normal_equations(const fg_fit_problem *problem, const double *value
     status = agree(&e, "fg_normal_equations()",
                    status == FG_OK ? open_evaluator(&e, FG_TERMS_PLAIN) : status);
     if (status == FG_OK)
-        status = evaluate(&e, values, sums);
+        status = evaluate_at_first(&e, values, sums);
     close_evaluator(&e);
     FG_TRY(status);
 

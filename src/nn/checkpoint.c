@@ -258,9 +258,8 @@ fg_status fg_trainer_load(fg_trainer *trainer, const char *path)
     FG_REQUIRE(trainer);
     fg_team *team = fg_trainer_team(trainer);
     const bool reads = fg_team_rank(team) == 0;
-    FG_TRY(fg_trainer_compare(trainer, call, FG_OK));
-    FG_TRY(fg_team_vote(team, call, reads ? open_and_load(trainer, path) : FG_OK));
+    FG_TRY(fg_trainer_align(trainer, call, reads ? open_and_load(trainer, path) : FG_OK));
     if (!reads)
         trainer->loss.samples = 0;
-    return fg_trainer_align(trainer, call);
+    return FG_OK;
 }

@@ -154,13 +154,11 @@ int64_t fg_loader_own_upcoming(const fg_loader *loader, int64_t batches)
     return all / size * own_part(loader, size) + own_part(loader, all % size);
 }
 
-void fg_loader_claim(const fg_loader *loader)
+void fg_loader_claim(const fg_loader *loader, fg_team *team)
 {
-    fg_team_claim(loader->team,
-                  "%" PRId64 " samples in %" PRId64 " %s batches of %" PRId64
-                  ", from the seed %" PRIu64,
+    fg_team_claim(team, "%" PRId64 " samples in %" PRId64 " %s batches of %" PRId64 ", on %s",
                   loader->samples, loader->batches, loader->shuffles ? "shuffled" : "unshuffled",
-                  loader->batch_size, loader->position.seed);
+                  loader->batch_size, loader->order->device->backend->name);
 }
 
 fg_status fg_loader_next(fg_loader *loader, fg_tensor *const **batch)

@@ -31,7 +31,7 @@ int64_t fg_loader_upcoming(const fg_loader *loader, int64_t batches);
 /* Likewise, this rank's part of them. */
 int64_t fg_loader_own_upcoming(const fg_loader *loader, int64_t batches);
 
-/* For its team's next vote. */
-void fg_loader_claim(const fg_loader *loader);
+/* For the team's next vote. */
+void fg_loader_claim(const fg_loader *loader, fg_team *team);
 
 #endif

@@ -133,13 +133,11 @@ void fg_optimizer_clear_gradients(fg_optimizer *optimizer)
         fg_gradient_clear(optimizer->parameters[i].weight);
 }
 
-fg_status fg_optimizer_step(fg_optimizer *optimizer)
+fg_status fg_optimizer_check_scales(const fg_optimizer *optimizer)
 {
-    FG_REQUIRE(optimizer);
     const void *scaler = optimizer->settings.loss_scale != 0 ? optimizer : NULL;
     for (int i = 0; i < optimizer->count; i++) {
         const fg_tensor *weight = optimizer->parameters[i].weight;
-        optimizer->gradients[i] = fg_gradient(weight);
         if (weight->has_gradient && weight->scaler != scaler)
             return FG_FAIL(FG_ERR_GRADIENT,
                            "the gradient of parameter %d has the wrong loss scale: with a scaler, "
@@ -147,6 +145,15 @@ fg_status fg_optimizer_step(fg_optimizer *optimizer)
                            "fg_optimizer_backward()",
                            i);
     }
+    return FG_OK;
+}
+
+fg_status fg_optimizer_step(fg_optimizer *optimizer)
+{
+    FG_REQUIRE(optimizer);
+    FG_TRY(fg_optimizer_check_scales(optimizer));
+    for (int i = 0; i < optimizer->count; i++)
+        optimizer->gradients[i] = fg_gradient(optimizer->parameters[i].weight);
     FG_TRY(fg_optimizer_apply(optimizer, optimizer->count, optimizer->gradients));
     fg_optimizer_clear_gradients(optimizer);
     return FG_OK;

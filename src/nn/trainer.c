@@ -8,6 +8,7 @@
 #include "src/nn/parallel.h"
 #include "src/runtime/formula.h"
 
+#include <inttypes.h>
 #include <math.h>
 
 static const char RUN[] = "fg_trainer_run()", EVALUATE[] = "fg_trainer_evaluate()";
@@ -85,22 +86,62 @@ static fg_status add_to_mean(fg_running_mean *mean, fg_var value, int64_t sample
     return FG_OK;
 }
 
-/* Leaves `loss` alone if this rank's part of the batch is empty. */
-static fg_status run_batch(fg_var *loss, fg_trainer *t, fg_loader *loader, fg_batch_loss *callback,
-                           fg_running_mean *mean)
+static fg_status call_on_batch(fg_var *result, fg_trainer *t, fg_batch_loss *callback,
+                               const fg_var *inputs)
+{
+    *result = callback(t->settings.model, inputs, t->settings.user);
+    FG_TRY(fg_tape_check(t->tape, *result));
+    return fg_check_scalar_loss(*result);
+}
+
+/* This rank's part of a batch. One with no samples has no loss. */
+typedef struct part {
+    int64_t samples;
+    fg_var loss;
+    double weight; /* if it was asked for */
+} part;
+
+static fg_status run_part(part *own, fg_trainer *t, fg_loader *loader, fg_batch_loss *callback,
+                          fg_batch_loss *weigh)
 {
     fg_tensor *const *batch;
-    fg_var inputs[FG_MAX_INPUTS];
+    fg_var inputs[FG_MAX_INPUTS], weight;
     fg_tape_reset(t->tape);
     FG_TRY(fg_loader_next(loader, &batch));
-    if (batch[0]->shape.extents[0] == 0)
+    own->samples = batch[0]->shape.extents[0];
+    if (own->samples == 0)
         return FG_OK;
     for (int i = 0; i < loader->count; i++)
         inputs[i] = fg_var_input(t->tape, batch[i]);
-    *loss = callback(t->settings.model, inputs, t->settings.user);
-    FG_TRY(fg_tape_check(t->tape, *loss));
-    FG_TRY(fg_check_scalar_loss(*loss));
-    return add_to_mean(mean, *loss, batch[0]->shape.extents[0]);
+    FG_TRY(call_on_batch(&own->loss, t, callback, inputs));
+    if (!weigh)
+        return FG_OK;
+    FG_TRY(call_on_batch(&weight, t, weigh, inputs));
+    return fg_var_read(weight, &own->weight);
+}
+
+/* Scales a part's loss so that weighing it by its samples gives it its share of the weights. */
+static fg_status reweigh(part *own, fg_team *team, fg_status status)
+{
+    double totals[] = {own->weight, (double)own->samples};
+    FG_TRY(fg_team_vote(team, "a batch", status));
+    FG_TRY(fg_team_add_up(team, 2, totals));
+    if (own->samples > 0 && totals[0] != 0)
+        own->loss =
+            fg_var_scale(own->loss, own->weight / totals[0] * totals[1] / (double)own->samples);
+    return FG_OK;
+}
+
+/* Of the loss, for a NULL `metric`. */
+static fg_status run_batch(part *own, fg_trainer *t, fg_loader *loader, fg_batch_loss *metric,
+                           fg_running_mean *mean)
+{
+    fg_batch_loss *weigh = loader->team && !metric ? t->settings.loss_weight : NULL;
+    *own = (part){0};
+    const fg_status status = run_part(own, t, loader, metric ? metric : t->settings.loss, weigh);
+    FG_TRY(weigh ? reweigh(own, loader->team, status) : status);
+    FG_TRY(fg_tape_status(t->tape));
+    return own->samples > 0 ? add_to_mean(mean, own->loss, own->samples) : FG_OK;
 }
 
 /* Training */
@@ -118,13 +159,12 @@ static fg_status find_gradients(fg_trainer *t, int64_t total)
 {
     const fg_trainer_settings *s = &t->settings;
     for (int i = 0; i < s->batches_per_step && fg_loader_upcoming(s->loader, 1) > 0; i++) {
-        fg_var loss = FG_NO_VAR;
-        const int64_t size = fg_loader_own_upcoming(s->loader, 1);
-        FG_TRY(run_batch(&loss, t, s->loader, s->loss, &t->loss));
-        if (size > 0)
-            FG_TRY(fg_optimizer_backward(
-                s->optimizer,
-                size == total ? loss : fg_var_scale(loss, (double)size / (double)total)));
+        part own;
+        FG_TRY(run_batch(&own, t, s->loader, NULL, &t->loss));
+        const double share = (double)own.samples / (double)total;
+        if (own.samples > 0)
+            FG_TRY(fg_optimizer_backward(s->optimizer,
+                                         share == 1 ? own.loss : fg_var_scale(own.loss, share)));
     }
     return FG_OK;
 }
@@ -149,8 +189,7 @@ static fg_status take_step(fg_trainer *t)
     const int64_t total = fg_loader_own_upcoming(s->loader, s->batches_per_step);
     const fg_status status =
         fg_team_size(team) > 1 ? find_own_gradients(t, total) : find_gradients(t, total);
-    FG_TRY(fg_pool_gradients(t, status, total));
-    return fg_team_vote(team, RUN, fg_optimizer_step(s->optimizer));
+    return fg_team_step(team, s->optimizer, status, total);
 }
 
 /* The state is that of the next epoch's start before the callback can save it. */
@@ -185,12 +224,13 @@ fg_status fg_trainer_run(fg_trainer *trainer, int epochs, double *losses)
 {
     FG_REQUIRE(trainer);
     fg_team_claim(fg_trainer_team(trainer), "%d epochs", epochs);
-    FG_TRY(fg_trainer_compare(trainer, RUN, fg_check_count("epochs", epochs, INT32_MAX)));
-    FG_TRY(fg_trainer_align(trainer, RUN));
+    FG_TRY(fg_trainer_align(trainer, RUN, fg_check_count("epochs", epochs, INT32_MAX)));
     fg_status status = FG_OK;
     clear_gradients(&trainer->settings);
+    trainer->is_running = true;
     for (bool stops = false; status == FG_OK && !stops && trainer->losses.count < epochs;)
         status = advance(trainer, &stops);
+    trainer->is_running = false;
     for (int i = 0; losses && i < epochs; i++)
         losses[i] = i < trainer->losses.count ? trainer->losses.at[i] : NAN;
     return status;
@@ -202,6 +242,13 @@ fg_status fg_trainer_evaluate(fg_trainer *trainer, fg_loader *loader, fg_batch_l
     FG_REQUIRE(trainer);
     FG_REQUIRE(loader);
     FG_REQUIRE(mean);
+    fg_loader_claim(loader, loader->team);
+    fg_team_claim(loader->team, "the loader's seed %" PRIu64 " and epoch %" PRIu64,
+                  loader->position.seed, loader->position.epoch);
+    FG_TRY(fg_team_vote(loader->team, EVALUATE, FG_OK));
+    if (!trainer->is_running)
+        FG_TRY(fg_team_align(loader->team, trainer->settings.model, NULL, NULL, NULL));
+
     fg_tape *tape = trainer->tape;
     const fg_loader_position position = loader->position;
     const uint64_t random = tape->random;
@@ -209,12 +256,10 @@ fg_status fg_trainer_evaluate(fg_trainer *trainer, fg_loader *loader, fg_batch_l
 
     loader->position.batch = trainer->metric.samples = 0;
     tape->has_gradients = tape->is_training = false;
-    for (fg_var value; status == FG_OK && fg_loader_upcoming(loader, 1) > 0;)
-        status = run_batch(&value, trainer, loader, metric ? metric : trainer->settings.loss,
-                           &trainer->metric);
+    for (part own; status == FG_OK && fg_loader_upcoming(loader, 1) > 0;)
+        status = run_batch(&own, trainer, loader, metric, &trainer->metric);
     tape->has_gradients = tape->is_training = true;
     tape->random = random;
     loader->position = position;
-    fg_loader_claim(loader);
     return fg_pool_mean(mean, &trainer->metric, loader->team, EVALUATE, status);
 }

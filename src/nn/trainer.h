@@ -14,6 +14,7 @@ typedef struct fg_running_mean {
 struct fg_trainer {
     fg_trainer_settings settings;
     fg_tape *tape;
+    bool is_running;              /* so that the ranks are known to have the same weights */
     fg_running_mean loss, metric; /* of this epoch, and of an evaluation */
     FG_LIST(double) losses;       /* of the epochs that have ended */
 };

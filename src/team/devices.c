@@ -32,7 +32,7 @@ static fg_status find_sharing(fg_sharing *out, fg_team *team, int64_t (*reaches)
 {
     const fg_transport *t = &team->transport;
     describe_reach(reaches[t->rank]);
-    FG_TRY(t->max(t->user, N_KINDS * t->n_ranks, *reaches));
+    FG_TRY(fg_team_exchanged(team, t->max(t->user, N_KINDS * t->n_ranks, *reaches)));
     for (int rank = 0; rank < t->n_ranks; rank++) {
         const bool shares_cores = reaches[rank][CORES] == reaches[t->rank][CORES];
         out->others_on_cores += shares_cores && rank != t->rank;
@@ -54,7 +54,10 @@ fg_status fg_team_open_device(fg_device **out, fg_team *team, const char *name)
         status = find_sharing(&sharing, team, reaches);
     fg_free(reaches);
     FG_TRY(status);
-    status = fg_team_vote(team, CALL, fg_device_open_shared(out, name, sharing));
+    status = fg_device_open_shared(out, name, sharing);
+    if (status == FG_OK && !name) /* or one rank's missing GPU would go unnoticed */
+        fg_team_claim(team, "%s as its default device", (*out)->backend->name);
+    status = fg_team_vote(team, CALL, status);
     if (status != FG_OK) {
         fg_device_close(*out);
         *out = NULL;

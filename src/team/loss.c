@@ -20,25 +20,54 @@ static fg_status check_request(fg_arguments *a, fg_device **device, const fg_req
     return status;
 }
 
+static bool has_f16_output(const fg_request *request)
+{
+    fg_tensor *const *grads = request->tensors[FG_ROLE_GRADIENT];
+    bool has_f16 = fg_tensor_dtype(*request->tensors[FG_ROLE_VALUE]) == FG_F16;
+    for (int i = 0; grads && i < request->f->n_inputs; i++)
+        has_f16 |= fg_tensor_dtype(grads[i]) == FG_F16;
+    return has_f16;
+}
+
+static fg_status run_as_sum(part *own, fg_request request, const fg_tensor *weights)
+{
+    request.reduction = FG_SUM;
+    request.sum_of_weights = weights;
+    FG_TRY(fg_submit(NULL, &request));
+    return fg_tensor_read_scalar(weights, &own->weight);
+}
+
+/* A sum gives the weights' total in the same call, but could overflow f16. */
+static fg_status run_weighted(part *own, const fg_request *request, fg_tensor *scratch[2])
+{
+    if (!has_f16_output(request))
+        return run_as_sum(own, *request, scratch[0]);
+    fg_request loss_alone = *request;
+    loss_alone.tensors[FG_ROLE_VALUE] = &scratch[1];
+    loss_alone.tensors[FG_ROLE_GRADIENT] = NULL;
+    FG_TRY(run_as_sum(own, loss_alone, scratch[0]));
+    own->divisor = own->weight != 0 ? own->weight : 1;
+    return fg_submit(NULL, request);
+}
+
 static fg_status run_own(part *own, fg_request request)
 {
     fg_arguments a;
     fg_device *device;
-    fg_tensor *weights;
     FG_TRY(check_request(&a, &device, &request));
     if (!a.divides_by_weights) {
         *own = (part){a.divisor, (double)(a.loss_per_row ? a.n_rows : a.n_items)};
         FG_TRY(fg_submit(NULL, &request));
         return fg_device_synchronize(device);
     }
-    /* A mean would lose this rank's part, if its own weights cancelled. */
-    FG_TRY(fg_tensor_create(&weights, device, a.dtype, 0, NULL, NULL));
-    request.reduction = FG_SUM;
-    request.sum_of_weights = weights;
-    fg_status status = fg_submit(NULL, &request);
+    fg_tensor *scratch[2] = {NULL, NULL};
+    fg_status status = FG_OK;
+    for (int i = 0; status == FG_OK && i < 2; i++)
+        status = fg_tensor_create(&scratch[i], device, a.dtype, 0, NULL, NULL);
     if (status == FG_OK)
-        status = fg_tensor_read_scalar(weights, &own->weight);
-    fg_tensor_free(weights);
+        status = run_weighted(own, &request, scratch);
+    fg_tensor_free(scratch[0]);
+    fg_tensor_free(scratch[1]);
     return status;
 }
 

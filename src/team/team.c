@@ -62,7 +62,7 @@ static fg_status break_down(fg_team *team, fg_status status)
     return team->breakdown = status;
 }
 
-static fg_status exchanged(fg_team *team, fg_status status)
+fg_status fg_team_exchanged(fg_team *team, fg_status status)
 {
     return status == FG_OK ? FG_OK : break_down(team, status);
 }
@@ -82,7 +82,7 @@ static fg_status hear_failure(fg_team *team, int64_t word, fg_status status)
         char message[FG_MESSAGE_BYTES];
     } report = {status};
     snprintf(report.message, sizeof report.message, "%s", fg_last_error());
-    FG_TRY(exchanged(team, t->broadcast(t->user, sizeof report, &report, root)));
+    FG_TRY(fg_team_exchanged(team, t->broadcast(t->user, sizeof report, &report, root)));
     const bool names_rank = strncmp(report.message, "rank ", strlen("rank ")) == 0;
     return names_rank ? FG_FAIL(report.status, "%s", report.message)
                       : FG_FAIL(report.status, "rank %d: %s", root, report.message);
@@ -100,13 +100,13 @@ static fg_status find_dissent(fg_team *team, const char *lines, size_t length, f
         const char *own = at < length ? lines + at : "";
         at += strlen(own) + 1;
         snprintf(first, sizeof first, "%s", own);
-        FG_TRY(exchanged(team, t->broadcast(t->user, sizeof first, first, 0)));
+        FG_TRY(fg_team_exchanged(team, t->broadcast(t->user, sizeof first, first, 0)));
         if (status == FG_OK && strcmp(own, first) != 0)
             status = FG_FAIL(kind, "rank %d %s %s, but rank 0 %s %s", t->rank, verb,
                              *own ? own : "no more", verb, *first ? first : "no more");
     } while (*first);
     int64_t word = failure_word(team, status);
-    FG_TRY(exchanged(team, t->max(t->user, 1, &word)));
+    FG_TRY(fg_team_exchanged(team, t->max(t->user, 1, &word)));
     return hear_failure(team, word, status);
 }
 
@@ -122,7 +122,8 @@ static fg_status count_votes(fg_team *team, const char *call, fg_status status)
     int64_t ballot[BALLOT_WORDS] = {[FAILURE] = failure_word(team, status)};
     mark(ballot + CALL, call, strlen(call));
     mark(ballot + CLAIMS, claims->data, claims->length);
-    FG_TRY(exchanged(team, team->transport.max(team->transport.user, BALLOT_WORDS, ballot)));
+    FG_TRY(
+        fg_team_exchanged(team, team->transport.max(team->transport.user, BALLOT_WORDS, ballot)));
 
     const bool is_in_step = ballot[CALL] == -ballot[CALL_NEGATED];
     if (ballot[FAILURE])
@@ -156,13 +157,15 @@ fg_status fg_team_check(fg_team *team, fg_status status)
 
 fg_status fg_team_add_up(fg_team *team, int64_t count, double *numbers)
 {
-    return team ? exchanged(team, team->transport.sum(team->transport.user, count, numbers, FG_F64))
+    return team ? fg_team_exchanged(
+                      team, team->transport.sum(team->transport.user, count, numbers, FG_F64))
                 : FG_OK;
 }
 
 fg_status fg_team_copy_first(fg_team *team, size_t bytes, void *data)
 {
-    return team ? exchanged(team, team->transport.broadcast(team->transport.user, bytes, data, 0))
+    return team ? fg_team_exchanged(team,
+                                    team->transport.broadcast(team->transport.user, bytes, data, 0))
                 : FG_OK;
 }
 
@@ -190,7 +193,8 @@ fg_status fg_team_create(fg_team **out, const fg_transport *transport)
 {
     FG_REQUIRE_OUT(out);
     FG_REQUIRE(transport);
-    FG_TRY(fg_check_struct_size("transport", transport->size, sizeof *transport, "its sizeof"));
+    FG_TRY(
+        fg_check_struct_size("transport", transport->size, sizeof *transport, "FG_TRANSPORT_INIT"));
     if (!transport->sum || !transport->max || !transport->broadcast || transport->rank < 0 ||
         transport->rank >= transport->n_ranks)
         return FG_FAIL(FG_ERR_ARGUMENT, "a transport needs its three calls, and a rank in range");

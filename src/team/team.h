@@ -31,6 +31,9 @@ void fg_team_claim_bytes(fg_team *team, const char *name, const void *data, size
 /* Gives FG_OK only if all ranks come to this `call` with FG_OK and with the same claims. */
 fg_status fg_team_vote(fg_team *team, const char *call, fg_status status);
 
+/* Takes what a call of the transport gave. A failure there ends the team. */
+fg_status fg_team_exchanged(fg_team *team, fg_status status);
+
 /* After a vote that passed. */
 fg_status fg_team_add_up(fg_team *team, int64_t count, double *numbers);
 fg_status fg_team_copy_first(fg_team *team, size_t bytes, void *data);

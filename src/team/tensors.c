@@ -129,7 +129,8 @@ fg_status fg_team_add_tensors(fg_team *team, const char *call, fg_status status,
             continue;
         status = first_of(status, move(&l, first, end, team->bucket, false));
         weigh(team->bucket, length, l.dtype, weight);
-        FG_TRY(team->transport.sum(team->transport.user, length, team->bucket, l.dtype));
+        FG_TRY(fg_team_exchanged(
+            team, team->transport.sum(team->transport.user, length, team->bucket, l.dtype)));
         status = first_of(status, move(&l, first, end, team->bucket, true));
     }
     return fg_team_vote(team, call, status);

@@ -7,7 +7,7 @@ static fg_status infer_scan(fg_op_call *call)
 {
     const fg_tensor *x = call->inputs[0];
     if (fg_tensor_rank(x) != 1)
-        return fg_op_fail(FG_ERR_SHAPE, "x has %d axes", fg_tensor_rank(x));
+        return fg_fail(FG_ERR_SHAPE, "x has %d axes", fg_tensor_rank(x));
     return fg_op_add_output(call, FG_F64, 1, fg_tensor_shape(x));
 }
 
@@ -126,7 +126,7 @@ END_TEST
 static fg_status give_up(fg_op_call *call)
 {
     (void)call;
-    return fg_op_fail(FG_ERR_LIMIT, "too hard");
+    return fg_fail(FG_ERR_LIMIT, "too hard");
 }
 
 START_TEST(a_rule_that_fails_leaves_no_partial_gradient)

@@ -6,6 +6,7 @@
 #include <dlfcn.h>
 #include <spawn.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -59,7 +60,7 @@ static void conclude(trial *t, fg_tensor *loss, fg_tensor *da, fg_tensor *dx)
 }
 
 /* With every warning, and nothing to link but libm. */
-static void *load(const char *source, const char *header)
+static void *load(const char *source, const char *header, const char *symbol)
 {
     static int serial;
     char library[512];
@@ -74,7 +75,10 @@ static void *load(const char *source, const char *header)
         "-lm",     NULL};
     ck_assert(!posix_spawnp(&child, "cc", NULL, NULL, (char **)words, environ));
     ck_assert_msg(waitpid(child, &status, 0) == child && status == 0, "%s", case_at_hand());
-    return dlopen(library, RTLD_NOW);
+    void *address = dlsym(dlopen(library, RTLD_NOW), symbol);
+    if (!address)
+        abort();
+    return address;
 }
 
 START_TEST(exported_c_gives_the_jits_results)
@@ -88,7 +92,7 @@ START_TEST(exported_c_gives_the_jits_results)
             void *address;
             float (*f32)(size_t, float, const float *, float *, float *);
             double (*f64)(size_t, double, const double *, double *, double *);
-        } mean = {dlsym(load(t.source, t.header), "loss_mean")};
+        } mean = {load(t.source, t.header, "loss_mean")};
         const double loss = dtype == FG_F32
                                 ? mean.f32(SAMPLES, 1.5F, x, fg_tensor_data(da), fg_tensor_data(dx))
                                 : mean.f64(SAMPLES, 1.5, x, fg_tensor_data(da), fg_tensor_data(dx));
@@ -112,7 +116,7 @@ START_TEST(components_are_arrays)
     const union {
         void *address;
         double (*call)(size_t, const double *, const double *, double *, double *);
-    } sum = {dlsym(load(source, header), "loss_sum")};
+    } sum = {load(source, header, "loss_sum")};
     ASSERT_CLOSE(sum.call(2, VALUES(4), VALUES(1, 4, 4, 2), &centre_slope, slopes), 7, 1e-15);
     ASSERT_CLOSE(centre_slope, 0.6, 1e-15);
     ASSERT_CLOSE(slopes[1], 0.8, 1e-15);
@@ -204,7 +208,7 @@ START_TEST(any_name_of_an_input_stays_text)
     ASSERT_OK(fg_parse(&f, "int*`*/ #error`*exp(gradient*t1*`exp`)*a*a_grad", COUNT(names), names));
     ASSERT_OK(fg_export(&source, &header, f, COUNT(names), flags,
                         &(fg_export_settings)FG_EXPORT_INIT("loss")));
-    ck_assert_ptr_nonnull(dlsym(load(source, header), "loss_sample"));
+    load(source, header, "loss_sample");
     fg_string_free(source);
     fg_string_free(header);
     fg_function_free(f);

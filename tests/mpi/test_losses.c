@@ -51,6 +51,23 @@ START_TEST(shards_give_the_whole_loss_and_gradients)
 }
 END_TEST
 
+static fg_expr weighted_product(const fg_expr *in, void *user)
+{
+    (void)user;
+    return fg_weighted(fg_mul(in[0], in[1]), in[1]);
+}
+
+START_TEST(a_mean_in_f16_does_not_overflow)
+{
+    use_tape(ON_INTERP);
+    fg_tensor *inputs[] = {tensor_of(FG_F16, SCALAR, VALUES(1)), ramp(FG_F32, 9, 1000, 0)};
+    fg_tensor *grads[2] = {blank_like(inputs[0])};
+    ASSERT_OK(fg_team_value_and_grad(team, traced(weighted_product, 2, NULL), FG_MEAN, 1, 2, inputs,
+                                     NULL, grads, NULL));
+    ASSERT_HOLDS(grads[0], 1000);
+}
+END_TEST
+
 START_TEST(fits_match_those_of_one_process)
 {
     use_tape(_i);
@@ -70,6 +87,10 @@ START_TEST(fits_match_those_of_one_process)
     ck_assert(searches[1].stop == FG_STOP_CONVERGED && searches[1].n_points == 8);
     ASSERT_VALUES(tensor_of(FG_F64, SHAPE(4), got), want, 1e-12);
     assert_same_on_all(tensor_of(FG_F64, SHAPE(4), got));
+
+    double cost;
+    ASSERT_OK(fg_normal_equations(&together, rank ? VALUES(1, 1) : want, &cost, NULL, NULL, NULL));
+    ASSERT_CLOSE(cost, searches[0].cost, 1e-9);
 
     const fg_function *loss = formula("a*exp(-k*x) - y*(log(a) - k*x)", NAMES("a", "k", "x", "y"));
     fg_tensor *inputs[] = {F64(SCALAR, 5 + rank), F64(SCALAR, 1), own, shard(y)};
@@ -174,6 +195,7 @@ void add_tests(TCase *tests)
     add_device_test(tests, shards_give_the_whole_loss_and_gradients);
     add_device_test(tests, fits_match_those_of_one_process);
     add_device_test(tests, one_ranks_error_reaches_all_and_the_team_goes_on);
+    tcase_add_test(tests, a_mean_in_f16_does_not_overflow);
     tcase_add_test(tests, a_team_may_be_a_part_of_the_world);
     tcase_add_test(tests, ranks_divide_the_cores_and_gpus);
     if (n_ranks > 1)

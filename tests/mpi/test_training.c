@@ -5,11 +5,11 @@ enum { SAMPLES = 11, WIDTH = 4, CLASSES = 3 };
 static int n_scatters;
 
 /* MPI's own way to watch its calls. */
-int MPI_Reduce_scatter_block(const void *from, void *to, int count, MPI_Datatype type, MPI_Op op,
-                             MPI_Comm communicator)
+int MPI_Reduce_scatter(const void *sendbuf, void *recvbuf, const int *recvcounts,
+                       MPI_Datatype datatype, MPI_Op op, MPI_Comm comm)
 {
     n_scatters++;
-    return PMPI_Reduce_scatter_block(from, to, count, type, op, communicator);
+    return PMPI_Reduce_scatter(sendbuf, recvbuf, recvcounts, datatype, op, comm);
 }
 
 typedef struct recipe {
@@ -33,6 +33,16 @@ static fg_var loss(fg_layer *model, const fg_var *batch, void *boost)
     return boost ? fg_var_scale(plain, *(const double *)boost) : plain;
 }
 
+static fg_var count_labels(fg_layer *model, const fg_var *batch, void *user)
+{
+    (void)model;
+    (void)user;
+    fg_function *counts = parse("label != -100");
+    const fg_var count = fg_var_loss(counts, FG_SUM, 1, &batch[1]);
+    fg_function_free(counts);
+    return count;
+}
+
 /* Batches of 5, 5 and 1, so that some ranks get none. Each rank starts from weights of its own. */
 static session start(recipe r)
 {
@@ -40,7 +50,7 @@ static session start(recipe r)
     fg_tensor *data[] = {
         keep(
             MAKE(fg_tensor, fg_initialize_normal(&made, &init, 2, (int64_t[]){SAMPLES, WIDTH}, 1))),
-        tensor_of(FG_I32, SHAPE(SAMPLES), VALUES(0, 1, 2, 0, 1, 2, 0, 1, 2, 0, 1))};
+        tensor_of(FG_I32, SHAPE(SAMPLES), VALUES(0, 1, 2, -100, 1, 2, -100, -100, 2, 0, 1))};
     if (r.has_bad_label)
         ASSERT_OK(fg_tensor_copy(data[1], tensor_of(FG_I32, SCALAR, VALUES(9))));
     init.seed += (uint64_t)fg_team_rank(r.team);
@@ -60,6 +70,7 @@ static session start(recipe r)
     s.loader = KEPT(fg_loader, fg_loader_create(&made, 2, data, &batches));
     fg_trainer_settings settings = FG_TRAINER_INIT(s.model, s.optimizer, s.loader, loss);
     settings.batches_per_step = r.batches_per_step;
+    settings.loss_weight = count_labels;
     settings.user = (void *)r.boost;
     s.trainer = KEPT(fg_trainer, fg_trainer_create(&made, &settings));
     return s;
@@ -146,16 +157,47 @@ START_TEST(gradients_travel_in_a_few_buckets)
         if (i > 1 || (i == 0 && rank == last))
             ASSERT_OK(fg_backward_from(parameter(parameters[i]), ramp(FG_F32, LENGTH, rank, 1)));
     }
+    fg_optimizer_settings rule = FG_OPTIMIZER_INIT(FG_SGD, 1);
+    fg_optimizer *optimizer =
+        KEPT(fg_optimizer, fg_optimizer_create(&made, PARAMETERS, parameters, &rule));
     n_scatters = 0;
-    ASSERT_OK(fg_team_mean_gradients(team, FG_OK, 1 + rank, PARAMETERS, parameters));
+    ASSERT_OK(fg_team_step(team, optimizer, FG_OK, 1 + rank));
     ck_assert_int_eq(n_scatters, 2);
-    const double share = 2.0 / (last + 2);
-    ASSERT_VALUES(fg_gradient(parameters[0]), values_of(ramp(FG_F64, LENGTH, share * last, share)),
-                  3e-7);
-    ck_assert_ptr_null(fg_gradient(parameters[1]));
-    ASSERT_VALUES(fg_gradient(parameters[9]), values_of(ramp(FG_F64, LENGTH, 2.0 * last / 3, 1)),
-                  3e-7);
-    assert_same_on_all(fg_gradient(parameters[9]));
+    const double share = -2.0 / (last + 2);
+    ASSERT_VALUES(parameters[0], values_of(ramp(FG_F64, LENGTH, share * last, share)), 3e-7);
+    ASSERT_VALUES(parameters[1], zeros(LENGTH), 0);
+    ASSERT_VALUES(parameters[9], values_of(ramp(FG_F64, LENGTH, -2.0 * last / 3, -1)), 3e-7);
+    assert_same_on_all(parameters[9]);
+}
+END_TEST
+
+static void run_own_loop(const session *s, fg_team *own)
+{
+    ASSERT_OK(fg_team_align(own, s->model, s->optimizer, s->loader, tape));
+    for (fg_tensor *const *batch; fg_loader_next(s->loader, &batch) == FG_OK && batch;) {
+        const int64_t samples = fg_tensor_shape(batch[0])[0];
+        fg_status status = FG_OK;
+        fg_tape_reset(tape);
+        if (samples > 0)
+            status = fg_optimizer_backward(
+                s->optimizer, fg_var_mean(fg_layer_forward(s->model, input(batch[0]))));
+        ASSERT_OK(fg_team_step(own, s->optimizer, status, samples));
+    }
+}
+
+START_TEST(a_loop_of_ones_own_keeps_the_ranks_alike)
+{
+    use_tape(ON_INTERP);
+    const session alone = start((recipe){NULL, 6, 1, .loss_scale = 8});
+    const session together = start((recipe){team, 6, 1, .loss_scale = 8});
+    run_own_loop(&alone, NULL);
+    run_own_loop(&together, team);
+    assert_weights(&together, &alone, 1e-11);
+    if (last == 0)
+        return;
+    ASSERT_OK(fg_optimizer_set_rate(together.optimizer, 1 + (rank == 1)));
+    ASSERT_FAILS(fg_team_step(team, together.optimizer, FG_OK, 1), FG_ERR_SHAPE,
+                 "a rate of 2, but");
 }
 END_TEST
 
@@ -166,5 +208,6 @@ void add_tests(TCase *tests)
     add_device_test(tests, a_resumed_run_with_dropout_has_the_same_bits);
     add_device_test(tests, one_ranks_overflow_skips_the_step_on_all);
     add_device_test(tests, a_bad_label_or_another_model_is_everyones_error);
+    tcase_add_test(tests, a_loop_of_ones_own_keeps_the_ranks_alike);
     tcase_add_test(tests, gradients_travel_in_a_few_buckets);
 }

@@ -1,0 +1,26 @@
+/* Data-parallel training in a loop of your own. A trainer does this itself if its loader has a
+ * team.
+ */
+#ifndef FUSEGRAD_PARALLEL_H
+#define FUSEGRAD_PARALLEL_H
+
+#include <fusegrad/trainer.h>
+
+/**
+ * Before the first step, and after rank 0 has loaded a checkpoint: refuses ranks whose shapes or
+ * settings differ, and gives all the weights, the optimizer's state and the loader's position of
+ * rank 0. Each other rank's tape gets dropout of its own. The last three may be NULL.
+ */
+FG_API fg_status fg_team_align(fg_team *team, fg_layer *model, fg_optimizer *optimizer,
+                               fg_loader *loader, fg_tape *tape);
+
+/**
+ * As fg_optimizer_step(), on the mean of the ranks' gradients, weighted by their own `samples`.
+ *
+ * `status` is that of this rank's backward pass, which one with no samples may leave out. Even
+ * after an error, no gradient is left.
+ */
+FG_API fg_status fg_team_step(fg_team *team, fg_optimizer *optimizer, fg_status status,
+                              int64_t samples);
+
+#endif
