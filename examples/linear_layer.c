@@ -72,10 +72,7 @@ int main(void)
     TRY(fg_tensor_transpose(&w_transposed, t[W], 0, 1));
     TRY(fg_tensor_transpose(&dw_transposed, t[DW], 0, 1));
 
-    fg_epilogue epilogue = FG_EPILOGUE_INIT;
-    epilogue.f = f;
-    epilogue.n_inputs = 1;
-    epilogue.inputs = &t[BIAS];
+    fg_epilogue epilogue = FG_EPILOGUE_INIT(f, 1, &t[BIAS]);
     epilogue.product = t[PRODUCT]; /* saved, so that the backward pass need not compute it again */
 
     TRY(fg_matmul(t[X], w_transposed, &epilogue, t[Y], NULL));

@@ -198,7 +198,7 @@ int fg_function_components(const fg_function *f, int input)
     return f && input >= 0 && input < f->n_inputs ? f->usage.inputs[input].components : 0;
 }
 
-fg_status fg_function_key(uint64_t key[2], const fg_function *f)
+fg_status fg_function_key(const fg_function *f, uint64_t key[2])
 {
     FG_REQUIRE(key);
     FG_REQUIRE(f);

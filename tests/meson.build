@@ -65,6 +65,8 @@ subdir('lm')
 subdir('sparse')
 subdir('fit')
 subdir('interop')
+subdir('faults')
+subdir('fuzz')
 if mpi_dep.found()
   subdir('mpi')
 endif

@@ -33,10 +33,7 @@ static void bind_linear(job *j)
 static fg_status call_matmul(const job *j)
 {
     fg_tensor *const *in = j->inputs.at;
-    fg_epilogue epilogue = FG_EPILOGUE_INIT;
-    epilogue.f = j->function;
-    epilogue.n_inputs = 1;
-    epilogue.inputs = &in[BIAS];
+    fg_epilogue epilogue = FG_EPILOGUE_INIT(j->function, 1, &in[BIAS]);
     return fg_matmul(in[A], in[B], j->function ? &epilogue : NULL, j->results.at[0], NULL);
 }
 

@@ -1,8 +1,9 @@
 /* What every part of the API shares: errors, element types and limits.
  *
- * Conventions: a constructor's result comes first and is NULL after a failure; an array comes
- * after its count; every free function accepts NULL; a call that refuses its arguments writes no
- * output. The library never prints, exits or aborts on bad input. */
+ * Conventions: a constructor's result comes first and is NULL after a failure, and any other
+ * result follows what it is computed from; an array comes after its count; every free function
+ * accepts NULL; a call that refuses its arguments writes no output. The library never prints, exits
+ * or aborts on bad input. */
 #ifndef FUSEGRAD_BASE_H
 #define FUSEGRAD_BASE_H
 
@@ -24,7 +25,7 @@ enum {
     FG_MAX_HESSIAN = 64,          /**< rows of a Hessian */
     FG_MAX_COMPONENTS = 1024,     /**< of one input or output */
     FG_MAX_TAKES = 1024,          /**< distinct indices that one trace reads tables at */
-    FG_MAX_SWEEPS = 64,           /**< row reductions that each wait for the one before */
+    FG_MAX_SWEEPS = 64,           /**< row reductions in a chain; a gradient doubles them */
     FG_MAX_SPLICED_INPUTS = 16,   /**< tensors of an epilogue, a score callback or a row loss */
     FG_MAX_HEAD_SIZE = 256,       /**< in attention, of keys and of values */
     FG_MAX_TOKENS = 1 << 24,      /**< in attention, so that positions are exact in f32 */

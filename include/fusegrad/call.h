@@ -57,8 +57,8 @@ FG_API fg_status fg_map(const fg_function *f, int n_inputs, fg_tensor *const *in
                         fg_tensor *const *outputs, const fg_options *options);
 
 /** The least shape that an output of fg_map() can have, from the shapes of the inputs alone. */
-FG_API fg_status fg_output_shape(int *rank, int64_t shape[FG_MAX_RANK], const fg_function *f,
-                                 int n_inputs, fg_tensor *const *inputs, int output);
+FG_API fg_status fg_output_shape(const fg_function *f, int n_inputs, fg_tensor *const *inputs,
+                                 int output, int *rank, int64_t shape[FG_MAX_RANK]);
 
 /**
  * The vector-Jacobian product of a map: the gradients of the sum of `cotangents[k] * output k`

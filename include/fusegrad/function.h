@@ -50,7 +50,7 @@ FG_API const char *fg_function_input_name(const fg_function *f, int input);
 FG_API int fg_function_components(const fg_function *f, int input);
 
 /** 128 bits that stand for what `f` computes, in every process with this version of the library. */
-FG_API fg_status fg_function_key(uint64_t key[2], const fg_function *f);
+FG_API fg_status fg_function_key(const fg_function *f, uint64_t key[2]);
 
 /** Evaluate one item in double, on the calling thread, with no device and no compiler. */
 FG_API fg_status fg_function_eval(const fg_function *f, int n_inputs, const double *inputs,

@@ -25,7 +25,7 @@ typedef struct fg_epilogue {
 } fg_epilogue;
 
 /* clang-format off */
-#define FG_EPILOGUE_INIT {sizeof(fg_epilogue), NULL, 0, NULL, NULL}
+#define FG_EPILOGUE_INIT(f, n_inputs, inputs) {sizeof(fg_epilogue), (f), (n_inputs), (inputs), NULL}
 /* clang-format on */
 
 /** output = a·b, passed through `epilogue` unless that is NULL. */

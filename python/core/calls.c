@@ -92,7 +92,7 @@ static PyObject *output_shapes(PyObject *Py_UNUSED(module), PyObject *args)
     for (int k = 0; list && k < c.n_outputs; k++) {
         shape s;
         PyObject *tuple =
-            succeeded(fg_output_shape(&s.rank, s.extents, c.f, c.n_inputs, c.operands.tensors, k))
+            succeeded(fg_output_shape(c.f, c.n_inputs, c.operands.tensors, k, &s.rank, s.extents))
                 ? from_shape(s.rank, s.extents)
                 : NULL;
         if (!tuple || PyList_SetItem(list, k, tuple))

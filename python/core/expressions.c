@@ -36,24 +36,32 @@ static bool to_expr(PyObject *object, fg_expr *e)
 {
     char *bytes;
     Py_ssize_t length;
-    if (PyFloat_Check(object))
+    if (PyFloat_Check(object)) {
         *e = fg_const(PyFloat_AsDouble(object));
-    else if (!PyBytes_AsStringAndSize(object, &bytes, &length) && length == sizeof *e)
-        memcpy(e, bytes, sizeof *e);
-    else
+        return true;
+    }
+    if (PyBytes_AsStringAndSize(object, &bytes, &length) || length != sizeof *e) {
         PyErr_SetString(PyExc_TypeError, "not an expression");
-    return !PyErr_Occurred();
+        return false;
+    }
+    memcpy(e, bytes, sizeof *e);
+    return true;
 }
 
 /* Gives their count, or -1. */
 static int to_exprs(PyObject *list, fg_expr *out, int most)
 {
-    const Py_ssize_t count = PyList_Size(list);
-    if (count > most)
-        PyErr_Format(PyExc_ValueError, "%zd values are past the limit of %d", count, most);
-    for (int i = 0; i < count && !PyErr_Occurred(); i++)
-        to_expr(PyList_GetItem(list, i), &out[i]);
-    return PyErr_Occurred() ? -1 : (int)count;
+    const Py_ssize_t length = PyList_Size(list);
+    if (length > most)
+        PyErr_Format(PyExc_ValueError, "%zd values are past the limit of %d", length, most);
+    if (PyErr_Occurred())
+        return -1;
+    int count = 0;
+    for (; count < length; count++) {
+        if (!to_expr(PyList_GetItem(list, count), &out[count]))
+            return -1;
+    }
+    return count;
 }
 
 static PyObject *from_expr(fg_expr e)
@@ -66,7 +74,6 @@ static PyObject *build(PyObject *Py_UNUSED(module), PyObject *args)
     const char *name;
     PyObject *list;
     fg_expr x[MAX_OPERANDS];
-    memset(x, 0, 3 * sizeof *x);
     const int n = PyArg_ParseTuple(args, "sO", &name, &list) ? to_exprs(list, x, MAX_OPERANDS) : -1;
     if (n < 0)
         return NULL;
@@ -75,7 +82,7 @@ static PyObject *build(PyObject *Py_UNUSED(module), PyObject *args)
     if (strcmp(name, "custom") == 0 && n % 2 == 1)
         return from_expr(fg_custom(x[0], n / 2, x + 1, x + 1 + n / 2));
     for (const struct builder *b = BUILDERS; b->name; b++) {
-        if (n >= 1 && n <= 3 && b->arity == n && strcmp(b->name, name) == 0)
+        if (n > 0 && b->arity == n && strcmp(b->name, name) == 0)
             return from_expr(n == 1   ? b->one(x[0])
                              : n == 2 ? b->two(x[0], x[1])
                                       : b->three(x[0], x[1], x[2]));
@@ -130,7 +137,7 @@ static PyObject *trace(PyObject *Py_UNUSED(module), PyObject *args)
     int64_t components[FG_MAX_INPUTS];
     if (!PyArg_ParseTuple(args, "Oii", &t.callback, &t.n_inputs, &t.n_outputs) ||
         !succeeded(fg_trace_many(&f, call_back, t.n_inputs, t.n_outputs, &t)) ||
-        !succeeded(fg_function_key(key, f))) {
+        !succeeded(fg_function_key(f, key))) {
         fg_function_free(f);
         return NULL;
     }

@@ -45,7 +45,7 @@ static fg_status check(fg_gradient_error *worst, subject *s, int count,
             return FG_FAIL(FG_ERR_GRADIENT, "parameters[%d] got no gradient", i);
     }
     fg_tape_set_gradients(s->tape, false);
-    return fg_check_gradients(worst, read_loss, s, count, parameters, grads, tolerance);
+    return fg_check_gradients(read_loss, s, count, parameters, grads, tolerance, worst);
 }
 
 static void clear_gradients(int count, fg_tensor *const *parameters)
@@ -54,8 +54,9 @@ static void clear_gradients(int count, fg_tensor *const *parameters)
         fg_gradient_clear(parameters[i]);
 }
 
-fg_status fg_check_backward(fg_gradient_error *worst, fg_tape_callback *forward, void *user,
-                            int n_parameters, fg_tensor *const *parameters, double tolerance)
+fg_status fg_check_backward(fg_tape_callback *forward, void *user, int n_parameters,
+                            fg_tensor *const *parameters, double tolerance,
+                            fg_gradient_error *worst)
 {
     subject s = {NULL, forward, user};
     FG_REQUIRE(forward);

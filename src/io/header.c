@@ -3,6 +3,7 @@
 #include "jit/support/memory.h"
 #include "jit/support/status.h"
 #include "src/io/format.h"
+#include "src/io/json.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -149,7 +150,7 @@ fg_status fg_header_parse(fg_header *header, const char *text, size_t length, in
     json_error_t error;
     if (has_too_many_brackets(text, length))
         return DAMAGED("the header has more objects and arrays than its tensors could");
-    header->tensors = json_loadb(text, length, JSON_REJECT_DUPLICATES, &error);
+    FG_TRY(fg_json_parse(&header->tensors, &error, text, length));
     if (!header->tensors)
         return DAMAGED("the header's JSON fails at byte %d: %s", error.position, error.text);
     if (!json_is_object(header->tensors))

@@ -6,6 +6,9 @@
 
 #include <jansson.h>
 
+/* Fails only for lack of memory. For bad syntax, `*out` is NULL and `error` says why. */
+fg_status fg_json_parse(json_t **out, json_error_t *error, const char *text, size_t length);
+
 /* Both put the path in their errors. A key that comes twice is one. */
 fg_status fg_json_load(json_t **out, const char *path);
 fg_status fg_json_save(const json_t *object, const char *path);

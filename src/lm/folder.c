@@ -32,9 +32,10 @@ static fg_status read_file(fg_decoder_settings *s, const char *path,
     json_decref(config);
     if (status == FG_OK)
         status = fg_complete_settings(s);
-    return status == FG_OK ? FG_OK
-                           : FG_FAIL(status == FG_ERR_LIMIT ? status : FG_ERR_FORMAT, "%s: %s",
-                                     path, fg_last_error());
+    return status == FG_OK
+               ? FG_OK
+               : FG_FAIL(status == FG_ERR_LIMIT || status == FG_ERR_NOMEM ? status : FG_ERR_FORMAT,
+                         "%s: %s", path, fg_last_error());
 }
 
 static fg_status read_settings(loading *l)

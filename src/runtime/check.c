@@ -111,9 +111,9 @@ static fg_status check_arguments(checker *c, int n_inputs, fg_tensor *const *inp
     return FG_OK;
 }
 
-fg_status fg_check_gradients(fg_gradient_error *worst, fg_loss_callback *loss, void *user,
-                             int n_inputs, fg_tensor *const *inputs, fg_tensor *const *grads,
-                             double tolerance)
+fg_status fg_check_gradients(fg_loss_callback *loss, void *user, int n_inputs,
+                             fg_tensor *const *inputs, fg_tensor *const *grads, double tolerance,
+                             fg_gradient_error *worst)
 {
     checker c = {loss, user, DBL_EPSILON, {.input = -1}};
     FG_REQUIRE(loss);
@@ -192,8 +192,8 @@ static fg_status differentiate(summed_function *s, int n_wrt, const int *wrt)
     return fg_value_and_grad(s->f, FG_SUM, n_inputs, s->inputs, s->loss, s->grads, NULL);
 }
 
-fg_status fg_check_function(fg_gradient_error *worst, const fg_function *f, int n_inputs,
-                            fg_tensor *const *inputs, int n_wrt, const int *wrt, double tolerance)
+fg_status fg_check_function(const fg_function *f, int n_inputs, fg_tensor *const *inputs, int n_wrt,
+                            const int *wrt, double tolerance, fg_gradient_error *worst)
 {
     FG_TRY(fg_check_loss(f, FG_SUM, n_inputs));
     FG_REQUIRE(inputs);
@@ -206,7 +206,7 @@ fg_status fg_check_function(fg_gradient_error *worst, const fg_function *f, int 
     fg_status status = differentiate(&s, n_wrt, wrt);
     if (status == FG_OK)
         status =
-            fg_check_gradients(worst, sum_function, &s, n_inputs, s.inputs, s.grads, tolerance);
+            fg_check_gradients(sum_function, &s, n_inputs, s.inputs, s.grads, tolerance, worst);
     for (int i = 0; i < n_inputs; i++) {
         if (s.inputs[i] != inputs[i])
             fg_tensor_free(s.inputs[i]);

@@ -181,8 +181,8 @@ fg_status fg_prepare_reduce(fg_call **out, fg_reduction reduction, fg_tensor *in
     return reduce(out, reduction, input, n_axes, axes, output, options);
 }
 
-fg_status fg_output_shape(int *rank, int64_t shape[FG_MAX_RANK], const fg_function *f, int n_inputs,
-                          fg_tensor *const *inputs, int output)
+fg_status fg_output_shape(const fg_function *f, int n_inputs, fg_tensor *const *inputs, int output,
+                          int *rank, int64_t shape[FG_MAX_RANK])
 {
     fg_shape found;
     FG_REQUIRE(rank);

@@ -74,7 +74,7 @@ START_TEST(an_operation_runs_and_is_differentiated)
     enlist(scan_named("scan"));
     weights = F64(SHAPE(3, 2), 0, 4, 0, 2, 0, 1);
     ASSERT_HOLDS(value_of(scan_a_column(tape, "scan")), 4, 4, 4, 2, 3, 1);
-    ASSERT_OK(fg_check_backward(NULL, scan_a_column, "scan", 1, &weights, 1e-7));
+    ASSERT_OK(fg_check_backward(scan_a_column, "scan", 1, &weights, 1e-7, NULL));
 }
 END_TEST
 
@@ -86,7 +86,7 @@ START_TEST(the_checker_catches_a_wrong_rule)
     enlist(op);
     weights = random_tensor(FG_F64, SHAPE(3, 2));
     fg_gradient_error worst;
-    ck_assert_int_eq(fg_check_backward(&worst, scan_a_column, "wrong scan", 1, &weights, 1e-3),
+    ck_assert_int_eq(fg_check_backward(scan_a_column, "wrong scan", 1, &weights, 1e-3, &worst),
                      FG_ERR_GRADIENT);
     ck_assert_int_eq(worst.element % 2, 1);
 }

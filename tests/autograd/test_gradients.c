@@ -172,7 +172,7 @@ START_TEST(every_operation_passes_the_checker)
         subject s = {e};
         for (int i = 0; i < e->count; i++)
             s.parameters[i] = random_tensor(FG_F64, e->shapes[i]);
-        const fg_status status = fg_check_backward(NULL, forward, &s, e->count, s.parameters, 1e-6);
+        const fg_status status = fg_check_backward(forward, &s, e->count, s.parameters, 1e-6, NULL);
         ck_assert_msg(status == FG_OK, "%s: %s", e->name, fg_last_error());
     }
 }

@@ -6,7 +6,6 @@
 #include <dlfcn.h>
 #include <spawn.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -59,8 +58,13 @@ static void conclude(trial *t, fg_tensor *loss, fg_tensor *da, fg_tensor *dx)
     fg_string_free(t->header);
 }
 
+typedef void any_function(void);
+typedef float mean_of_f32(size_t, float, const float *, float *, float *);
+typedef double mean_of_f64(size_t, double, const double *, double *, double *);
+typedef double sum_of_structs(size_t, const double *, const double *, double *, double *);
+
 /* With every warning, and nothing to link but libm. */
-static void *load(const char *source, const char *header, const char *symbol)
+static any_function *load(const char *source, const char *header, const char *symbol)
 {
     static int serial;
     char library[512];
@@ -76,9 +80,10 @@ static void *load(const char *source, const char *header, const char *symbol)
     ck_assert(!posix_spawnp(&child, "cc", NULL, NULL, (char **)words, environ));
     ck_assert_msg(waitpid(child, &status, 0) == child && status == 0, "%s", case_at_hand());
     void *address = dlsym(dlopen(library, RTLD_NOW), symbol);
-    if (!address)
-        abort();
-    return address;
+    any_function *function;
+    ck_assert_ptr_nonnull(address);
+    memcpy(&function, &address, sizeof function);
+    return function;
 }
 
 START_TEST(exported_c_gives_the_jits_results)
@@ -88,14 +93,11 @@ START_TEST(exported_c_gives_the_jits_results)
         trial t = export_formula(FORMULAS[_i], "c", dtype);
         fg_tensor *da = blank(dtype, SCALAR), *dx = blank(dtype, SHAPE(SAMPLES));
         void *x = fg_tensor_data(t.p.inputs[1]);
-        const union {
-            void *address;
-            float (*f32)(size_t, float, const float *, float *, float *);
-            double (*f64)(size_t, double, const double *, double *, double *);
-        } mean = {load(t.source, t.header, "loss_mean")};
-        const double loss = dtype == FG_F32
-                                ? mean.f32(SAMPLES, 1.5F, x, fg_tensor_data(da), fg_tensor_data(dx))
-                                : mean.f64(SAMPLES, 1.5, x, fg_tensor_data(da), fg_tensor_data(dx));
+        any_function *mean = load(t.source, t.header, "loss_mean");
+        const double loss =
+            dtype == FG_F32
+                ? ((mean_of_f32 *)mean)(SAMPLES, 1.5F, x, fg_tensor_data(da), fg_tensor_data(dx))
+                : ((mean_of_f64 *)mean)(SAMPLES, 1.5, x, fg_tensor_data(da), fg_tensor_data(dx));
         conclude(&t, tensor_of(dtype, SCALAR, &loss), da, dx);
     }
 }
@@ -113,11 +115,8 @@ START_TEST(components_are_arrays)
     double centre_slope, slopes[4];
     ASSERT_OK(fg_export(&source, &header, traced(distance, 2, NULL), 2, FLAGS,
                         &(fg_export_settings)FG_EXPORT_INIT("loss")));
-    const union {
-        void *address;
-        double (*call)(size_t, const double *, const double *, double *, double *);
-    } sum = {load(source, header, "loss_sum")};
-    ASSERT_CLOSE(sum.call(2, VALUES(4), VALUES(1, 4, 4, 2), &centre_slope, slopes), 7, 1e-15);
+    sum_of_structs *sum = (sum_of_structs *)load(source, header, "loss_sum");
+    ASSERT_CLOSE(sum(2, VALUES(4), VALUES(1, 4, 4, 2), &centre_slope, slopes), 7, 1e-15);
     ASSERT_CLOSE(centre_slope, 0.6, 1e-15);
     ASSERT_CLOSE(slopes[1], 0.8, 1e-15);
     ASSERT_CLOSE(slopes[3], 1, 1e-15);

@@ -125,12 +125,12 @@ START_TEST(the_checker_passes_a_right_rule_and_names_a_wrong_entry)
     ASSERT_OK(fg_trace(&wrong, cube_root, 2, &(double){10}));
     for (fg_dtype dtype = FG_F32; dtype <= FG_F64; dtype++) {
         fg_tensor *in[] = {make_scalar(device, dtype, 1), make_vector(device, dtype, 3, data)};
-        ASSERT_OK(fg_check_function(&worst, right, 2, in, 0, NULL, 1e-8));
-        ASSERT_FAILS(fg_check_function(&worst, wrong, 2, in, 0, NULL, 1e-3), FG_ERR_GRADIENT,
+        ASSERT_OK(fg_check_function(right, 2, in, 0, NULL, 1e-8, &worst));
+        ASSERT_FAILS(fg_check_function(wrong, 2, in, 0, NULL, 1e-3, &worst), FG_ERR_GRADIENT,
                      "element 1 of inputs[1]");
         ASSERT_CLOSE(worst.gradient, 1.1 / 27, 1e-6);
         ASSERT_CLOSE(worst.estimate, 1.0 / 27, 1e-3);
-        ASSERT_FAILS(fg_check_function(NULL, right, 2, in, 1, (int[]){2}, 1), FG_ERR_ARGUMENT,
+        ASSERT_FAILS(fg_check_function(right, 2, in, 1, (int[]){2}, 1, NULL), FG_ERR_ARGUMENT,
                      "wrt[0] is 2");
         read_values(in[1], after);
         /* NOLINTNEXTLINE(clang-analyzer-core.Undefined*): it misreads the bytes of doubles */

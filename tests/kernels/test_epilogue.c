@@ -56,10 +56,8 @@ static void set_up(layer *l, const storage *s, shape a, shape b)
     l->inputs[RESIDUAL] = l->residual.tensor;
     ASSERT_OK(fg_tensor_number(&l->inputs[SCALE], scale));
     keep(l->inputs[SCALE]);
-    l->epilogue = (fg_epilogue)FG_EPILOGUE_INIT;
-    l->epilogue.f = traced(activation, 1 + N_INPUTS, NULL);
-    l->epilogue.n_inputs = N_INPUTS;
-    l->epilogue.inputs = l->inputs;
+    l->epilogue =
+        (fg_epilogue)FG_EPILOGUE_INIT(traced(activation, 1 + N_INPUTS, NULL), N_INPUTS, l->inputs);
     describe_product(s, a, b);
 }
 
@@ -222,8 +220,7 @@ START_TEST(a_wide_cotangent_keeps_its_range_between_narrow_factors)
     fg_tensor *ones = tensor_of(FG_F16, SHAPE(1, 2), VALUES(1, 1));
     fg_tensor *cotangent = tensor_of(FG_F32, SHAPE(1, 2), VALUES(0x1p-30, 0x1p30));
     fg_function *f = parse("2*z");
-    fg_epilogue e = FG_EPILOGUE_INIT;
-    e.f = f;
+    fg_epilogue e = FG_EPILOGUE_INIT(f, 0, NULL);
     ASSERT_OK(fg_matmul_vjp(one, ones, &e, cotangent, NULL, grad, NULL, NULL));
     ASSERT_HOLDS(grad, 0x1p-29, 0x1p31);
     fg_function_free(f);
@@ -236,10 +233,7 @@ START_TEST(a_saved_product_is_trusted)
     use_device(_i, 3);
     fg_tensor *zero = tensor_of(FG_F32, SHAPE(2, 2), NULL), *grad = blank(FG_F32, SHAPE(2));
     fg_function *f = parse("z*gain");
-    fg_epilogue e = FG_EPILOGUE_INIT;
-    e.f = f;
-    e.n_inputs = 1;
-    e.inputs = LIST(tensor_of(FG_F32, SHAPE(2), VALUES(5, 7)));
+    fg_epilogue e = FG_EPILOGUE_INIT(f, 1, LIST(tensor_of(FG_F32, SHAPE(2), VALUES(5, 7))));
     e.product = tensor_of(FG_F32, SHAPE(2, 2), VALUES(1, 2, 3, 4));
     ASSERT_OK(fg_matmul_vjp(zero, zero, &e, e.product, NULL, NULL, &grad, NULL));
     ASSERT_HOLDS(grad, 10, 20);

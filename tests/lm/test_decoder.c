@@ -76,7 +76,7 @@ static void check_layer(fg_layer *layer, fg_tensor *x)
         ASSERT_OK(fg_tensor_write(t, random_values(fg_tensor_size(t), -1, 1), fg_tensor_bytes(t)));
     }
     ASSERT_OK(
-        fg_check_backward(NULL, run_subject, &s, 1 + count - skipped, s.tensors + skipped, 1e-6));
+        fg_check_backward(run_subject, &s, 1 + count - skipped, s.tensors + skipped, 1e-6, NULL));
 }
 
 START_TEST(every_layer_passes_the_checker)

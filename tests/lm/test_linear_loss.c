@@ -176,7 +176,7 @@ START_TEST(both_forms_pass_the_checker_on_a_tape)
     use_tape(_i);
     fg_tensor *t[] = {random_tensor(FG_F64, SHAPE(2, 2, 2)), random_tensor(FG_F64, SHAPE(3, 2)),
                       tensor_of(FG_I32, SHAPE(2, 2), VALUES(0, 2, -100, 1))};
-    ASSERT_OK(fg_check_backward(NULL, preference, t, 2, t, 1e-6));
+    ASSERT_OK(fg_check_backward(preference, t, 2, t, 1e-6, NULL));
 }
 END_TEST
 

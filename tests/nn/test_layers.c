@@ -140,7 +140,7 @@ static void check_layer(fg_layer *layer, shape x)
         fg_tensor *t = s.tensors[1 + i] = fg_layer_parameters(layer)[i];
         ASSERT_OK(fg_tensor_write(t, random_values(fg_tensor_size(t), -1, 1), fg_tensor_bytes(t)));
     }
-    ASSERT_OK(fg_check_backward(NULL, run_subject, &s, 1 + fg_layer_count(layer), s.tensors, 1e-6));
+    ASSERT_OK(fg_check_backward(run_subject, &s, 1 + fg_layer_count(layer), s.tensors, 1e-6, NULL));
 }
 
 START_TEST(every_layer_passes_the_checker)

@@ -110,7 +110,7 @@ START_TEST(gradients_match_differences)
     fg_pattern *p = pattern_of(random_matrix(4, 3, 9, false));
     operands[0] = random_tensor(FG_F64, SHAPE(9));
     operands[1] = random_tensor(FG_F64, SHAPE(3, 2));
-    ASSERT_OK(fg_check_backward(NULL, there_and_back, p, 2, operands, 1e-7));
+    ASSERT_OK(fg_check_backward(there_and_back, p, 2, operands, 1e-7, NULL));
 }
 END_TEST
 

@@ -74,7 +74,7 @@ START_TEST(gradients_match_differences_as_the_pivots_change)
         operands[0] = tensor_of(FG_F64, SHAPE(m->count), cycle_values(5, large));
         operands[1] = random_tensor(FG_F64, large ? SHAPE(5) : SHAPE(5, 2));
         assert_solves(m, operands[0], SHAPE(5), 1e-14);
-        ASSERT_OK(fg_check_backward(NULL, solution_of, m->pattern, 2, operands, 1e-7));
+        ASSERT_OK(fg_check_backward(solution_of, m->pattern, 2, operands, 1e-7, NULL));
     }
 }
 END_TEST
@@ -96,7 +96,7 @@ START_TEST(each_solve_on_a_tape_keeps_its_own_factors)
     add_entry(m, 0, 1);
     operands[0] = F64(SHAPE(10), 0, 0.1, 0, 1, 2, 3, 0.3, 0, -0.2, 0.5);
     operands[1] = random_tensor(FG_F64, SHAPE(3));
-    ASSERT_OK(fg_check_backward(NULL, stepped, pattern_of(m), 1, operands, 1e-7));
+    ASSERT_OK(fg_check_backward(stepped, pattern_of(m), 1, operands, 1e-7, NULL));
 }
 END_TEST
 

@@ -290,12 +290,12 @@ START_TEST(gradients_in_halves_are_checked_on_a_copy)
     fg_tensor *x = tensor_of(FG_BF16, SHAPE(2), VALUES(1.5, -0.75)),
               *slopes = blank(FG_F32, SHAPE(2));
     ASSERT_OK(
-        fg_check_function(NULL, traced(square_with_slope, 1, &(double){2}), 1, &x, 0, NULL, 1e-3));
-    ASSERT_FAILS(fg_check_function(NULL, traced(square_with_slope, 1, &(double){2.02}), 1, &x, 0,
-                                   NULL, 1e-3),
+        fg_check_function(traced(square_with_slope, 1, &(double){2}), 1, &x, 0, NULL, 1e-3, NULL));
+    ASSERT_FAILS(fg_check_function(traced(square_with_slope, 1, &(double){2.02}), 1, &x, 0, NULL,
+                                   1e-3, NULL),
                  FG_ERR_GRADIENT, "finite differences give");
     ASSERT_HOLDS(x, 1.5, -0.75);
-    ASSERT_FAILS(fg_check_gradients(NULL, no_loss, NULL, 1, &x, &slopes, 1e-3), FG_ERR_ARGUMENT,
+    ASSERT_FAILS(fg_check_gradients(no_loss, NULL, 1, &x, &slopes, 1e-3, NULL), FG_ERR_ARGUMENT,
                  "inputs[0] is bf16 and its gradient f32");
 }
 END_TEST

@@ -131,7 +131,7 @@ START_TEST(the_checker_passes_over_labels_and_masked_logits)
     use_device(ON_INTERP, 1);
     fg_tensor *in[] = {tensor_of(FG_F64, SHAPE(1, 3), VALUES(1, 2, -INFINITY)),
                        tensor_of(FG_I32, SHAPE(1), VALUES(1))};
-    ASSERT_OK(fg_check_function(NULL, traced(masked_cross_entropy, 2, NULL), 2, in, 0, NULL, 1e-6));
+    ASSERT_OK(fg_check_function(traced(masked_cross_entropy, 2, NULL), 2, in, 0, NULL, 1e-6, NULL));
 }
 END_TEST
 

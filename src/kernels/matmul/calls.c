@@ -121,7 +121,7 @@ static fg_status backward(fg_call *call, const void *context)
 static fg_status enlist(matmul *m, const fg_epilogue *e, fg_tensor *const *grads, bool is_backward)
 {
     fg_roster *r = &m->roster;
-    e = e ? e : &(fg_epilogue)FG_EPILOGUE_INIT;
+    e = e ? e : &(fg_epilogue)FG_EPILOGUE_INIT(NULL, 0, NULL);
     FG_TRY(fg_check_struct_size("epilogue", e->size, sizeof *e, "FG_EPILOGUE_INIT"));
     m->epilogue = (fg_callee){e->f, 1, e->n_inputs, e->inputs, grads};
     m->saved = e->product;
