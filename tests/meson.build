@@ -70,6 +70,7 @@ subdir('fuzz')
 if mpi_dep.found()
   subdir('mpi')
 endif
+subdir('manual')
 subdir('numerics')
 subdir('gpusim')
 

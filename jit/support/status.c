@@ -4,12 +4,19 @@
 #include <string.h>
 
 static _Thread_local char last_error[FG_MESSAGE_BYTES];
+static _Thread_local unsigned error_count;
 
 void fg_set_error_from(const char *format, va_list arguments)
 {
     char message[sizeof last_error];
     vsnprintf(message, sizeof message, format, arguments);
     memcpy(last_error, message, strlen(message) + 1);
+    error_count++;
+}
+
+unsigned fg_error_count(void)
+{
+    return error_count;
 }
 
 void fg_set_error(const char *format, ...)

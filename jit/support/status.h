@@ -12,6 +12,9 @@ enum { FG_MESSAGE_BYTES = 2048 };
 __attribute__((format(printf, 1, 2), cold)) void fg_set_error(const char *format, ...);
 __attribute__((format(printf, 1, 0))) void fg_set_error_from(const char *format, va_list arguments);
 
+/* It changes whenever this thread's last error is set. */
+unsigned fg_error_count(void);
+
 /* A macro, so that compilers and analyzers see which status comes back. */
 #define FG_FAIL(status, ...) (fg_set_error(__VA_ARGS__), (status))
 

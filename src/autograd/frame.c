@@ -19,9 +19,10 @@ void fg_frame_enter(fg_tape *tape, const fg_record *record)
 fg_status fg_frame_run(fg_tape *tape, const fg_record *record, fg_op_callback *callback)
 {
     fg_frame *frame = &tape->frame;
-    if (!fg_is_builtin(record->operation->name))
-        fg_set_error("it failed with no word of why: return fg_fail()");
+    const unsigned earlier_errors = fg_error_count();
     const fg_status status = callback(&frame->call);
+    if (status != FG_OK && fg_error_count() == earlier_errors)
+        fg_set_error("it failed with no word of why: return fg_fail()");
     while (frame->temporaries.count > 0)
         fg_arena_release(&tape->arena, frame->temporaries.at[--frame->temporaries.count]);
     const bool is_backward = frame->phase == FG_DIFFERENTIATING;

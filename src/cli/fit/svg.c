@@ -53,7 +53,8 @@ static void draw_ticks(FILE *svg, const axis *a, const axis *across, bool is_x, 
 {
     const double size = fmax(fabs(a->low), fabs(a->high)), range = a->high - a->low;
     const double pixels = fabs(a->to - a->from), wide = size > 100 * range ? 150 : 72;
-    const double least = range * (is_x ? wide : fmin(36, pixels / 6)) / pixels; /* for the numbers */
+    const double least =
+        range * (is_x ? wide : fmin(36, pixels / 6)) / pixels; /* for the numbers */
     const double power = pow(10, floor(log10(least)));
     const double step = power * (least <= 2 * power ? 2 : least <= 5 * power ? 5 : 10);
     const int digits = (int)fmax(6, 2 + log10(size / step));
