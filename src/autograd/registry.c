@@ -34,7 +34,7 @@ static const fg_operation *find_from(const entry *e, const char *name)
     return e ? &e->operation : NULL;
 }
 
-bool fg_is_builtin(const char *name)
+static bool is_builtin(const char *name)
 {
     return strncmp(name, "fg.", 3) == 0;
 }
@@ -43,7 +43,7 @@ const fg_operation *fg_operation_find(const char *name)
 {
     if (!name)
         return NULL;
-    return fg_is_builtin(name) ? find_builtin(name) : find_from(registered, name);
+    return is_builtin(name) ? find_builtin(name) : find_from(registered, name);
 }
 
 static fg_status check(const fg_operation *operation)
@@ -53,7 +53,7 @@ static fg_status check(const fg_operation *operation)
         fg_check_struct_size("operation", operation->size, sizeof *operation, "FG_OPERATION_INIT"));
     FG_REQUIRE(operation->name);
     FG_REQUIRE(operation->infer);
-    if (!*operation->name || fg_is_builtin(operation->name))
+    if (!*operation->name || is_builtin(operation->name))
         return FG_FAIL(FG_ERR_ARGUMENT,
                        "the name '%s' is empty, or starts with the library's 'fg.'",
                        operation->name);

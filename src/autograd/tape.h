@@ -86,8 +86,6 @@ void fg_frame_enter(fg_tape *tape, const fg_record *record);
 /* Runs a callback, and puts the operation's name before its error. */
 fg_status fg_frame_run(fg_tape *tape, const fg_record *record, fg_op_callback *callback);
 
-bool fg_is_builtin(const char *name);
-
 /* Runs an operation that need not be registered. */
 void fg_tape_apply(const fg_operation *operation, int n_inputs, const fg_var *inputs,
                    const void *attributes, int n_outputs, fg_var *outputs);
