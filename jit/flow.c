@@ -183,7 +183,10 @@ static bool mark_active(const fg_activity *a, int n_inputs, const fg_derivative 
         for (int k = 0; k < info->arity; k++)
             depends |= a->active[node->operands[k]];
         a->active[ref] &= depends;
-        any_steep |= info->steep && a->active[ref] && a->active[node->operands[0]];
+        if (!any_steep && info->steep && a->active[ref] && a->active[node->operands[0]]) {
+            fg_expr x[FG_MAX_ARITY] = {0};
+            any_steep = !fg_is_number(info->steep(link_to(a->graph, ref, 0, x)), 0);
+        }
     }
     return any_steep;
 }

@@ -6,6 +6,8 @@
 #include "jit/expansions.h"
 #include "jit/graph.h"
 
+#include <float.h>
+
 fg_expr fg_slope_add(fg_expr t, fg_link link)
 {
     (void)link;
@@ -264,9 +266,33 @@ fg_expr fg_live_logaddexp(fg_link link)
     return fg_ne(link.x[link.k], -INFINITY);
 }
 
+typedef enum sign { UNKNOWN, NOT_NEGATIVE, POSITIVE } sign;
+
+/* What a value's last few steps show, in f32 too, unless it is NaN. */
+static sign sign_of(fg_expr e, int depth)
+{
+    if (fg_is_plain(e))
+        return e.as.number >= FLT_MIN ? POSITIVE : e.as.number >= 0 ? NOT_NEGATIVE : UNKNOWN;
+    const fg_op op = fg_node_of(e)->op;
+    if (op == FG_OP_ABS || op == FG_OP_EXP || op == FG_OP_COLUMNS ||
+        (op == FG_OP_POWI && fmod(fg_value(fg_operand(e, 1)), 2) == 0) ||
+        (op == FG_OP_MUL && fg_is_same(fg_operand(e, 0), fg_operand(e, 1))))
+        return NOT_NEGATIVE;
+    if (depth > 0 && (op == FG_OP_ROW_SUM || op == FG_OP_TO_REAL))
+        return sign_of(fg_operand(e, 0), depth - 1) == UNKNOWN ? UNKNOWN : NOT_NEGATIVE;
+    if (depth == 0 || (op != FG_OP_ADD && op != FG_OP_MUL && op != FG_OP_DIV))
+        return UNKNOWN;
+    const sign a = sign_of(fg_operand(e, 0), depth - 1), b = sign_of(fg_operand(e, 1), depth - 1);
+    if (a == UNKNOWN || b == UNKNOWN)
+        return UNKNOWN;
+    return op == FG_OP_ADD && (a == POSITIVE || b == POSITIVE) ? POSITIVE : NOT_NEGATIVE;
+}
+
+/* One that may be steep costs masks all through the graph, so sqrt(x^2 + epsilon) must not be. */
 fg_expr fg_steep_at_zero(fg_link link)
 {
-    return fg_eq(link.x[0], 0);
+    enum { DEPTH = 5 };
+    return sign_of(link.x[0], DEPTH) == POSITIVE ? fg_const(0) : fg_eq(link.x[0], 0);
 }
 
 fg_expr fg_steep_at_one(fg_link link)
@@ -276,5 +302,5 @@ fg_expr fg_steep_at_one(fg_link link)
 
 fg_expr fg_steep_pow(fg_link link)
 {
-    return fg_and(fg_eq(link.x[0], 0), fg_lt(link.x[1], 1));
+    return fg_and(fg_steep_at_zero(link), fg_lt(link.x[1], 1));
 }

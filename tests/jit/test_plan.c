@@ -54,6 +54,8 @@ static const struct {
     {"a mask that cannot matter is not summed", "relu(-a + x)*y", 1, false, FG_LEVEL_TOTAL,
      FG_OP_TOTAL, 1},
     {"one that can is", "relu(log(a) + x)*y", 1, false, FG_LEVEL_TOTAL, FG_OP_TOTAL, 2},
+    {"a root of what is positive needs no masks", "y*sqrt((x*y)^2 + 1e-6) + i0e(x)", 0, false,
+     FG_LEVEL_ITEM, FG_OP_EQ, 0},
 };
 
 START_TEST(each_node_is_computed_at_its_own_level)
