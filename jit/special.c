@@ -60,7 +60,7 @@ static const double i1e_rest[] = {
     -0.11484522915043291,  0.11351302789479137,    -0.10295482073775657,   -0.053177720779286605,
 };
 
-#define POLYNOMIAL(table, t) horner(sizeof(table) / sizeof *(table), table, t)
+#define POLYNOMIAL(table, t) polynomial(sizeof(table) / sizeof *(table), table, t)
 
 static fg_expr horner(size_t count, const double *coefficients, fg_expr t)
 {
@@ -69,6 +69,16 @@ static fg_expr horner(size_t count, const double *coefficients, fg_expr t)
     for (size_t i = 1; i < count; i++)
         sum = fg_fma(sum, t, coefficients[i]);
     return sum;
+}
+
+/* Its slope is a polynomial too, which can run beside it. Going back through its steps could not.
+ */
+static fg_expr polynomial(size_t count, const double *coefficients, fg_expr t)
+{
+    fg_expr slope = fg_const((double)(count - 1) * coefficients[0]);
+    for (size_t i = 1; i < count - 1; i++)
+        slope = fg_fma(slope, t, (double)(count - 1 - i) * coefficients[i]);
+    return fg_custom(horner(count, coefficients, t), 1, &t, &slope);
 }
 
 /* With d = x - root and t = d/(x + 3/2), this is log1p(d/4) + t*rest(t) + d/(root*x). Every term
