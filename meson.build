@@ -134,6 +134,7 @@ if get_option('tests').enabled() or (get_option('tests').auto() and not meson.is
   has_cuda_headers = cuda_root != '' and fs.exists(cuda_root / 'include/cuda.h')
   cuda_include_dir = has_cuda_headers ? cuda_root / 'include' : ''
 
+  has_cpp = add_languages('cpp', native: false, required: get_option('tests'))
   subdir('examples')
   subdir('bench')
   subdir('tests')

@@ -18,7 +18,7 @@ foreach name : examples
   test('example-' + name, example, env: test_env, suite: 'examples', timeout: 300)
 endforeach
 
-if add_languages('cpp', native: false, required: false)
+if has_cpp
   example = executable('template_loss', 'template_loss.cpp', override_options: 'cpp_std=c++17', dependencies: fusegrad_dep)
   test('example-template_loss', example, env: test_env, suite: 'examples', timeout: 300)
 endif

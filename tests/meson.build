@@ -65,12 +65,14 @@ subdir('lm')
 subdir('sparse')
 subdir('fit')
 subdir('interop')
-subdir('faults')
-subdir('fuzz')
 if mpi_dep.found()
   subdir('mpi')
 endif
-subdir('manual')
+if has_dlpack and has_klu and jansson_dep.found() # these use every part
+  subdir('faults')
+  subdir('fuzz')
+  subdir('manual')
+endif
 subdir('numerics')
 subdir('gpusim')
 

@@ -9,7 +9,7 @@ foreach name : has_dlpack ? ['dlpack', 'export'] : ['export']
   test('interop-' + name, program, env: test_env, suite: 'interop', timeout: 300)
 endforeach
 
-if add_languages('cpp', native: false, required: get_option('tests'))
+if has_cpp
   program = executable(
     'test_interop_cpp',
     'test_cpp.cpp',

@@ -23,7 +23,10 @@ exported = custom_target(
 lenient = ['-Wno-unused-parameter', '-Wno-unused-variable', '-Wno-unused-but-set-variable', '-Wno-shadow']
 manual_env = test_env
 manual_env.append('ASAN_OPTIONS', 'detect_leaks=0')
-programs = {'calls': ['test_calls.c', exported], 'jobs': 'test_jobs.c', 'cpp': 'test_cpp.cpp'}
+programs = {'calls': ['test_calls.c', exported], 'jobs': 'test_jobs.c'}
+if has_cpp
+  programs += {'cpp': 'test_cpp.cpp'}
+endif
 if mpi_dep.found()
   programs += {'mpi': ['test_mpi.c', '../../src/mpi/mpi.c']}
 endif
@@ -33,7 +36,7 @@ foreach name, sources : programs
     sources,
     samples,
     c_args: lenient,
-    override_options: 'cpp_std=c++17',
+    override_options: has_cpp ? 'cpp_std=c++17' : [],
     link_with: [tape_rig, rigs['structure']],
     dependencies: [harness_dep, name == 'mpi' ? mpi_dep.as_system() : []],
   )

@@ -366,6 +366,7 @@ static bool try_difference(long double *result, mpfr_prec_t precision, const ref
     settled = !mpfr_number_p(sum) || (!mpfr_zero_p(sum) && mpfr_get_exp(sum) > noise + GOOD_BITS) ||
               noise - order * step < ilogb(DBL_TRUE_MIN) - GOOD_BITS;
     mpfr_div_2si(sum, sum, order == 1 ? step + 1 : 2 * step, NEAR);
+    mpfr_prec_round(sum, 64, NEAR); /* or AArch64's long double would keep the difference's error */
     *result = mpfr_get_ld(sum, NEAR);
     mpfr_clears(y, sum, (mpfr_ptr)NULL);
     return settled;
