@@ -32,7 +32,8 @@ static void damage_and_read(const uint8_t *data, size_t size)
     PROMISE(pwrite(fd, &byte, 1, at) == 1 && ftruncate(fd, data[2] ? data[2] - 1 : end) == 0);
     const bool is_whole = !data[1] && lseek(fd, 0, SEEK_END) == end;
     close(fd);
-    PROMISE(fg_disk_cache_read(&read, key, "cpu") == is_whole);
+    const bool may_hold_entry = memmem(data, size, &key, sizeof key); /* which a cut could bare */
+    PROMISE(fg_disk_cache_read(&read, key, "cpu") == is_whole || (!is_whole && may_hold_entry));
     PROMISE(!is_whole || (read.length == size && memcmp(read.data, data, size) == 0));
     fg_text_free(&read);
 }
