@@ -115,6 +115,8 @@ sparse_sources = files(
 sparse_solve_sources = files(
   'sparse/condition.c',
   'sparse/factors.c',
+  'sparse/fronts.c',
+  'sparse/ldu.c',
   'sparse/lu.c',
   'sparse/ordering.c',
   'sparse/refinement.c',

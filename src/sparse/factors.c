@@ -2,7 +2,6 @@
 
 #include "jit/support/memory.h"
 #include "jit/support/status.h"
-#include "src/runtime/host_memory.h"
 #include "src/sparse/ordering.h"
 #include "src/sparse/pattern.h"
 
@@ -17,6 +16,9 @@ static const double GROWN_PIVOT = 1e6, SUSPECT_PIVOT = 1e-6;
 
 /* Rounding leaves an exactly singular matrix up to about half of this. */
 static const double SINGULAR_RCOND = 0x1p-47;
+
+/* Fronts ignore the block triangular form. They may take this many times the entries for that. */
+static const double MOST_FILL = 2;
 
 static klu_common settings(void)
 {
@@ -71,13 +73,17 @@ fg_status fg_structure_analyze(fg_structure *s, const int32_t *rows, const int32
 
     klu_common common = settings();
     s->ordering = klu_analyze(s->n, s->starts, s->columns, &common);
-    return s->ordering || s->n == 0 ? FG_OK : failure(&common);
+    if (!s->ordering)
+        return s->n == 0 ? FG_OK : failure(&common);
+    return fg_fronts_plan(&s->fronts, s->n, s->starts, s->columns, s->ordering->Q, s->ordering->P,
+                          MOST_FILL * s->ordering->lnz);
 }
 
 void fg_structure_free(fg_structure *s)
 {
     klu_common common = settings();
     klu_free_symbolic(&s->ordering, &common);
+    fg_fronts_free(s->fronts);
     fg_free(s->starts);
     fg_free(s->columns);
     fg_free(s->slots);
@@ -94,48 +100,16 @@ static bool has_grown(const klu_numeric *numeric)
     return has;
 }
 
-static bool has_small_multipliers(const fg_factors *f)
-{
-    klu_common common = settings();
-    const size_t count = (size_t)f->numeric->lnz, n = (size_t)f->structure->n;
-    void *memory;
-    if (fg_host_allocate(NULL, count * sizeof(double) + (count + n + 1) * sizeof(int), &memory) !=
-        FG_OK)
-        return false;
-    double *lower = memory;
-    int *rows = (int *)(lower + count);
-    bool are_small =
-        klu_extract(f->numeric, f->structure->ordering, rows + count, rows, lower, NULL, NULL, NULL,
-                    NULL, NULL, NULL, NULL, NULL, NULL, NULL, &common);
-    for (size_t k = 0; k < count; k++)
-        are_small &= fabs(lower[k]) < 0.99 / DIAGONAL_SHARE;
-    fg_host_release(NULL, memory);
-    return are_small;
-}
-
-/* Earlier pivots save a quarter of the time. They serve only where a search would choose them
- * again, so that no result depends on what was factored before. */
-static bool reuses_pivots(fg_factors *f)
+static fg_status search_for_pivots(fg_factors *f)
 {
     const fg_structure *s = f->structure;
     klu_common common = settings();
-    return f->numeric && f->has_diagonal_pivots &&
-           klu_refactor(s->starts, s->columns, f->values, s->ordering, f->numeric, &common) &&
-           !has_grown(f->numeric) && has_small_multipliers(f);
-}
-
-static fg_status eliminate(fg_factors *f)
-{
-    const fg_structure *s = f->structure;
-    klu_common common = settings();
-    klu_free_numeric(&f->numeric, &common);
     f->numeric = klu_factor(s->starts, s->columns, f->values, s->ordering, &common);
     if (f->numeric ? has_grown(f->numeric) : common.status == KLU_SINGULAR) {
         klu_free_numeric(&f->numeric, &common);
         common.tol = 1;
         f->numeric = klu_factor(s->starts, s->columns, f->values, s->ordering, &common);
     }
-    f->has_diagonal_pivots = common.noffdiag == 0;
     return f->numeric ? FG_OK : failure(&common);
 }
 
@@ -173,9 +147,15 @@ static fg_status create(fg_factors **out, const fg_structure *s)
 
 static fg_status factor(fg_factors *f, const double *values, bool balances)
 {
+    klu_common common = settings();
+    klu_free_numeric(&f->numeric, &common);
     FG_TRY(fg_factors_scale(f, values, balances));
-    if (!reuses_pivots(f))
-        FG_TRY(eliminate(f));
+    if (f->structure->fronts)
+        FG_TRY(fg_ldu_renew(&f->ldu, f->structure->fronts, f->values,
+                            (fg_pivot_limits){SUSPECT_PIVOT, GROWN_PIVOT, DIAGONAL_SHARE}));
+    if (f->ldu)
+        return FG_OK;
+    FG_TRY(search_for_pivots(f));
     return check_rank(f);
 }
 
@@ -201,6 +181,7 @@ void fg_factors_free(fg_factors *f)
         return;
     klu_common common = settings();
     klu_free_numeric(&f->numeric, &common);
+    fg_ldu_free(f->ldu);
     pthread_mutex_destroy(&f->lock);
     fg_free(f);
 }
@@ -210,6 +191,10 @@ void fg_factors_substitute(fg_factors *f, bool is_transposed, int n_columns, dou
     const fg_structure *s = f->structure;
     klu_common common = settings();
     pthread_mutex_lock(&f->lock);
-    (is_transposed ? klu_solve : klu_tsolve)(s->ordering, f->numeric, s->n, n_columns, x, &common);
+    for (int64_t column = 0; f->ldu && column < n_columns; column++)
+        fg_ldu_solve(f->ldu, is_transposed, x + column * s->n);
+    if (f->numeric)
+        (is_transposed ? klu_solve : klu_tsolve)(s->ordering, f->numeric, s->n, n_columns, x,
+                                                 &common);
     pthread_mutex_unlock(&f->lock);
 }

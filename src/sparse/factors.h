@@ -1,8 +1,9 @@
-/* LU factors on the host, by KLU. It reads columns where we keep rows, so it factors Aᵀ. */
+/* LU factors on the host: by fronts where the diagonal will do as the pivots, and else by KLU. That
+ * reads columns where we keep rows, so it factors Aᵀ. */
 #ifndef FG_SPARSE_FACTORS_H
 #define FG_SPARSE_FACTORS_H
 
-#include <fusegrad/base.h>
+#include "src/sparse/fronts.h"
 
 #include <suitesparse/klu.h>
 
@@ -21,6 +22,7 @@ typedef struct fg_structure {
     int32_t *starts, *columns; /* of the slots, by row */
     int32_t *slots;            /* of the entries */
     klu_symbolic *ordering;
+    fg_fronts *fronts; /* NULL where they would not pay */
 } fg_structure;
 
 /* Fills in a structure that has its sizes. fg_structure_free() follows even a failure. */
@@ -31,9 +33,9 @@ void fg_structure_free(fg_structure *s);
 typedef struct fg_factors {
     const fg_structure *structure;
     atomic_int references;
+    fg_ldu *ldu; /* or else: */
     klu_numeric *numeric;
-    pthread_mutex_t lock; /* since KLU solves in the factors' own scratch memory */
-    bool has_diagonal_pivots;
+    pthread_mutex_t lock; /* since both solve in the factors' own scratch memory */
     double *row_scales, *column_scales;
     double values[]; /* scaled, and by slot */
 } fg_factors;

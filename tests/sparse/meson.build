@@ -1,4 +1,4 @@
-foreach name : ['products'] + (has_klu ? ['solve'] : []) + (has_klu and jansson_dep.found() ? ['examples'] : [])
+foreach name : ['products'] + (has_klu ? ['fronts', 'solve'] : []) + (has_klu and jansson_dep.found() ? ['examples'] : [])
   program = executable(
     'test_sparse_' + name,
     'test_@0@.c'.format(name),

@@ -67,6 +67,19 @@ START_TEST(lines_that_repeat_with_a_shift_share_their_indices)
     check_products(band, FG_F64, 3, true);
     check_products(band, FG_F32, 19, false);
     check_products(band, FG_F32, -1, false);
+
+    /* Runs that are longer than a thread's unit of work, given by row and then by diagonal. */
+    enum { N = 4001 };
+    for (int by_row = 0; by_row < 2; by_row++) {
+        matrix *m = new_matrix(N, N + 9, 3 * N);
+        for (int k = 0; k < 3 * N; k++) {
+            const int row = by_row ? k / 3 : k % N, diagonal = by_row ? k % 3 : k / N;
+            if (row % 3000 != 70 || diagonal == 1)
+                add_entry(m, row, row + diagonal * diagonal);
+        }
+        check_products(m, FG_F64, -1, false);
+        check_products(m, FG_F32, -1, false);
+    }
 }
 END_TEST
 

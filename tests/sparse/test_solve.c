@@ -133,7 +133,7 @@ START_TEST(meshes_and_random_matrices_are_solved_to_rounding)
 }
 END_TEST
 
-/* The second values suit the first's pivots, and the third do not. */
+/* The diagonal will do as the pivots for all values but the third. */
 START_TEST(results_do_not_depend_on_what_was_factored_before)
 {
     fg_tensor *values;
