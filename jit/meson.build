@@ -92,6 +92,7 @@ prelude_files = files(
   'c/fits/erf.h',
   'c/fits/erfc.h',
   'c/fits/exp.h',
+  'c/fits/lgamma.h',
   'c/fits/log.h',
   'c/fits/pow.h',
   'c/halves.h',

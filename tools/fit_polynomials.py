@@ -239,6 +239,25 @@ def erfc(p: Precision) -> Iterator[str]:
     )
 
 
+def lgamma(p: Precision) -> Iterator[str]:
+    """For -1/2 <= u <= 2: 1 / gamma(1 + u) = 1 + u (u - 1) GAMMA_SERIES(u - 3/4).
+    From 8 on: lgamma x = (x - 1/2) (log x - 1) + STIRLING_BASE + STIRLING_SERIES(1 / x^2) / x."""
+    base = (mp.log(2 * mp.pi) - 1) / 2
+
+    def dip(centered: Real) -> Real:
+        u = centered + 0.75
+        return (mp.rgamma(1 + u) - 1) / (u * (u - 1))
+
+    def tail(inverse: Real) -> Real:
+        x = 1 / inverse
+        return x * (mp.loggamma(x) - (x - 0.5) * (mp.log(x) - 1) - base)
+
+    yield p.series("GAMMA_SERIES", dip, lambda c: 1 / dip(c), -1.25, 1.25, (11, 19))
+    yield p.split(["STIRLING_BASE"], base)
+    yield p.split(["LOG_4_MINUS_1"], mp.log(4) - 1)
+    yield p.series("STIRLING_SERIES", of_square(tail), lambda z: mp.sqrt(z) / 8, 0, 1 / 64, (2, 5))
+
+
 def angle(p: Precision) -> Iterator[str]:
     """For |r| up to a little past pi / 4: sin r = r + r^3 SIN_SERIES(r^2), tan r likewise, and
     cos r = 1 + r^2 COS_SERIES(r^2). TWO_OVER_PI_BITS starts 64 bits before the point."""
@@ -268,6 +287,7 @@ HEADERS = {
     "pow": power,
     "erf": erf,
     "erfc": erfc,
+    "lgamma": lgamma,
     "angle": angle,
     "atan": atan,
 }
