@@ -14,8 +14,9 @@ from pathlib import Path
 
 from peers import Missing
 from problem import Failure
+from process import Figures
 from report import NONE, duration, table
-from sides import Figures, environment
+from sides import environment
 
 NAME = "large-graph"
 DEVICES = ("cpu", "cuda")

@@ -6,8 +6,8 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from machine import Bound, Machine
+from process import Figures
 from row import Row, Target
-from sides import Figures
 
 NONE = "-"
 

@@ -24,6 +24,21 @@ PATIENCE = {"cpu": 1200, "cuda": 120}  # seconds for a side's process, beyond it
 Update = tuple[str, str, list[str]]  # a new line of JSON, all the tables so far, and new failures
 
 
+def record(result: report.Result, is_ours: bool, name: str, outcome: sides.Outcome) -> str:
+    if isinstance(outcome, Missing):
+        result.missing[name] = str(outcome)
+        return f"missing: {outcome}"
+    if isinstance(outcome, Failure):
+        result.failures[name] = str(outcome)
+        return f"FAILED: {outcome}"
+    if is_ours:
+        result.ours = outcome
+    else:
+        result.peers[name] = outcome
+    taken = report.duration(outcome["seconds"]) if "seconds" in outcome else "untimed"
+    return f"{taken:>9}  error {outcome['error']:.0e}"
+
+
 def run_row(row: Row, runner: sides.Runner, args: argparse.Namespace) -> report.Result:
     machine, reference = runner.machine, Reference(args.program)
     result = report.Result(row, reference.name)
@@ -43,23 +58,9 @@ def run_row(row: Row, runner: sides.Runner, args: argparse.Namespace) -> report.
             return result
         if row.timing in (Timing.WARM, Timing.QUEUED):
             result.bound = machine.bound(work, problem.bytes_moved)
-        for side in (ours, *(sides.peer(name, machine.device, args.build) for name in peers)):
-            try:
-                figures = runner.measure(side, problem, row.timing)
-            except Missing as missing:
-                result.missing[side.name] = str(missing)
-                progress(row.name, side.name, f"missing: {missing}")
-                continue
-            except Failure as failure:
-                result.failures[side.name] = str(failure)
-                progress(row.name, side.name, f"FAILED: {failure}")
-                continue
-            if side is ours:
-                result.ours = figures
-            else:
-                result.peers[side.name] = figures
-            taken = report.duration(figures["seconds"]) if "seconds" in figures else "untimed"
-            progress(row.name, side.name, f"{taken:>9}  error {figures['error']:.0e}")
+        everyone = [ours, *(sides.peer(name, machine.device, args.build) for name in peers)]
+        for side, outcome in runner.measure(everyone, problem, row.timing):
+            progress(row.name, side.name, record(result, side is ours, side.name, outcome))
     return result
 
 

@@ -1,41 +1,29 @@
-"""Running one side of a row, ours or a peer's, in processes of its own.
+"""The sides of a row, ours and the peers', and how they are timed beside each other."""
 
-Every side is a program that takes KIND, FOLDER and DEVICE and follows one protocol:
-
-1. It loads FOLDER/input-K.npy, makes its first call and writes FOLDER/output-K.bin.
-2. It prints a line of JSON with version, first_seconds, from_disk_cache and peak_mib. A peer that
-   is not installed prints only why, as missing, and ends.
-3. For each line of SECONDS and BATCH on standard input, it repeats the call for that long and
-   prints a line of JSON with the least time as seconds. With a BATCH of 0 it waits for each call;
-   otherwise it queues that many, waits once, and takes the time per call.
-
-So a result is checked here, in one place, before its side is told to start timing. On the stand-in
-driver our side makes every kind of call, but its replies hold no times.
-"""
-
-import json
 import os
 import site
-import subprocess
 import sys
 import tempfile
-import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from machine import Machine
 from peers import Missing
 from problem import Failure, Problem
+from process import Figures, Process, started
 from row import Timing
 
-Figures = dict[str, Any]
+Outcome = Figures | Failure | Missing
 
 THREADS = len(os.sched_getaffinity(0))
 MAX_STARTS = 7  # processes per side in a start-up row
+
+# A shared host's speed drifts within seconds, so the sides take turns. A peer that is this many
+# times as slow as another takes no more.
+TURNS, OUT_OF_THE_RACE = 6, 3
 
 # Peers allocate in every call. These let malloc keep freed memory, on huge pages, as our side's
 # tensors are kept.
@@ -44,7 +32,7 @@ WARM_MALLOC = (
 )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Side:
     name: str
     command: tuple[str, ...]
@@ -84,82 +72,79 @@ class Runner:
     def seconds_left(self) -> float:
         return self.deadline - time.monotonic()
 
-    def measure(self, side: Side, problem: Problem, timing: Timing) -> Figures:
-        """A side's figures, with its least time as "seconds". Raises Failure or Missing."""
-        # Rows share a cache, so that inductor probes its toolchain once.
-        shared_cache = self.scratch / "cache"
-        shared_cache.mkdir(exist_ok=True)
-        if timing is Timing.WARM:
-            return self._run(side, problem, shared_cache, f"{self.seconds} 0\n")
-        if timing is Timing.QUEUED:
+    def measure(
+        self, sides: Sequence[Side], problem: Problem, timing: Timing
+    ) -> Iterator[tuple[Side, Outcome]]:
+        """Each side's figures, with its least time as "seconds". Ours comes first in `sides`."""
+        if timing in (Timing.COLD, Timing.RESTART):
+            for side in sides:
+                try:
+                    yield side, self._quickest_start(side, problem, timing)
+                except (Failure, Missing) as trouble:
+                    yield side, trouble
+        elif self.machine.device == "cpu":
+            yield from self._race(sides, problem, TURNS, 0)
+        else:  # a card's memory may hold only one side
             batch = 2 if self.machine.is_stand_in else problem.work.batch
-            return self._run(side, problem, shared_cache, f"{self.seconds} {batch}\n")
-        if timing is Timing.RESTART:
-            self._run(side, problem, shared_cache)
-        return self._quickest_start(side, problem, None if timing is Timing.COLD else shared_cache)
+            for side in sides:
+                yield from self._race([side], problem, 1, batch if timing is Timing.QUEUED else 0)
 
-    def _quickest_start(self, side: Side, problem: Problem, warm_cache: Path | None) -> Figures:
+    def _race(
+        self, sides: Sequence[Side], problem: Problem, turns: int, batch: int
+    ) -> Iterator[tuple[Side, Outcome]]:
+        racing: dict[Side, Process] = {}
+        with ExitStack() as stack:
+            for side in sides:
+                try:
+                    start = self._start(side, problem, self._shared_cache(), side.warm_environment)
+                    racing[side] = stack.enter_context(start)
+                except (Failure, Missing) as trouble:
+                    yield side, trouble
+            for turns_left in reversed(range(turns)):
+                for side, process in list(racing.items()):
+                    try:
+                        process.time(self.seconds / turns, batch)
+                        peers = [racing[peer] for peer in sides[1:] if peer in racing]
+                        if not turns_left or _is_far_behind(process, peers):
+                            yield side, racing.pop(side).finish()
+                    except Failure as failure:
+                        racing.pop(side, None)
+                        yield side, failure
+
+    def _quickest_start(self, side: Side, problem: Problem, timing: Timing) -> Figures:
+        def first_call(cache: Path) -> Figures:
+            with self._start(side, problem, cache, {}) as process:
+                return process.finish()
+
+        is_warm = timing is Timing.RESTART
+        if is_warm:
+            first_call(self._shared_cache())
         starts: list[Figures] = []
         while len(starts) < MAX_STARTS and sum(s["first_seconds"] for s in starts) < self.seconds:
-            start = self._run(side, problem, warm_cache or Path(tempfile.mkdtemp(dir=self.scratch)))
-            if start["from_disk_cache"] != bool(warm_cache):
-                raise Failure(f"its disk cache was {'missed' if warm_cache else 'warm'}")
-            starts.append(start)
+            cache = self._shared_cache() if is_warm else Path(tempfile.mkdtemp(dir=self.scratch))
+            starts.append(first_call(cache))
+            if starts[-1]["from_disk_cache"] != is_warm:
+                raise Failure(f"its disk cache was {'missed' if is_warm else 'warm'}")
         quickest = min(starts, key=lambda start: start["first_seconds"])
         return quickest | {"seconds": quickest["first_seconds"]}
 
-    def _run(self, side: Side, problem: Problem, cache: Path, request: str = "") -> Figures:
-        """One process: its first call, checked, then warm calls if there is a request for them."""
+    def _shared_cache(self) -> Path:
+        """Rows share one, so that inductor probes its toolchain once."""
+        (cache := self.scratch / "cache").mkdir(exist_ok=True)
+        return cache
+
+    def _start(
+        self, side: Side, problem: Problem, cache: Path, settings: dict[str, str]
+    ) -> AbstractContextManager[Process]:
         limit = min(self.patience, self.seconds_left)
-        if limit <= 0:
-            raise Failure("no time was left")
-        with (
-            tempfile.TemporaryFile("w+", errors="replace") as log,
-            subprocess.Popen(
-                [*side.command, problem.work.kind, problem.folder, self.machine.device],
-                cwd=Path(__file__).parent,
-                env=environment(cache) | (side.warm_environment if request else {}),
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=log,
-                text=True,
-            ) as process,
-            _killed_after(limit, process) as expired,
-        ):
-            assert process.stdout
-            figures: Figures = {}
-            if (first_reply := process.stdout.readline()).endswith("\n"):
-                figures = json.loads(first_reply)
-                if "missing" in figures:
-                    raise Missing(figures["missing"])
-                figures["error"] = problem.check_outputs()
-            warm_reply, _ = process.communicate(request)
-            if process.returncode or not figures:
-                ending = f"exit status {process.returncode}"
-                if expired.is_set():
-                    ending = f"stopped after {limit:.0f} s"
-                log.seek(0)
-                raise Failure(f"{ending}\n{log.read()[-4000:]}".strip())
-        if request:
-            figures |= json.loads(warm_reply)
-        return figures
+        device = self.machine.device
+        return started(side.command, problem, device, environment(cache) | settings, limit)
 
 
-@contextmanager
-def _killed_after(seconds: float, process: subprocess.Popen[str]) -> Iterator[threading.Event]:
-    expired = threading.Event()
-
-    def expire() -> None:
-        expired.set()
-        process.kill()
-
-    timer = threading.Timer(seconds, expire)
-    timer.start()
-    try:
-        yield expired
-    finally:
-        timer.cancel()
-        process.kill()  # if it is still there, its result was wrong
+def _is_far_behind(process: Process, peers: Sequence[Process]) -> bool:
+    times = [peer.figures["seconds"] for peer in peers if "seconds" in peer.figures]
+    is_peer = any(peer is process for peer in peers)
+    return is_peer and process.figures["seconds"] > OUT_OF_THE_RACE * min(times)
 
 
 def environment(cache: Path) -> dict[str, str]:

@@ -1,4 +1,4 @@
-/* Our side of a row. It follows the protocol that ../sides.py describes. */
+/* Our side of a row. It follows the protocol that ../process.py describes. */
 #include "../clock.h"
 #include "decoding.h"
 #include "fitting.h"

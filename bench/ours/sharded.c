@@ -1,4 +1,4 @@
-/* Our side of a loss that is sharded over MPI's ranks. Rank 0 follows the protocol of ../sides.py.
+/* Our side of a loss that is sharded over MPI's ranks. Rank 0 follows the protocol of ../process.py.
  */
 #include "../clock.h"
 #include "workloads.h"
@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 /* The inputs with a gradient come first, and are the shared ones. */
 static int keep_own_items(job *j, const fg_team *team)
@@ -37,13 +38,16 @@ static double time_call(const job *j, fg_team *team, int n_shared)
     return seconds;
 }
 
-/* 0 at the end of the input. */
+/* 0 at the end of the input. MPI's own waiting would take a core from the other side. */
 static double read_seconds(const fg_team *team)
 {
     char line[64];
     double seconds =
         fg_team_rank(team) == 0 && fgets(line, sizeof line, stdin) ? strtod(line, NULL) : 0;
-    MPI_Bcast(&seconds, 1, MPI_DOUBLE, 0, MPI_COMM_WORLD);
+    MPI_Request request;
+    MPI_Ibcast(&seconds, 1, MPI_DOUBLE, 0, MPI_COMM_WORLD, &request);
+    for (int is_done = false; !is_done; MPI_Test(&request, &is_done, MPI_STATUS_IGNORE))
+        usleep(20000);
     return seconds;
 }
 

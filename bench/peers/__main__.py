@@ -1,6 +1,6 @@
 """A peer's side of a row: python -m peers LIBRARY[:WORD+WORD] KIND FOLDER DEVICE.
 
-It follows the protocol that sides.py describes.
+It follows the protocol that process.py describes.
 """
 
 import importlib
