@@ -1,250 +1,13 @@
 #include "src/runtime/placement.h"
 
 #include "jit/support/status.h"
+#include "src/runtime/items.h"
 
 #include <inttypes.h>
-
-fg_shape fg_item_shape(const fg_argument *argument)
-{
-    fg_shape shape;
-    for (shape.rank = 0; shape.rank < argument->rank; shape.rank++)
-        shape.extents[shape.rank] = argument->tensor->shape.extents[argument->taken + shape.rank];
-    if (argument->lacks_columns)
-        shape.extents[shape.rank++] = 1;
-    return shape;
-}
-
-bool fg_merge_taken_axes(const fg_argument *table, int64_t *n_keys, int64_t *stride)
-{
-    const fg_tensor *t = table->tensor;
-    bool is_even = true;
-    *n_keys = 1;
-    *stride = 0;
-    for (int axis = table->taken; axis-- > 0; *n_keys *= t->shape.extents[axis]) {
-        if (*n_keys == 1)
-            *stride = t->strides[axis];
-        else if (t->shape.extents[axis] > 1 && t->size > 0)
-            is_even &= t->strides[axis] == *stride * *n_keys;
-    }
-    return is_even;
-}
-
-static int64_t last_extent(const fg_argument *it)
-{
-    return it->rank && !it->lacks_columns ? it->tensor->shape.extents[it->taken + it->rank - 1] : 1;
-}
 
 static int64_t columns_of(const fg_arguments *a)
 {
     return a->items.extents[a->items.rank - 1];
-}
-
-static fg_status wrong_shape(const fg_request *request, const fg_argument *it, const char *need,
-                             const fg_shape *shape)
-{
-    return FG_FAIL(
-        FG_ERR_SHAPE, "%s has shape %s, but must %s %s%s", fg_name_of(request, it).text,
-        fg_describe(&it->tensor->shape).text, need, fg_describe(shape).text,
-        it->components && it->parameter.role != FG_ROLE_HESSIAN ? ", and then its components" : "");
-}
-
-/* Reading the inputs' axes */
-
-static fg_status check_table(const fg_request *request, const fg_argument *it)
-{
-    int64_t n_keys, stride;
-    if (it->rank > 1)
-        return FG_FAIL(FG_ERR_SHAPE,
-                       "%s has shape %s, of which fg_take() and fg_at() leave %d axes: at most one "
-                       "can be left, for the columns of a row",
-                       fg_name_of(request, it).text, fg_describe(&it->tensor->shape).text,
-                       it->rank);
-    if (!fg_merge_taken_axes(it, &n_keys, &stride))
-        return FG_FAIL(FG_ERR_SHAPE,
-                       "fg_take() reads %d axes of %s, which must then be in row-major order with "
-                       "no gaps between them: pass a copy",
-                       it->taken, fg_name_of(request, it).text);
-    return FG_OK;
-}
-
-static fg_status split_input(const fg_request *request, fg_argument *it)
-{
-    const fg_input_usage *usage = &request->f->usage.inputs[it->parameter.position];
-    const fg_shape *shape = &it->tensor->shape;
-    it->taken = usage->taken;
-    it->rank = shape->rank - usage->taken - (usage->components > 0);
-    if (it->rank < 0)
-        return FG_FAIL(FG_ERR_SHAPE, "%s has shape %s, which has too few axes for %s",
-                       fg_name_of(request, it).text, fg_describe(shape).text,
-                       !usage->taken       ? "fg_at()"
-                       : usage->components ? "fg_take() and fg_at()"
-                                           : "fg_take()");
-    if (usage->components) {
-        const int64_t extent = shape->extents[shape->rank - 1];
-        if (extent < usage->components)
-            return FG_FAIL(FG_ERR_SHAPE,
-                           "fg_at() reads component %d of %s, past the last axis of its shape %s",
-                           usage->components - 1, fg_name_of(request, it).text,
-                           fg_describe(shape).text);
-        FG_TRY(fg_check_count("components", extent, FG_MAX_COMPONENTS));
-        it->components = (int)extent;
-    }
-    return it->taken ? check_table(request, it) : FG_OK;
-}
-
-static bool is_label(const fg_function *f, const fg_arguments *a, int input)
-{
-    bool is_key_of_row = false;
-    for (const fg_site *site = f->usage.sites; site < f->usage.sites + f->usage.n_sites; site++)
-        is_key_of_row |= a->list[site->table].rank == 1 && fg_is_source(&site->sources, input);
-    return !a->list[input].taken && (f->usage.inputs[input].is_label || is_key_of_row);
-}
-
-static bool reaches_an_output(const fg_function *f, int input)
-{
-    for (int root = 0; root < f->n_roots; root++) {
-        if (fg_is_source(&f->usage.outputs[root], input))
-            return true;
-    }
-    return false;
-}
-
-/* Whether the outputs follow the columns, whatever the inputs that only meet rows' values do. */
-static bool outputs_have_columns(const fg_function *f, const fg_arguments *a)
-{
-    for (int root = 0; root < f->n_roots; root++) {
-        if (f->usage.outputs[root].has_column)
-            return true;
-    }
-    for (int i = 0; i < f->n_inputs; i++) {
-        const fg_argument *it = &a->list[i];
-        const bool has_columns = it->taken || (f->usage.inputs[i].is_reduced && !is_label(f, a, i));
-        if (has_columns && it->rank > 0 && reaches_an_output(f, i))
-            return true;
-    }
-    return false;
-}
-
-/* The fewest axes that the items can have. It says whether the 1 in a label of [B, 1] stands for
- * the columns, or for an axis of the rows. */
-static int least_rank(const fg_request *request, const fg_arguments *a)
-{
-    const fg_function *f = request->f;
-    int64_t rank = 0;
-    for (const fg_argument *it = a->list; it < a->list + a->count; it++) {
-        const fg_role role = it->parameter.role;
-        const int position = it->parameter.position;
-        const bool is_value = role == FG_ROLE_VALUE || role == FG_ROLE_VALUE_TANGENT;
-        if (role == FG_ROLE_INPUT)
-            rank = fg_greatest(rank, it->rank + (is_label(f, a, position) && last_extent(it) != 1));
-        if (role == FG_ROLE_COTANGENT || (is_value && request->reduction == FG_PER_ITEM))
-            rank =
-                fg_greatest(rank, it->tensor->shape.rank - (f->outputs[position].components > 0));
-    }
-    return (int)rank;
-}
-
-/* Labels have the shape of the rows. So may targets and weights, which meet only rows' values. */
-static fg_status find_inputs_without_columns(const fg_request *request, fg_arguments *a)
-{
-    const fg_function *f = request->f;
-    const int widest = least_rank(request, a);
-    int rank = 0;
-    for (int i = 0; i < f->n_inputs; i++) {
-        fg_argument *it = &a->list[i];
-        const bool label = is_label(f, a, i);
-        const bool has_unit_axis = it->rank >= fg_greatest(widest, 2) && last_extent(it) == 1;
-        it->lacks_columns = label && it->rank > 0 && !has_unit_axis;
-        if (label || it->taken || f->usage.inputs[i].is_reduced || !f->usage.inputs[i].is_used)
-            rank = (int)fg_greatest(rank, it->rank + it->lacks_columns);
-    }
-    FG_TRY(fg_check_count("axes of labels and their columns", rank, FG_MAX_RANK));
-
-    const bool has_targets = !outputs_have_columns(f, a);
-    for (int i = 0; has_targets && i < f->n_inputs; i++) {
-        fg_argument *it = &a->list[i];
-        if (!it->taken && !f->usage.inputs[i].is_reduced && !is_label(f, a, i))
-            it->lacks_columns = it->rank > 0 && it->rank < rank;
-    }
-    return FG_OK;
-}
-
-static fg_status split_output(const fg_request *request, fg_argument *it)
-{
-    const fg_shape *shape = &it->tensor->shape;
-    it->components = request->f->outputs[it->parameter.position].components;
-    it->rank = shape->rank - (it->components > 0);
-    if (it->components && (it->rank < 0 || shape->extents[it->rank] != it->components))
-        return FG_FAIL(FG_ERR_SHAPE,
-                       "%s has shape %s, but must end in the %d components that fg_pack() gave",
-                       fg_name_of(request, it).text, fg_describe(shape).text, it->components);
-    return FG_OK;
-}
-
-/* A map may fill outputs that are wider than its inputs. If they clash, that is found later. */
-static fg_status widen_to_output(const fg_request *request, fg_arguments *a)
-{
-    fg_argument *first = &a->list[a->first_output];
-    const int root = request->f->outputs[first->parameter.position].root;
-    FG_TRY(split_output(request, first));
-    if (!a->has_rows || request->f->usage.outputs[root].has_column) {
-        const fg_shape shape = fg_item_shape(first);
-        fg_shape_broadcast(&a->items, &shape);
-    }
-    return FG_OK;
-}
-
-/* A spliced function runs for the items that its kernel supplies, and for no others. */
-static fg_status check_spliced_input(const fg_request *request, const fg_arguments *a,
-                                     const fg_argument *it)
-{
-    const fg_shape *items = &a->list[0].tensor->shape, own = fg_item_shape(it);
-    fg_shape widened = *items;
-    if (it->taken && it->rank)
-        return FG_FAIL(FG_ERR_SHAPE, "%s has shape %s, but fg_take() must consume every axis here",
-                       fg_name_of(request, it).text, fg_describe(&it->tensor->shape).text);
-    return fg_shape_broadcast(&widened, &own) && fg_shapes_equal(&widened, items)
-               ? FG_OK
-               : wrong_shape(request, it, "broadcast to", items);
-}
-
-static fg_status find_items(const fg_request *request, fg_arguments *a)
-{
-    a->has_rows = request->f->usage.has_rows;
-    for (int i = 0; i < request->f->n_inputs; i++) {
-        FG_TRY(split_input(request, &a->list[i]));
-        if (request->n_unlisted)
-            FG_TRY(check_spliced_input(request, a, &a->list[i]));
-        a->has_rows |= a->list[i].taken && a->list[i].rank;
-    }
-    if (a->has_rows)
-        FG_TRY(find_inputs_without_columns(request, a));
-
-    a->items.rank = 0;
-    for (int i = 0; i < request->f->n_inputs; i++) {
-        const fg_argument *it = &a->list[i];
-        const fg_shape shape = fg_item_shape(it);
-        if (!fg_shape_broadcast(&a->items, &shape))
-            return FG_FAIL(
-                FG_ERR_SHAPE,
-                "inputs[%d] has shape %s%s, which does not broadcast with the shape %s of "
-                "the inputs before it",
-                i, fg_describe(&shape).text,
-                it->lacks_columns             ? " as a value for each row"
-                : it->taken || it->components ? " after fg_take() or fg_at()"
-                                              : "",
-                fg_describe(&a->items).text);
-    }
-    if (request->kind == FG_CALL_MAP)
-        FG_TRY(widen_to_output(request, a));
-    FG_TRY(fg_shape_size(&a->items, 1, &a->n_items));
-    if (a->has_rows && a->items.rank == 0)
-        return FG_FAIL(FG_ERR_SHAPE, "a row operation such as fg_row_sum() needs an axis to run "
-                                     "along, but every input is a scalar");
-    a->n_rows = 1;
-    for (int axis = 0; a->has_rows && axis < a->items.rank - 1; axis++)
-        a->n_rows *= a->items.extents[axis];
-    return FG_OK;
 }
 
 /* Scopes */
@@ -307,7 +70,7 @@ static fg_scope scope_of(const fg_arguments *a, const fg_argument *it, bool is_r
     if (!a->has_rows)
         return is_single && (it->rank < a->items.rank || a->n_items != 1) ? FG_SCOPE_SHARED
                                                                           : FG_SCOPE_ITEM;
-    if (last_extent(it) != 1 || (columns_of(a) == 1 && !is_rows_own && !it->lacks_columns))
+    if (fg_last_extent(it) != 1 || (columns_of(a) == 1 && !is_rows_own && !it->lacks_columns))
         return FG_SCOPE_ITEM;
     const bool has_row_axes = it->rank + it->lacks_columns == a->items.rank && a->items.rank > 1;
     return is_single && !(has_row_axes && a->n_rows == 1) ? FG_SCOPE_SHARED : FG_SCOPE_ROW;
@@ -318,11 +81,11 @@ static fg_status check_keys(const fg_request *request, const fg_arguments *a)
     const fg_usage *usage = &request->f->usage;
     for (const fg_site *site = usage->sites; site < usage->sites + usage->n_sites; site++) {
         const fg_argument *table = &a->list[site->table];
-        if (table->rank && last_extent(table) != columns_of(a))
+        if (table->rank && fg_last_extent(table) != columns_of(a))
             return FG_FAIL(FG_ERR_SHAPE,
                            "fg_take() leaves inputs[%d] with rows of %" PRId64
                            ", but the items have shape %s",
-                           site->table, last_extent(table), fg_describe(&a->items).text);
+                           site->table, fg_last_extent(table), fg_describe(&a->items).text);
         if (table->rank && !fg_is_per_row(request, a, &site->sources))
             return FG_FAIL(FG_ERR_SHAPE,
                            "fg_take() reads whole rows of inputs[%d], so its index "
@@ -332,12 +95,14 @@ static fg_status check_keys(const fg_request *request, const fg_arguments *a)
     return FG_OK;
 }
 
+/* The arguments after the inputs */
+
 /* For a tangent or a gradient. */
 static fg_status follow_input(const fg_request *request, const fg_arguments *a, fg_argument *it)
 {
     const fg_argument *input = &a->list[it->parameter.position];
     if (!fg_shapes_equal(&it->tensor->shape, &input->tensor->shape))
-        return wrong_shape(request, it, "have its input's shape", &input->tensor->shape);
+        return fg_wrong_shape(request, it, "have its input's shape", &input->tensor->shape);
     it->taken = input->taken;
     it->rank = input->rank;
     it->components = input->components;
@@ -352,7 +117,7 @@ static fg_status follow_input(const fg_request *request, const fg_arguments *a, 
 
 static fg_status place_cotangent(const fg_request *request, const fg_arguments *a, fg_argument *it)
 {
-    FG_TRY(split_output(request, it));
+    FG_TRY(fg_split_output(request, it));
     const bool per_row = is_output_per_row(request, a, it->parameter.position);
     it->parameter.per_row = per_row;
     it->lacks_columns = (per_row || (a->has_rows && columns_of(a) == 1)) && it->rank > 0 &&
@@ -365,7 +130,7 @@ static fg_status place_cotangent(const fg_request *request, const fg_arguments *
     const fg_shape shape = fg_item_shape(it);
     if (!fg_shape_broadcast(&widened, &shape) || !fg_shapes_equal(&widened, &whole)) {
         whole.rank -= per_row;
-        return wrong_shape(
+        return fg_wrong_shape(
             request, it, per_row ? "broadcast to the rows' shape" : "broadcast to the items' shape",
             &whole);
     }
@@ -432,7 +197,7 @@ static fg_status place_hessian(const fg_request *request, fg_arguments *a, fg_ar
     shape.extents[shape.rank++] = a->hessian_size;
     return fg_shapes_equal(&it->tensor->shape, &shape)
                ? FG_OK
-               : wrong_shape(request, it, "have the shape", &shape);
+               : fg_wrong_shape(request, it, "have the shape", &shape);
 }
 
 static fg_status place_reduction(const fg_request *request, const fg_arguments *a, fg_argument *it)
@@ -469,11 +234,12 @@ static fg_status place_value(const fg_request *request, const fg_arguments *a, f
                    : FG_FAIL(FG_ERR_SHAPE, "loss has shape %s, but a sum or mean has one element",
                              fg_describe(&it->tensor->shape).text);
     }
-    FG_TRY(split_output(request, it));
+    FG_TRY(fg_split_output(request, it));
     const bool per_row = is_output_per_row(request, a, it->parameter.position);
     it->lacks_columns =
         (per_row || (a->has_rows && columns_of(a) == 1)) && it->rank == a->items.rank - 1;
-    const bool has_rows_shape = per_row && (request->kind == FG_CALL_LOSS || last_extent(it) == 1);
+    const bool has_rows_shape =
+        per_row && (request->kind == FG_CALL_LOSS || fg_last_extent(it) == 1);
 
     fg_shape whole = a->items;
     if (has_rows_shape)
@@ -481,8 +247,8 @@ static fg_status place_value(const fg_request *request, const fg_arguments *a, f
     const fg_shape shape = fg_item_shape(it);
     if (!fg_shapes_equal(&shape, &whole)) {
         whole.rank -= per_row;
-        return wrong_shape(request, it, per_row ? "have the rows' shape" : "have the items' shape",
-                           &whole);
+        return fg_wrong_shape(request, it,
+                              per_row ? "have the rows' shape" : "have the items' shape", &whole);
     }
     const bool per_item = a->items.rank > 0 || fg_is_integer(it->tensor->dtype);
     it->parameter.scope = has_rows_shape ? FG_SCOPE_ROW
@@ -497,7 +263,7 @@ static fg_status place(const fg_request *request, fg_arguments *a, fg_argument *
     switch (it->parameter.role) {
     case FG_ROLE_TANGENT:
         FG_TRY(follow_input(request, a, it));
-        return it->taken ? check_table(request, it) : FG_OK;
+        return it->taken ? fg_check_table(request, it) : FG_OK;
     case FG_ROLE_COTANGENT:
         return place_cotangent(request, a, it);
     case FG_ROLE_VALUE:
@@ -514,9 +280,9 @@ static fg_status place(const fg_request *request, fg_arguments *a, fg_argument *
 fg_status fg_place_arguments(const fg_request *request, fg_arguments *a)
 {
     const fg_function *f = request->f;
-    FG_TRY(find_items(request, a));
+    FG_TRY(fg_find_items(request, a));
     for (int i = 0; i < f->n_inputs; i++) {
-        a->list[i].parameter.scope = scope_of(a, &a->list[i], a->has_rows && is_label(f, a, i));
+        a->list[i].parameter.scope = scope_of(a, &a->list[i], a->has_rows && fg_is_label(f, a, i));
         find_absent_axes(a, &a->list[i]);
     }
     FG_TRY(check_keys(request, a));

@@ -1,8 +1,8 @@
-/* From the shapes of a call's tensors to the items' shape, and to each tensor's scope. */
+/* Each tensor's place among a call's items: its scope, and the axes that it lacks or sums over. */
 #ifndef FG_RUNTIME_PLACEMENT_H
 #define FG_RUNTIME_PLACEMENT_H
 
-#include "src/runtime/request.h"
+#include "src/runtime/axes.h"
 
 fg_status fg_place_arguments(const fg_request *request, fg_arguments *arguments);
 
@@ -13,11 +13,5 @@ bool fg_is_per_row(const fg_request *request, const fg_arguments *arguments,
 /* Once the inputs are placed: the least shape that an output of a map can have. */
 fg_status fg_least_output_shape(fg_shape *shape, const fg_request *request,
                                 const fg_arguments *arguments, int position);
-
-/* The shape with which an argument broadcasts. */
-fg_shape fg_item_shape(const fg_argument *argument);
-
-/* For a table: how many keys it has, and the stride from each to the next. False if that varies. */
-bool fg_merge_taken_axes(const fg_argument *table, int64_t *n_keys, int64_t *stride);
 
 #endif
