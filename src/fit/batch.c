@@ -4,6 +4,7 @@
 #include "src/fit/problem.h"
 #include "src/kernels/fit/editions.h"
 #include "src/kernels/roster.h"
+#include "src/runtime/axes.h"
 
 #include <time.h>
 
@@ -82,9 +83,7 @@ static fg_status add_map(launcher *b, int which, fg_tensor *t)
     fg_shape whole = b->fits;
     while (whole.rank < b->fits.rank + inner)
         whole.extents[whole.rank++] = b->data.problem->n_parameters;
-    fg_shape widened = whole;
-    if (!fg_shape_broadcast(&widened, &t->shape) ||
-        !fg_shapes_equal(is_written ? &t->shape : &widened, &whole))
+    if (!(is_written ? fg_shapes_equal : fg_broadcasts_to)(&t->shape, &whole))
         return FG_FAIL(FG_ERR_SHAPE, "%s has shape %s, but must %s %s", MAPS[which].name,
                        fg_describe(&t->shape).text, is_written ? "have" : "broadcast to",
                        fg_describe(&whole).text);
@@ -143,12 +142,12 @@ static fg_status turn(fg_tensor *out, fg_tensor *t, int own_rank, int rank, int 
 static fg_status find_items(launcher *b, int axis)
 {
     const fg_shape *points = &b->data.points;
-    fg_shape others = {0}, widened = b->fits;
+    fg_shape others = {0};
     for (int i = 0; i < points->rank; i++) {
         if (i != axis)
             others.extents[others.rank++] = points->extents[i];
     }
-    if (!fg_shape_broadcast(&widened, &others) || !fg_shapes_equal(&widened, &b->fits))
+    if (!fg_broadcasts_to(&others, &b->fits))
         return FG_FAIL(FG_ERR_SHAPE,
                        "the points have shape %s with their samples along axis %d, but values is "
                        "for fits of shape %s",

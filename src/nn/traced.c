@@ -3,6 +3,7 @@
 #include "jit/dtypes.h"
 #include "jit/function.h"
 #include "jit/support/memory.h"
+#include "src/runtime/axes.h"
 #include "src/runtime/formula.h"
 
 #include <string.h>
@@ -65,9 +66,7 @@ const fg_function *fg_layer_as_epilogue(const fg_layer *layer, const fg_shape *p
     if (layer->forward != forward || !t->biased || layer->names.count != t->plain->n_inputs - 1)
         return NULL;
     for (int i = 0; i < layer->names.count; i++) {
-        fg_shape result = *product;
-        if (!fg_shape_broadcast(&result, &layer->names.at[i].tensor->shape) ||
-            !fg_shapes_equal(&result, product))
+        if (!fg_broadcasts_to(&layer->names.at[i].tensor->shape, product))
             return NULL;
     }
     return has_bias ? t->biased : t->plain;

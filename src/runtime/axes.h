@@ -17,6 +17,12 @@ static inline int64_t fg_last_extent(const fg_argument *it)
     return it->rank && !it->lacks_columns ? it->tensor->shape.extents[it->taken + it->rank - 1] : 1;
 }
 
+static inline bool fg_broadcasts_to(const fg_shape *shape, const fg_shape *whole)
+{
+    fg_shape widened = *whole;
+    return fg_shape_broadcast(&widened, shape) && fg_shapes_equal(&widened, whole);
+}
+
 /* For a table: how many keys it has, and the stride from each to the next. False if that varies. */
 bool fg_merge_taken_axes(const fg_argument *table, int64_t *n_keys, int64_t *stride);
 

@@ -100,13 +100,11 @@ static fg_status check_spliced_input(const fg_request *request, const fg_argumen
                                      const fg_argument *it)
 {
     const fg_shape *items = &a->list[0].tensor->shape, own = fg_item_shape(it);
-    fg_shape widened = *items;
     if (it->taken && it->rank)
         return FG_FAIL(FG_ERR_SHAPE, "%s has shape %s, but fg_take() must consume every axis here",
                        fg_name_of(request, it).text, fg_describe(&it->tensor->shape).text);
-    return fg_shape_broadcast(&widened, &own) && fg_shapes_equal(&widened, items)
-               ? FG_OK
-               : fg_wrong_shape(request, it, "broadcast to", items);
+    return fg_broadcasts_to(&own, items) ? FG_OK
+                                         : fg_wrong_shape(request, it, "broadcast to", items);
 }
 
 fg_status fg_find_items(const fg_request *request, fg_arguments *a)

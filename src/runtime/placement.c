@@ -126,9 +126,8 @@ static fg_status place_cotangent(const fg_request *request, const fg_arguments *
     fg_shape whole = a->items;
     if (per_row)
         whole.extents[whole.rank - 1] = 1;
-    fg_shape widened = whole;
     const fg_shape shape = fg_item_shape(it);
-    if (!fg_shape_broadcast(&widened, &shape) || !fg_shapes_equal(&widened, &whole)) {
+    if (!fg_broadcasts_to(&shape, &whole)) {
         whole.rank -= per_row;
         return fg_wrong_shape(
             request, it, per_row ? "broadcast to the rows' shape" : "broadcast to the items' shape",
