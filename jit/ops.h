@@ -16,13 +16,13 @@ enum { FG_MAX_ARITY = 3 };
     X(ADD,           add,           2, .eval.two = add, .slope = fg_slope_add, .typing = FG_NUMERIC, .commutes = true, .symbol = "+") \
     X(SUB,           sub,           2, .eval.two = subtract, .slope = fg_slope_sub, .typing = FG_NUMERIC, .symbol = "-") \
     X(MUL,           mul,           2, .eval.two = multiply, .slope = fg_slope_mul, .scaled = FG_BOTH, .typing = FG_NUMERIC, .commutes = true, .symbol = "*") \
-    X(DIV,           div,           2, .eval.two = divide, .slope = fg_slope_div, .scaled = FG_SECOND, .symbol = "/") \
+    X(DIV,           div,           2, .eval.two = divide, .slope = fg_slope_div, .scaled = FG_SECOND, .unbounded = FG_SECOND, .saturating = FG_SECOND, .symbol = "/") \
     X(NEG,           neg,           1, .eval.one = negate, .slope = fg_slope_neg, .typing = FG_NUMERIC, .symbol = "-") \
     X(FMA,           fma,           3, .eval.three = fma, .slope = fg_slope_mul, .scaled = FG_BOTH) \
     X(SQRT,          sqrt,          1, .eval.one = sqrt, .slope = fg_slope_sqrt, .steep = fg_steep_at_zero) \
-    X(RSQRT,         rsqrt,         1, .expand = fg_expand_rsqrt, .slope = fg_slope_rsqrt, .steep = fg_steep_at_zero) \
+    X(RSQRT,         rsqrt,         1, .expand = fg_expand_rsqrt, .slope = fg_slope_rsqrt, .steep = fg_steep_at_zero, .unbounded = FG_FIRST, .saturating = FG_FIRST) \
     X(SQUARE,        square,        1, .expand = fg_expand_square, .eager = true) \
-    X(POW,           pow,           2, .eval.two = pow, .slope = fg_slope_pow, .steep = fg_steep_pow, .scaled = FG_BOTH, .heavy = true) \
+    X(POW,           pow,           2, .eval.two = pow, .slope = fg_slope_pow, .steep = fg_steep_pow, .scaled = FG_BOTH, .unbounded = FG_BOTH, .saturating = FG_BOTH, .heavy = true) \
     X(HYPOT,         hypot,         2, .eval.two = hypot, .slope = fg_slope_hypot, .live = fg_live_off_origin, .heavy = true) \
     X(LT,            lt,            2, .eval.two = is_less, .flat = true, .typing = FG_COMPARISON) \
     X(LE,            le,            2, .eval.two = is_at_most, .flat = true, .typing = FG_COMPARISON) \
@@ -42,14 +42,14 @@ enum { FG_MAX_ARITY = 3 };
     X(SIGN,          sign,          1, .expand = fg_expand_sign, .flat = true) \
     X(FLOOR,         floor,         1, .eval.one = floor, .flat = true) \
     X(STOP_GRADIENT, stop_gradient, 1, .expand = fg_expand_identity, .flat = true, .typing = FG_NUMERIC) \
-    X(EXP,           exp,           1, .eval.one = exp, .slope = fg_slope_exp, .heavy = true) \
-    X(EXPM1,         expm1,         1, .eval.one = expm1, .slope = fg_slope_expm1, .heavy = true) \
-    X(LOG,           log,           1, .eval.one = log, .slope = fg_slope_log, .heavy = true) \
-    X(LOG1P,         log1p,         1, .eval.one = log1p, .slope = fg_slope_log1p, .heavy = true) \
+    X(EXP,           exp,           1, .eval.one = exp, .slope = fg_slope_exp, .unbounded = FG_FIRST, .saturating = FG_FIRST, .heavy = true) \
+    X(EXPM1,         expm1,         1, .eval.one = expm1, .slope = fg_slope_expm1, .unbounded = FG_FIRST, .saturating = FG_FIRST, .heavy = true) \
+    X(LOG,           log,           1, .eval.one = log, .slope = fg_slope_log, .unbounded = FG_FIRST, .heavy = true) \
+    X(LOG1P,         log1p,         1, .eval.one = log1p, .slope = fg_slope_log1p, .unbounded = FG_FIRST, .heavy = true) \
     X(LOGADDEXP,     logaddexp,     2, .expand = fg_expand_logaddexp, .slope = fg_slope_logaddexp, .live = fg_live_logaddexp) \
     X(XLOGY,         xlogy,         2, .expand = fg_expand_xlogy, .slope = fg_slope_xlogy, .scaled = FG_SECOND) \
-    X(SIGMOID,       sigmoid,       1, .expand = fg_expand_sigmoid, .slope = fg_slope_sigmoid) \
-    X(SOFTPLUS,      softplus,      1, .expand = fg_expand_softplus, .slope = fg_slope_softplus) \
+    X(SIGMOID,       sigmoid,       1, .expand = fg_expand_sigmoid, .slope = fg_slope_sigmoid, .saturating = FG_FIRST) \
+    X(SOFTPLUS,      softplus,      1, .expand = fg_expand_softplus, .slope = fg_slope_softplus, .saturating = FG_FIRST) \
     X(SILU,          silu,          1, .expand = fg_expand_silu, .eager = true) \
     X(GELU,          gelu,          1, .expand = fg_expand_gelu, .eager = true) \
     X(SIN,           sin,           1, .eval.one = sin, .slope = fg_slope_sin, .heavy = true) \
@@ -57,13 +57,13 @@ enum { FG_MAX_ARITY = 3 };
     X(TAN,           tan,           1, .eval.one = tan, .slope = fg_slope_tan, .heavy = true) \
     X(ASIN,          asin,          1, .eval.one = asin, .slope = fg_slope_asin, .steep = fg_steep_at_one, .heavy = true) \
     X(ACOS,          acos,          1, .eval.one = acos, .slope = fg_slope_acos, .steep = fg_steep_at_one, .heavy = true) \
-    X(ATAN,          atan,          1, .eval.one = atan, .slope = fg_slope_atan, .heavy = true) \
+    X(ATAN,          atan,          1, .eval.one = atan, .slope = fg_slope_atan, .saturating = FG_FIRST, .heavy = true) \
     X(ATAN2,         atan2,         2, .eval.two = atan2, .slope = fg_slope_atan2, .live = fg_live_off_origin, .heavy = true) \
-    X(SINH,          sinh,          1, .eval.one = sinh, .slope = fg_slope_sinh, .heavy = true) \
-    X(COSH,          cosh,          1, .eval.one = cosh, .slope = fg_slope_cosh, .heavy = true) \
-    X(TANH,          tanh,          1, .eval.one = tanh, .slope = fg_slope_tanh, .heavy = true) \
-    X(ERF,           erf,           1, .eval.one = erf, .slope = fg_slope_erf, .heavy = true) \
-    X(ERFC,          erfc,          1, .eval.one = erfc, .slope = fg_slope_erfc, .heavy = true) \
+    X(SINH,          sinh,          1, .eval.one = sinh, .slope = fg_slope_sinh, .unbounded = FG_FIRST, .heavy = true) \
+    X(COSH,          cosh,          1, .eval.one = cosh, .slope = fg_slope_cosh, .unbounded = FG_FIRST, .heavy = true) \
+    X(TANH,          tanh,          1, .eval.one = tanh, .slope = fg_slope_tanh, .saturating = FG_FIRST, .heavy = true) \
+    X(ERF,           erf,           1, .eval.one = erf, .slope = fg_slope_erf, .saturating = FG_FIRST, .heavy = true) \
+    X(ERFC,          erfc,          1, .eval.one = erfc, .slope = fg_slope_erfc, .saturating = FG_FIRST, .heavy = true) \
     X(LGAMMA,        lgamma,        1, .eval.one = log_gamma, .slope = fg_slope_lgamma, .heavy = true) \
     X(DIGAMMA,       digamma,       1, .expand = fg_expand_digamma) \
     X(I0E,           i0e,           1, .expand = fg_expand_i0e) \
@@ -97,8 +97,8 @@ enum { FG_MAX_ARITY = 3 };
     X(PACK,          pack,          2, .flat = true, .verbatim = true) \
     X(WEIGHTED,      weighted,      2, .flat = true, .verbatim = true) \
     /* x^k for a small whole constant k, and exp(-x^2) with no error from rounding the square. */ \
-    X(POWI,          powi,          2, .expand = fg_expand_powi, .slope = fg_slope_powi) \
-    X(GAUSS,         gauss,         1, .expand = fg_expand_gauss, .slope = fg_slope_gauss) \
+    X(POWI,          powi,          2, .expand = fg_expand_powi, .slope = fg_slope_powi, .unbounded = FG_FIRST, .saturating = FG_FIRST) \
+    X(GAUSS,         gauss,         1, .expand = fg_expand_gauss, .slope = fg_slope_gauss, .saturating = FG_FIRST) \
     /* n*x^(n-1), likewise. */ \
     X(POW_SLOPE,     pow_slope,     2, .expand = fg_expand_pow_slope) \
     /* Its first operand, plus a slope in the second that the third gives. */ \
@@ -138,7 +138,8 @@ typedef enum fg_typing {
     FG_INT_TO_REAL,
 } fg_typing;
 
-enum { FG_SECOND = 1 << 1, FG_BOTH = 1 << 0 | 1 << 1 };
+/* Sets of operands. */
+enum { FG_FIRST = 1 << 0, FG_SECOND = 1 << 1, FG_BOTH = FG_FIRST | FG_SECOND };
 
 /* One link of the chain rule: y = op(x), seen from operand k. */
 typedef struct fg_link {
@@ -166,6 +167,8 @@ typedef struct fg_op_info {
     fg_condition_rule *live;  /* where the operand has a say in the result; NULL for always */
     fg_condition_rule *steep; /* where the slope in the first operand is infinite */
     unsigned scaled;          /* bit k: operand k has no slope where operand 1 - k is zero */
+    unsigned unbounded;       /* it has a pole in operand k, or overflows for a modest value */
+    unsigned saturating;      /* it may level off as operand k goes to infinity */
     const char *symbol;       /* the operator that is this op in C */
     bool flat;                /* has no slope at all */
     bool eager;               /* expanded as it is built, so never a node */

@@ -13,58 +13,13 @@ typedef struct substitution {
     traits *traits; /* of the old graph's nodes */
 } substitution;
 
-/* Bit k is set if the op has a pole in operand k, or overflows for a modest value of it. */
-static unsigned unbounded_operands(fg_op op)
-{
-    switch (op) {
-    case FG_OP_DIV:
-        return FG_SECOND;
-    case FG_OP_POW:
-    case FG_OP_POWI:
-    case FG_OP_RSQRT:
-    case FG_OP_LOG:
-    case FG_OP_LOG1P:
-    case FG_OP_EXP:
-    case FG_OP_EXPM1:
-    case FG_OP_SINH:
-    case FG_OP_COSH:
-        return FG_BOTH;
-    default:
-        return 0;
-    }
-}
-
-/* Bit k is set if the op may level off as operand k goes to infinity. */
-static unsigned saturating_operands(fg_op op)
-{
-    switch (op) {
-    case FG_OP_DIV:
-        return FG_SECOND;
-    case FG_OP_POW:
-    case FG_OP_POWI:
-    case FG_OP_RSQRT:
-    case FG_OP_EXP:
-    case FG_OP_EXPM1:
-    case FG_OP_GAUSS:
-    case FG_OP_SIGMOID:
-    case FG_OP_SOFTPLUS:
-    case FG_OP_TANH:
-    case FG_OP_ATAN:
-    case FG_OP_ERF:
-    case FG_OP_ERFC:
-        return FG_BOTH;
-    default:
-        return 0;
-    }
-}
-
 static fg_expr guarded(const fg_visit *visit, fg_expr value)
 {
     const substitution *s = visit->context;
     const fg_op op = visit->node->op;
     const bool is_polynomial = op == FG_OP_POWI && visit->operands[1].as.number >= 0;
-    const unsigned unbounded = is_polynomial ? 0 : unbounded_operands(op);
-    const unsigned saturating = is_polynomial ? 0 : saturating_operands(op);
+    const unsigned unbounded = is_polynomial ? 0 : fg_ops[op].unbounded;
+    const unsigned saturating = is_polynomial ? 0 : fg_ops[op].saturating;
     traits *own = &s->traits[visit->ref];
     own->varies = op == FG_OP_INPUT || op == FG_OP_TAKE || op == FG_OP_POSITION;
     for (int k = 0; k < fg_ops[op].arity; k++) {
