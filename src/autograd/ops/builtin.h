@@ -69,7 +69,6 @@ fg_status fg_reshaped(fg_tensor *out, fg_op_call *call, fg_tensor *t, const fg_s
 bool fg_is_any_differentiated(const fg_op_call *call);
 
 /* Callbacks for a traced function: that of an fg_formula in `user`, or else of the attributes. */
-fg_status fg_function_of(const fg_function **out, const fg_op_call *call);
 fg_status fg_infer_map_as(fg_op_call *call, fg_dtype dtype);
 fg_op_callback fg_infer_map, fg_run_map, fg_pull_back_map;
 

@@ -9,7 +9,7 @@ typedef struct traced {
     fg_reduction reduction;
 } traced;
 
-fg_status fg_function_of(const fg_function **out, const fg_op_call *call)
+static fg_status function_of(const fg_function **out, const fg_op_call *call)
 {
     if (call->user)
         return fg_formula_trace(out, call->user);
@@ -23,7 +23,7 @@ fg_status fg_function_of(const fg_function **out, const fg_op_call *call)
 fg_status fg_infer_map_as(fg_op_call *call, fg_dtype dtype)
 {
     const fg_function *f;
-    FG_TRY(fg_function_of(&f, call));
+    FG_TRY(function_of(&f, call));
     for (int i = 0; i < f->n_outputs; i++) {
         fg_shape shape;
         FG_TRY(fg_map_shape(&shape, f, call->inputs, i));
@@ -40,14 +40,14 @@ fg_status fg_infer_map(fg_op_call *call)
 fg_status fg_run_map(fg_op_call *call)
 {
     const fg_function *f;
-    FG_TRY(fg_function_of(&f, call));
+    FG_TRY(function_of(&f, call));
     return fg_map(f, call->n_inputs, call->inputs, call->n_outputs, call->outputs, call->options);
 }
 
 fg_status fg_pull_back_map(fg_op_call *call)
 {
     const fg_function *f;
-    FG_TRY(fg_function_of(&f, call));
+    FG_TRY(function_of(&f, call));
     return fg_vjp(f, call->n_inputs, call->inputs, call->n_outputs, call->cotangents, call->grads,
                   call->options);
 }
@@ -85,7 +85,7 @@ fg_status fg_run_loss(fg_op_call *call)
 {
     const fg_function *f;
     fg_tensor *grads[FG_MAX_INPUTS];
-    FG_TRY(fg_function_of(&f, call));
+    FG_TRY(function_of(&f, call));
     list_saved(grads, call);
     return fg_value_and_grad(f, reduction_of(call), call->n_inputs, call->inputs, call->outputs[0],
                              grads, call->options);
