@@ -11,7 +11,8 @@
 #include <inttypes.h>
 #include <math.h>
 
-static const char RUN[] = "fg_trainer_run()", EVALUATE[] = "fg_trainer_evaluate()";
+static const char RUN[] = "fg_trainer_run()", EVALUATE[] = "fg_trainer_evaluate()",
+                  BATCH[] = "a batch";
 
 static fg_status check_settings(const fg_trainer_settings *settings)
 {
@@ -120,11 +121,17 @@ static fg_status run_part(part *own, fg_trainer *t, fg_loader *loader, fg_batch_
     return fg_var_read(weight, &own->weight);
 }
 
+/* The team that adds up each batch's `loss_weight`, or NULL if that has no part. */
+static fg_team *weighers_of(const fg_trainer *t, const fg_loader *loader, fg_batch_loss *metric)
+{
+    return t->settings.loss_weight && !metric ? loader->team : NULL;
+}
+
 /* Scales a part's loss so that weighing it by its samples gives it its share of the weights. */
 static fg_status reweigh(part *own, fg_team *team, fg_status status)
 {
     double totals[] = {own->weight, (double)own->samples};
-    FG_TRY(fg_team_vote(team, "a batch", status));
+    FG_TRY(fg_team_vote(team, BATCH, status));
     FG_TRY(fg_team_add_up(team, 2, totals));
     if (own->samples > 0 && totals[0] != 0)
         own->loss =
@@ -136,12 +143,20 @@ static fg_status reweigh(part *own, fg_team *team, fg_status status)
 static fg_status run_batch(part *own, fg_trainer *t, fg_loader *loader, fg_batch_loss *metric,
                            fg_running_mean *mean)
 {
-    fg_batch_loss *weigh = loader->team && !metric ? t->settings.loss_weight : NULL;
+    fg_team *weighers = weighers_of(t, loader, metric);
     *own = (part){0};
-    const fg_status status = run_part(own, t, loader, metric ? metric : t->settings.loss, weigh);
-    FG_TRY(weigh ? reweigh(own, loader->team, status) : status);
+    const fg_status status = run_part(own, t, loader, metric ? metric : t->settings.loss,
+                                      weighers ? t->settings.loss_weight : NULL);
+    FG_TRY(weighers ? reweigh(own, weighers, status) : status);
     FG_TRY(fg_tape_status(t->tape));
     return own->samples > 0 ? add_to_mean(mean, own->loss, own->samples) : FG_OK;
+}
+
+/* Ranks that weigh their batches must all stop at the same one, or some would vote on the next. */
+static fg_status end_batch(const fg_trainer *t, const fg_loader *loader, fg_batch_loss *metric,
+                           fg_status status)
+{
+    return fg_team_vote(weighers_of(t, loader, metric), BATCH, status);
 }
 
 /* Training */
@@ -154,18 +169,23 @@ static void clear_gradients(const fg_trainer_settings *s)
         fg_gradient_clear(fg_layer_parameters(s->model)[i]);
 }
 
+static fg_status learn_from_batch(fg_trainer *t, int64_t total)
+{
+    part own;
+    FG_TRY(run_batch(&own, t, t->settings.loader, NULL, &t->loss));
+    if (own.samples == 0)
+        return FG_OK;
+    const double share = (double)own.samples / (double)total;
+    return fg_optimizer_backward(t->settings.optimizer,
+                                 share == 1 ? own.loss : fg_var_scale(own.loss, share));
+}
+
 /* Over this rank's `total` samples in the step's batches. */
 static fg_status find_gradients(fg_trainer *t, int64_t total)
 {
     const fg_trainer_settings *s = &t->settings;
-    for (int i = 0; i < s->batches_per_step && fg_loader_upcoming(s->loader, 1) > 0; i++) {
-        part own;
-        FG_TRY(run_batch(&own, t, s->loader, NULL, &t->loss));
-        const double share = (double)own.samples / (double)total;
-        if (own.samples > 0)
-            FG_TRY(fg_optimizer_backward(s->optimizer,
-                                         share == 1 ? own.loss : fg_var_scale(own.loss, share)));
-    }
+    for (int i = 0; i < s->batches_per_step && fg_loader_upcoming(s->loader, 1) > 0; i++)
+        FG_TRY(end_batch(t, s->loader, NULL, learn_from_batch(t, total)));
     return FG_OK;
 }
 
@@ -257,7 +277,8 @@ fg_status fg_trainer_evaluate(fg_trainer *trainer, fg_loader *loader, fg_batch_l
     loader->position.batch = trainer->metric.samples = 0;
     tape->has_gradients = tape->is_training = false;
     for (part own; status == FG_OK && fg_loader_upcoming(loader, 1) > 0;)
-        status = run_batch(&own, trainer, loader, metric, &trainer->metric);
+        status = end_batch(trainer, loader, metric,
+                           run_batch(&own, trainer, loader, metric, &trainer->metric));
     tape->has_gradients = tape->is_training = true;
     tape->random = random;
     loader->position = position;

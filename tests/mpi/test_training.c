@@ -18,6 +18,7 @@ typedef struct recipe {
     double dropout, loss_scale;
     bool has_bad_label;
     const double *boost; /* of the loss */
+    bool lacks_gradient;
 } recipe;
 
 typedef struct session {
@@ -31,6 +32,11 @@ static fg_var loss(fg_layer *model, const fg_var *batch, void *boost)
 {
     const fg_var plain = fg_var_cross_entropy(fg_layer_forward(model, batch[0]), batch[1]);
     return boost ? fg_var_scale(plain, *(const double *)boost) : plain;
+}
+
+static fg_var detached_loss(fg_layer *model, const fg_var *batch, void *boost)
+{
+    return fg_var_detach(loss(model, batch, boost));
 }
 
 static fg_var count_labels(fg_layer *model, const fg_var *batch, void *user)
@@ -68,7 +74,8 @@ static session start(recipe r)
     s.optimizer = KEPT(fg_optimizer, fg_optimizer_create(&made, fg_layer_count(s.model),
                                                          fg_layer_parameters(s.model), &rule));
     s.loader = KEPT(fg_loader, fg_loader_create(&made, 2, data, &batches));
-    fg_trainer_settings settings = FG_TRAINER_INIT(s.model, s.optimizer, s.loader, loss);
+    fg_trainer_settings settings =
+        FG_TRAINER_INIT(s.model, s.optimizer, s.loader, r.lacks_gradient ? detached_loss : loss);
     settings.batches_per_step = r.batches_per_step;
     settings.loss_weight = count_labels;
     settings.user = (void *)r.boost;
@@ -146,6 +153,20 @@ START_TEST(a_bad_label_or_another_model_is_everyones_error)
 }
 END_TEST
 
+/* It fails between the votes on two batches' weights. */
+START_TEST(a_failed_backward_pass_leaves_the_ranks_in_step)
+{
+    use_tape(ON_INTERP);
+    const session s = start((recipe){team, 6, 2, .lacks_gradient = rank == last});
+    ASSERT_FAILS(fg_trainer_run(s.trainer, 1, NULL), FG_ERR_GRADIENT, "depends on no");
+    ASSERT_OK(fg_team_check(team, FG_OK));
+    if (last == 0)
+        return;
+    ASSERT_OK(fg_trainer_run(s.trainer, 1, NULL)); /* only rank 0 has a part of the last batch */
+    assert_weights(&s, &s, 0);
+}
+END_TEST
+
 /* Five of them fill a bucket. Only the last rank reaches the first, and none the second. */
 START_TEST(gradients_travel_in_a_few_buckets)
 {
@@ -208,6 +229,7 @@ void add_tests(TCase *tests)
     add_device_test(tests, a_resumed_run_with_dropout_has_the_same_bits);
     add_device_test(tests, one_ranks_overflow_skips_the_step_on_all);
     add_device_test(tests, a_bad_label_or_another_model_is_everyones_error);
+    tcase_add_test(tests, a_failed_backward_pass_leaves_the_ranks_in_step);
     tcase_add_test(tests, a_loop_of_ones_own_keeps_the_ranks_alike);
     tcase_add_test(tests, gradients_travel_in_a_few_buckets);
 }
