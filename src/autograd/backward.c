@@ -64,10 +64,7 @@ static fg_status make_room(fg_tensor **out, fg_tape *tape, const fg_slot *slot)
     fg_tensor *t = slot->value;
     if (!slot->is_parameter || t->has_gradient)
         return fg_arena_lend(out, &tape->arena, t->dtype, &t->shape);
-    if (!t->gradient)
-        FG_TRY(fg_tensor_create(&t->gradient, t->device, t->dtype, t->shape.rank, t->shape.extents,
-                                NULL));
-    t->has_gradient = true;
+    FG_TRY(fg_gradient_start(t));
     *out = fg_tensor_retain(t->gradient);
     return FG_OK;
 }
@@ -236,6 +233,15 @@ fg_status fg_backward_from(fg_var output, fg_tensor *cotangent)
     if (cotangent->device && cotangent->device != output.tape->arena.device)
         return FG_FAIL(FG_ERR_DEVICE, "the cotangent is not on the tape's device handle");
     return backward(output, cotangent, false, NULL);
+}
+
+fg_status fg_gradient_start(fg_tensor *parameter)
+{
+    if (!parameter->gradient)
+        FG_TRY(fg_tensor_create(&parameter->gradient, parameter->device, parameter->dtype,
+                                parameter->shape.rank, parameter->shape.extents, NULL));
+    parameter->has_gradient = true;
+    return FG_OK;
 }
 
 fg_tensor *fg_gradient(const fg_tensor *parameter)

@@ -80,6 +80,9 @@ fg_status fg_check_scalar_loss(fg_var loss);
 /* fg_backward() from `scale`. It marks the gradients with `scaler`, which stands for that. */
 fg_status fg_backward_scaled(fg_var loss, fg_tensor *scale, const void *scaler);
 
+/* Gives a parameter an fg_gradient(), for the caller to fill. */
+fg_status fg_gradient_start(fg_tensor *parameter);
+
 /* Points the frame's call at a record's attributes and inputs. */
 void fg_frame_enter(fg_tape *tape, const fg_record *record);
 

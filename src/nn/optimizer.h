@@ -30,8 +30,8 @@ struct fg_optimizer {
 /* NULL if it is not one of its parameters. */
 fg_optimized *fg_optimizer_find(const fg_optimizer *optimizer, const fg_tensor *parameter);
 
-/* Refuses a gradient that its own scaler has not scaled, or that another has. */
-fg_status fg_optimizer_check_scales(const fg_optimizer *optimizer);
+/* Fills in `gradients`. Refuses one that its own scaler has not scaled, or that another has. */
+fg_status fg_optimizer_gather(fg_optimizer *optimizer);
 
 double fg_optimizer_next_rate(const fg_optimizer *optimizer);
 void fg_optimizer_clear_gradients(fg_optimizer *optimizer);

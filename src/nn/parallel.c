@@ -127,30 +127,24 @@ static void claim_step(fg_team *team, const fg_optimizer *o)
 }
 
 /* Where only other ranks have reached a parameter, this one adds zeros. */
-static fg_status supply_gradient(fg_tensor *p, const fg_optimizer *o)
+static fg_status supply_zeros(fg_tensor **gradient, fg_tensor *parameter)
 {
-    if (p->has_gradient)
-        return FG_OK;
-    if (!p->gradient)
-        FG_TRY(fg_tensor_create(&p->gradient, p->device, p->dtype, p->shape.rank, p->shape.extents,
-                                NULL));
-    p->has_gradient = true;
-    p->scaler = o->settings.loss_scale != 0 ? o : NULL;
-    return fg_tensor_copy(p->gradient, FG_NUMBER(0));
+    FG_TRY(fg_gradient_start(parameter));
+    *gradient = fg_gradient(parameter);
+    return fg_tensor_copy(*gradient, FG_NUMBER(0));
 }
 
 /* `tally` counts the ranks that have each gradient, and then the samples. */
 static fg_status add_gradients(fg_team *team, fg_optimizer *o, int64_t samples, double *tally)
 {
     for (int i = 0; i < o->count; i++)
-        tally[i] = o->parameters[i].weight->has_gradient;
+        tally[i] = o->gradients[i] != NULL;
     tally[o->count] = (double)samples;
     FG_TRY(fg_team_add_up(team, o->count + 1, tally));
-    fg_status status = fg_optimizer_check_scales(o);
+    fg_status status = FG_OK;
     for (int i = 0; status == FG_OK && i < o->count; i++) {
-        fg_tensor *weight = o->parameters[i].weight;
-        status = tally[i] > 0 ? supply_gradient(weight, o) : FG_OK;
-        o->gradients[i] = fg_gradient(weight);
+        if (tally[i] > 0 && !o->gradients[i])
+            status = supply_zeros(&o->gradients[i], o->parameters[i].weight);
     }
     return fg_team_add_tensors(team, STEP, status, samples ? (double)samples / tally[o->count] : 0,
                                o->count, o->gradients);
@@ -173,10 +167,13 @@ fg_status fg_team_step(fg_team *team, fg_optimizer *optimizer, fg_status status,
         return fg_team_vote(team, STEP, FG_FAIL(FG_ERR_ARGUMENT, "optimizer is NULL"));
     if (samples < 0)
         status = FG_FAIL(FG_ERR_ARGUMENT, "the number of samples is negative");
+    if (status == FG_OK)
+        status = fg_optimizer_gather(optimizer);
     if (team)
         status = pool_gradients(team, optimizer, status, samples);
     if (status == FG_OK)
-        status = fg_team_vote(team, STEP, fg_optimizer_step(optimizer));
+        status = fg_team_vote(
+            team, STEP, fg_optimizer_apply(optimizer, optimizer->count, optimizer->gradients));
     fg_optimizer_clear_gradients(optimizer);
     return status;
 }

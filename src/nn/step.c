@@ -133,7 +133,7 @@ void fg_optimizer_clear_gradients(fg_optimizer *optimizer)
         fg_gradient_clear(optimizer->parameters[i].weight);
 }
 
-fg_status fg_optimizer_check_scales(const fg_optimizer *optimizer)
+fg_status fg_optimizer_gather(fg_optimizer *optimizer)
 {
     const void *scaler = optimizer->settings.loss_scale != 0 ? optimizer : NULL;
     for (int i = 0; i < optimizer->count; i++) {
@@ -144,6 +144,7 @@ fg_status fg_optimizer_check_scales(const fg_optimizer *optimizer)
                            "one optimizer takes all parameters, and every backward pass is its "
                            "fg_optimizer_backward()",
                            i);
+        optimizer->gradients[i] = fg_gradient(weight);
     }
     return FG_OK;
 }
@@ -151,9 +152,7 @@ fg_status fg_optimizer_check_scales(const fg_optimizer *optimizer)
 fg_status fg_optimizer_step(fg_optimizer *optimizer)
 {
     FG_REQUIRE(optimizer);
-    FG_TRY(fg_optimizer_check_scales(optimizer));
-    for (int i = 0; i < optimizer->count; i++)
-        optimizer->gradients[i] = fg_gradient(optimizer->parameters[i].weight);
+    FG_TRY(fg_optimizer_gather(optimizer));
     FG_TRY(fg_optimizer_apply(optimizer, optimizer->count, optimizer->gradients));
     fg_optimizer_clear_gradients(optimizer);
     return FG_OK;
