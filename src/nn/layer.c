@@ -128,7 +128,7 @@ static fg_status check_new_part(const fg_layer *layer, const char *name)
     return FG_OK;
 }
 
-static bool has_parameter(const fg_layer *layer, const fg_tensor *tensor)
+bool fg_layer_has_parameter(const fg_layer *layer, const fg_tensor *tensor)
 {
     bool has = false;
     for (int i = 0; i < layer->parameters.count; i++)
@@ -143,7 +143,7 @@ static fg_status add_name(fg_layer *layer, const char *prefix, fg_named_paramete
     FG_TRY(FG_MAKE_ROOM(layer->parameters, 1));
     fg_text_printf(&name, "%s%s%s", prefix, *prefix ? "." : "", p.name);
     FG_TRY(fg_text_release(&p.name, &name, FG_OK));
-    if (!has_parameter(layer, p.tensor))
+    if (!fg_layer_has_parameter(layer, p.tensor))
         layer->parameters.at[layer->parameters.count++] = p.tensor;
     fg_tensor_retain(p.tensor);
     layer->names.at[layer->names.count++] = p;

@@ -31,6 +31,8 @@ struct fg_layer {
 /* A layer whose `user` is a copy of these bytes. */
 fg_status fg_layer_with(fg_layer **out, fg_forward *forward, const void *settings, size_t bytes);
 
+bool fg_layer_has_parameter(const fg_layer *layer, const fg_tensor *tensor);
+
 /* These take over what they add, even when they fail. */
 fg_status fg_layer_adopt_parameter(fg_layer *layer, const char *name, fg_tensor *tensor);
 fg_status fg_layer_adopt_child(fg_layer *layer, const char *name, fg_layer *child);

@@ -3,6 +3,7 @@
 #include "jit/integers.h"
 #include "jit/support/memory.h"
 #include "src/autograd/tape.h"
+#include "src/nn/layer.h"
 #include "src/nn/loader.h"
 #include "src/nn/optimizer.h"
 
@@ -43,10 +44,8 @@ static fg_status copy_optimizer(fg_team *team, fg_optimizer *o, const fg_layer *
     FG_TRY(fg_team_copy_first(team, sizeof o->steps, &o->steps));
     fg_optimizer_clear_gradients(o);
     for (const fg_optimized *p = o->parameters; p < o->parameters + o->count; p++) {
-        bool is_models = false;
-        for (int i = 0; i < fg_layer_count(model); i++)
-            is_models |= fg_layer_parameters(model)[i] == p->weight;
-        FG_TRY(fg_team_broadcast(team, !is_models, &p->weight));
+        /* An empty broadcast still votes, and so finds a rank that thinks otherwise. */
+        FG_TRY(fg_team_broadcast(team, !fg_layer_has_parameter(model, p->weight), &p->weight));
         FG_TRY(fg_team_broadcast(team, o->n_moments, p->moments));
     }
     return fg_team_broadcast(team, 4, (fg_tensor *[]){o->counts, o->scale, o->streak, o->skipped});
