@@ -4,6 +4,7 @@
 #include "jit/dtypes.h"
 #include "jit/support/memory.h"
 #include "jit/support/status.h"
+#include "src/team/team.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -70,6 +71,7 @@ static fg_status add_parameter(fg_optimizer *o, fg_tensor *t)
 {
     fg_optimized *p = &o->parameters[o->count];
     *p = (fg_optimized){fg_tensor_retain(t), .rate_factor = 1, .decay_factor = 1};
+    fg_write_tensor_claim(&o->shapes, "parameters", o->count, t);
     FG_TRY(fg_tensor_select(&p->steps, o->counts, 0, o->count++));
     for (int i = 0; i < o->n_moments; i++)
         FG_TRY(fg_tensor_create(&p->moments[i], t->device, t->dtype == FG_F64 ? FG_F64 : FG_F32,
@@ -106,7 +108,7 @@ static fg_status allocate_state(fg_optimizer *o, int64_t count, fg_tensor *const
     FG_TRY(fg_tensor_create(&o->skipped, device, FG_I64, 0, NULL, NULL));
     for (int i = 0; i < count; i++)
         FG_TRY(add_parameter(o, parameters[i]));
-    return FG_OK;
+    return fg_text_status(&o->shapes);
 }
 
 fg_status fg_optimizer_create(fg_optimizer **out, int n_parameters, fg_tensor *const *parameters,
@@ -145,6 +147,7 @@ void fg_optimizer_free(fg_optimizer *o)
     }
     free_tensors(8, (fg_tensor *[]){o->counts, o->squares, o->norm, o->factor, o->is_taken,
                                     o->scale, o->streak, o->skipped});
+    fg_text_free(&o->shapes);
     fg_free(o->parameters);
     fg_free(o->gradients);
     fg_free(o);

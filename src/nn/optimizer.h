@@ -1,6 +1,7 @@
 #ifndef FG_NN_OPTIMIZER_H
 #define FG_NN_OPTIMIZER_H
 
+#include "jit/support/text.h"
 #include "src/runtime/tensor.h"
 
 #include <fusegrad/optimizer.h>
@@ -21,6 +22,7 @@ struct fg_optimizer {
     fg_tensor **gradients;
     fg_tensor *counts;  /* of the steps that each parameter has taken */
     fg_tensor *squares; /* each gradient's sum of them */
+    fg_text shapes;     /* of the parameters, as a team's step claims them */
 
     /* Scalars on the device, which a step decides by without waiting for it. */
     fg_tensor *norm, *factor, *is_taken;

@@ -112,13 +112,13 @@ fg_status fg_pool_mean(double *value, fg_running_mean *mean, fg_team *team, cons
 
 /* Steps */
 
-/* What may change between steps, and would let the weights drift apart. */
+/* What would let the weights drift apart, in ranks that have changed it or never aligned. */
 static void claim_step(fg_team *team, const fg_optimizer *o)
 {
     fg_team_claim(team, "%d parameters, and a rate of %.15g", o->count, fg_optimizer_next_rate(o));
+    fg_team_claim_written(team, &o->shapes);
     for (int i = 0; i < o->count; i++) {
         const fg_optimized *p = &o->parameters[i];
-        fg_team_claim_tensor(team, "parameters", i, p->weight);
         if (p->rate_factor != 1 || p->decay_factor != 1)
             fg_team_claim(team, "the factors %.15g and %.15g for parameters[%d]", p->rate_factor,
                           p->decay_factor, i);

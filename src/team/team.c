@@ -34,13 +34,26 @@ void fg_team_claim(fg_team *team, const char *format, ...)
     fg_text_append(&team->claims, line, strlen(line) + 1);
 }
 
+void fg_write_tensor_claim(fg_text *claims, const char *list, int index, const fg_tensor *t)
+{
+    if (t)
+        fg_text_printf(claims, "%s[%d] of %s %s", list, index, fg_dtype_name(t->dtype),
+                       fg_describe(&t->shape).text);
+    else
+        fg_text_printf(claims, "no %s[%d]", list, index);
+    fg_text_append(claims, "", 1);
+}
+
+void fg_team_claim_written(fg_team *team, const fg_text *claims)
+{
+    if (team)
+        fg_text_append(&team->claims, claims->data, claims->length);
+}
+
 void fg_team_claim_tensor(fg_team *team, const char *list, int index, const fg_tensor *t)
 {
-    if (team && t)
-        fg_team_claim(team, "%s[%d] of %s %s", list, index, fg_dtype_name(t->dtype),
-                      fg_describe(&t->shape).text);
-    else
-        fg_team_claim(team, "no %s[%d]", list, index);
+    if (team)
+        fg_write_tensor_claim(&team->claims, list, index, t);
 }
 
 void fg_team_claim_bytes(fg_team *team, const char *name, const void *data, size_t bytes)
@@ -144,7 +157,6 @@ fg_status fg_team_vote(fg_team *team, const char *call, fg_status status)
     status = team->breakdown ? FG_FAIL(team->breakdown, "%s", team->cause)
                              : count_votes(team, call, status);
     fg_text_free(&team->claims);
-    team->claims = (fg_text){0};
     return status;
 }
 

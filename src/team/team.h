@@ -28,6 +28,10 @@ __attribute__((format(printf, 2, 3))) void fg_team_claim(fg_team *team, const ch
 void fg_team_claim_tensor(fg_team *team, const char *list, int index, const fg_tensor *t);
 void fg_team_claim_bytes(fg_team *team, const char *name, const void *data, size_t bytes);
 
+/* Claims that never change can be written once, and then made for each vote. */
+void fg_write_tensor_claim(fg_text *claims, const char *list, int index, const fg_tensor *t);
+void fg_team_claim_written(fg_team *team, const fg_text *claims);
+
 /* Gives FG_OK only if all ranks come to this `call` with FG_OK and with the same claims. */
 fg_status fg_team_vote(fg_team *team, const char *call, fg_status status);
 

@@ -219,6 +219,8 @@ START_TEST(a_loop_of_ones_own_keeps_the_ranks_alike)
     ASSERT_OK(fg_optimizer_set_rate(together.optimizer, 1 + (rank == 1)));
     ASSERT_FAILS(fg_team_step(team, together.optimizer, FG_OK, 1), FG_ERR_SHAPE,
                  "a rate of 2, but");
+    ASSERT_FAILS(fg_team_step(team, start((recipe){team, 6 + (rank == 1), 1}).optimizer, FG_OK, 1),
+                 FG_ERR_SHAPE, "rank 1 has parameters[0] of f64 [7, 4], but rank 0");
 }
 END_TEST
 
