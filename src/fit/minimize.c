@@ -4,7 +4,6 @@
 #include "src/fit/information.h"
 #include "src/fit/lbfgs.h"
 #include "src/fit/search.h"
-#include "src/runtime/call.h"
 #include "src/team/team.h"
 
 #include <float.h>
@@ -98,9 +97,7 @@ static fg_status check_parameters(minimizer *m)
 static fg_status check(minimizer *m, const fg_search *search)
 {
     const fg_objective *o = m->objective;
-    FG_TRY(fg_check_loss(o->loss, o->reduction, o->n_inputs));
-    if (o->reduction == FG_PER_ITEM)
-        return FG_FAIL(FG_ERR_ARGUMENT, "the reduction must be FG_SUM or FG_MEAN");
+    FG_TRY(fg_check_reduced_loss(o->loss, o->reduction, o->n_inputs));
     if (o->n_parameters < 1 || o->n_parameters > o->n_inputs)
         return FG_FAIL(FG_ERR_ARGUMENT, "n_parameters is %d, but must be from 1 to the %d inputs",
                        o->n_parameters, o->n_inputs);

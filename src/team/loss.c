@@ -71,12 +71,12 @@ static fg_status run_own(part *own, fg_request request)
     return status;
 }
 
-static fg_status check(const fg_function *f, fg_reduction reduction, int n_shared, int n_inputs)
+fg_status fg_check_reduced_loss(const fg_function *f, fg_reduction reduction, int n_inputs)
 {
     FG_TRY(fg_check_loss(f, reduction, n_inputs));
     if (reduction == FG_PER_ITEM)
         return FG_FAIL(FG_ERR_ARGUMENT, "the reduction must be FG_SUM or FG_MEAN");
-    return fg_check_count("shared inputs", n_shared, n_inputs);
+    return FG_OK;
 }
 
 static fg_status scale_own(int count, fg_tensor *const *grads, double factor,
@@ -97,7 +97,9 @@ fg_status fg_team_value_and_grad(fg_team *team, const fg_function *f, fg_reducti
 {
     fg_tensor *totals[1 + FG_MAX_INPUTS];
     part own = {1};
-    fg_status status = check(f, reduction, n_shared, n_inputs);
+    fg_status status = fg_check_reduced_loss(f, reduction, n_inputs);
+    if (status == FG_OK)
+        status = fg_check_count("shared inputs", n_shared, n_inputs);
     if (status == FG_OK && !team)
         return fg_value_and_grad(f, reduction, n_inputs, inputs, loss, grads, options);
     if (status == FG_OK)
