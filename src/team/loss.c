@@ -1,5 +1,4 @@
 /* A loss over the items of all ranks. */
-#include "jit/support/memory.h"
 #include "src/runtime/call.h"
 #include "src/runtime/formula.h"
 #include "src/team/team.h"
@@ -11,13 +10,20 @@ typedef struct part {
     double divisor, weight; /* the second is the count of items, or the sum of their weights */
 } part;
 
-static fg_status check_request(fg_arguments *a, fg_device **device, const fg_request *request)
+/* A request, and where to leave what binding it finds out. */
+typedef struct job {
+    const fg_request *request;
+    part *own;
+    fg_tensor *total; /* of a mean's weights, in the device's workspace */
+} job;
+
+static fg_status add_counted(fg_call *call, const void *context)
 {
-    FG_TRY(fg_request_device(request, device));
-    a->list = fg_allocate((size_t)fg_request_capacity(request), sizeof *a->list);
-    const fg_status status = a->list ? fg_request_check(request, *device, a) : FG_ERR_NOMEM;
-    fg_free(a->list);
-    return status;
+    const job *j = context;
+    const fg_arguments *a = &call->steps[0].arguments;
+    FG_TRY(fg_add_step(call, j->request));
+    *j->own = (part){a->divisor, (double)(a->loss_per_row ? a->n_rows : a->n_items)};
+    return FG_OK;
 }
 
 static bool has_f16_output(const fg_request *request)
@@ -29,45 +35,57 @@ static bool has_f16_output(const fg_request *request)
     return has_f16;
 }
 
-static fg_status run_as_sum(part *own, fg_request request, const fg_tensor *weights)
+/* A sum gives the weights' total too, in the call's type. */
+static fg_status add_sum(fg_call *call, const void *context)
 {
-    request.reduction = FG_SUM;
-    request.sum_of_weights = weights;
-    FG_TRY(fg_submit(NULL, &request));
-    return fg_tensor_read_scalar(weights, &own->weight);
+    const job *j = context;
+    fg_request sum = *j->request;
+    sum.reduction = FG_SUM;
+    sum.sum_of_weights = j->total;
+    FG_TRY(fg_add_step(call, &sum));
+    j->total->dtype = call->steps[call->n_steps - 1].arguments.dtype;
+    return FG_OK;
 }
 
-/* A sum gives the weights' total in the same call, but could overflow f16. */
-static fg_status run_weighted(part *own, const fg_request *request, fg_tensor *scratch[2])
+/* For outputs that a sum could overflow. The mean runs second, as it may overwrite its inputs. */
+static fg_status add_sum_and_mean(fg_call *call, const void *context)
 {
-    if (!has_f16_output(request))
-        return run_as_sum(own, *request, scratch[0]);
-    fg_request loss_alone = *request;
-    loss_alone.tensors[FG_ROLE_VALUE] = &scratch[1];
+    const job *j = context;
+    fg_request loss_alone = *j->request;
+    fg_tensor unread;
+    FG_TRY(fg_add_step(call, j->request));
+    FG_TRY(fg_add_temporary(&unread, call, call->steps[0].arguments.dtype, &(fg_shape){0}));
+    loss_alone.tensors[FG_ROLE_VALUE] = FG_TENSORS(&unread);
     loss_alone.tensors[FG_ROLE_GRADIENT] = NULL;
-    FG_TRY(run_as_sum(own, loss_alone, scratch[0]));
-    own->divisor = own->weight != 0 ? own->weight : 1;
-    return fg_submit(NULL, request);
+    FG_TRY(add_sum(call, &(job){&loss_alone, j->own, j->total}));
+    fg_swap_last_steps(call);
+    return FG_OK;
 }
 
-static fg_status run_own(part *own, fg_request request)
+static fg_status run_weighted(part *own, const fg_request *request, fg_device *device)
 {
-    fg_arguments a;
+    const bool may_overflow = has_f16_output(request);
+    fg_tensor total;
+    FG_TRY(fg_block_ensure(&device->workspace, device, sizeof(double)));
+    FG_TRY(fg_tensor_transient(&total, device, FG_F64, &(fg_shape){0}, device->workspace.memory));
+    FG_TRY(fg_submit_steps(NULL, device, may_overflow ? add_sum_and_mean : add_sum,
+                           &(job){request, own, &total}));
+    FG_TRY(fg_tensor_read_scalar(&total, &own->weight));
+    own->divisor = may_overflow && own->weight != 0 ? own->weight : 1;
+    return FG_OK;
+}
+
+static fg_status run_own(part *own, const fg_request *request)
+{
     fg_device *device;
-    FG_TRY(check_request(&a, &device, &request));
-    if (!a.divides_by_weights) {
-        *own = (part){a.divisor, (double)(a.loss_per_row ? a.n_rows : a.n_items)};
-        FG_TRY(fg_submit(NULL, &request));
+    FG_TRY(fg_request_device(request, &device));
+    if (request->reduction != FG_MEAN || !request->f->is_weighted) {
+        FG_TRY(fg_submit_steps(NULL, device, add_counted, &(job){request, own}));
         return fg_device_synchronize(device);
     }
-    fg_tensor *scratch[2] = {NULL, NULL};
-    fg_status status = FG_OK;
-    for (int i = 0; status == FG_OK && i < 2; i++)
-        status = fg_tensor_create(&scratch[i], device, a.dtype, 0, NULL, NULL);
-    if (status == FG_OK)
-        status = run_weighted(own, &request, scratch);
-    fg_tensor_free(scratch[0]);
-    fg_tensor_free(scratch[1]);
+    pthread_mutex_lock(&device->workspace_lock);
+    const fg_status status = run_weighted(own, request, device);
+    pthread_mutex_unlock(&device->workspace_lock);
     return status;
 }
 
@@ -103,10 +121,10 @@ fg_status fg_team_value_and_grad(fg_team *team, const fg_function *f, fg_reducti
     if (status == FG_OK && !team)
         return fg_value_and_grad(f, reduction, n_inputs, inputs, loss, grads, options);
     if (status == FG_OK)
-        status = run_own(&own, (fg_request){f, reduction, options, .kind = FG_CALL_LOSS,
-                                            .tensors = {[FG_ROLE_INPUT] = inputs,
-                                                        [FG_ROLE_VALUE] = &loss,
-                                                        [FG_ROLE_GRADIENT] = grads}});
+        status = run_own(&own, &(fg_request){f, reduction, options, .kind = FG_CALL_LOSS,
+                                             .tensors = {[FG_ROLE_INPUT] = inputs,
+                                                         [FG_ROLE_VALUE] = &loss,
+                                                         [FG_ROLE_GRADIENT] = grads}});
     fg_team_claim(team, "a %s, with %s loss of %s", reduction == FG_MEAN ? "mean" : "sum",
                   loss ? "a" : "no", fg_dtype_name(fg_tensor_dtype(loss)));
     totals[0] = loss;
