@@ -59,7 +59,7 @@ static fg_expr weighted_product(const fg_expr *in, void *user)
 
 START_TEST(a_mean_in_f16_does_not_overflow)
 {
-    use_tape(ON_INTERP);
+    use_tape(_i);
     fg_tensor *inputs[] = {tensor_of(FG_F16, SCALAR, VALUES(1)), ramp(FG_F32, 9, 1000, 0)};
     fg_tensor *grads[2] = {blank_like(inputs[0])};
     ASSERT_OK(fg_team_value_and_grad(team, traced(weighted_product, 2, NULL), FG_MEAN, 1, 2, inputs,
@@ -195,7 +195,7 @@ void add_tests(TCase *tests)
     add_device_test(tests, shards_give_the_whole_loss_and_gradients);
     add_device_test(tests, fits_match_those_of_one_process);
     add_device_test(tests, one_ranks_error_reaches_all_and_the_team_goes_on);
-    tcase_add_test(tests, a_mean_in_f16_does_not_overflow);
+    add_device_test(tests, a_mean_in_f16_does_not_overflow);
     tcase_add_test(tests, a_team_may_be_a_part_of_the_world);
     tcase_add_test(tests, ranks_divide_the_cores_and_gpus);
     if (n_ranks > 1)
