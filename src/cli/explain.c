@@ -1,7 +1,7 @@
 /* fusegrad explain: what the compiler makes of a formula. */
 #include "command.h"
-#include "model.h"
 #include "report.h"
+#include "source.h"
 #include "text.h"
 
 #include <fusegrad/fusegrad.h>
@@ -51,44 +51,37 @@ static bool format_derivatives(char **out, const model *m, fg_format format)
     return ok;
 }
 
-static bool format_kernel(char **out, const model *m, const char *target, fg_dtype dtype,
-                          fg_reduction reduction)
+static bool format_kernel(char **out, const source_request *r, const char *target)
 {
+    const fg_function *f = r->model.function;
     unsigned flags[FG_MAX_INPUTS] = {0};
-    for (int i = 0; i < count_differentiated(m); i++)
+    for (int i = 0; i < count_differentiated(&r->model); i++)
         flags[i] = FG_INPUT_SHARED | FG_INPUT_GRADIENT;
-    return succeeded(fg_kernel_source(out, m->function, target, dtype, reduction,
-                                      fg_function_inputs(m->function), flags, NULL));
+    return succeeded(fg_kernel_source(out, f, target, (fg_dtype)r->dtype,
+                                      (fg_reduction)r->reduction, fg_function_inputs(f), flags,
+                                      NULL));
 }
 
 static bool run(arguments args)
 {
-    int format = FORMULAS, dtype = FG_F64, reduction = FG_SUM;
+    source_request r;
+    int format = FORMULAS;
     const option_rule options[] = {
         {"format", .chosen = &format, .choices = format_choices},
-        {"dtype", .chosen = &dtype, .choices = dtype_choices},
-        {"reduce", .chosen = &reduction, .choices = reduction_choices},
+        SOURCE_OPTIONS(r),
         {0},
     };
-    if (!parse_options(&args, options))
-        return false;
-    if (args.count == 0)
-        return misuse("explain needs a formula");
-
-    model m;
     char *text = NULL;
-    arguments parameters = {args.count - 1, args.words + 1};
-    bool ok = model_parse(&m, args.words[0], parameters, VALUES_OPTIONAL);
+    bool ok = parse_source_request(&r, args, options);
     if (ok && (format == FORMULAS || format == GRAPHVIZ))
-        ok = format_derivatives(&text, &m,
+        ok = format_derivatives(&text, &r.model,
                                 format == FORMULAS ? FG_FORMAT_FORMULAS : FG_FORMAT_GRAPHVIZ);
     else if (ok)
-        ok = format_kernel(&text, &m, format == CPU_SOURCE ? "cpu" : "cuda", (fg_dtype)dtype,
-                           (fg_reduction)reduction);
+        ok = format_kernel(&text, &r, format == CPU_SOURCE ? "cpu" : "cuda");
     if (ok)
         print_text(stdout, text);
     fg_string_free(text);
-    model_free(&m);
+    model_free(&r.model);
     return ok;
 }
 

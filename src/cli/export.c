@@ -1,8 +1,8 @@
 /* fusegrad export: a formula and its derivatives as source files. */
 #include "alloc.h"
 #include "command.h"
-#include "model.h"
 #include "report.h"
+#include "source.h"
 
 #include <fusegrad/export.h>
 
@@ -61,46 +61,46 @@ static bool save(const output *o)
     return true;
 }
 
+static bool generate(output *source, output *header, const source_request *r, const char *name,
+                     const char *target)
+{
+    const model *m = &r->model;
+    fg_export_settings settings = FG_EXPORT_INIT(name);
+    settings.target = target;
+    settings.dtype = (fg_dtype)r->dtype;
+    settings.reduction = (fg_reduction)r->reduction;
+
+    unsigned flags[FG_MAX_INPUTS];
+    for (int i = 0; i < FG_MAX_INPUTS; i++)
+        flags[i] = i < m->n_parameters ? FG_INPUT_SHARED | FG_INPUT_GRADIENT
+                   : m->n_parameters   ? 0
+                                       : FG_INPUT_GRADIENT;
+    return succeeded(fg_export(&source->text, &header->text, m->function,
+                               fg_function_inputs(m->function), flags, &settings));
+}
+
 static bool run(arguments args)
 {
-    fg_export_settings settings = FG_EXPORT_INIT("loss");
-    const char *folder = ".";
-    int is_cuda = false, dtype = FG_F64, reduction = FG_SUM;
+    source_request r;
+    const char *name = "loss", *folder = ".";
+    int is_cuda = false;
     const option_rule options[] = {
-        {"name", .text = &settings.name},
+        {"name", .text = &name},
         {"output", .text = &folder},
         {"target", .chosen = &is_cuda, .choices = target_choices},
-        {"dtype", .chosen = &dtype, .choices = dtype_choices},
-        {"reduce", .chosen = &reduction, .choices = reduction_choices},
+        SOURCE_OPTIONS(r),
         {0},
     };
-    if (!parse_options(&args, options))
-        return false;
-    if (args.count == 0)
-        return misuse("export needs a formula");
-    settings.target = target_choices[is_cuda].word;
-    settings.dtype = (fg_dtype)dtype;
-    settings.reduction = (fg_reduction)reduction;
-
-    model m;
     output source = {0}, header = {0};
-    unsigned flags[FG_MAX_INPUTS];
-    bool ok = model_parse(&m, args.words[0], (arguments){args.count - 1, args.words + 1},
-                          VALUES_OPTIONAL);
-    for (int i = 0; i < FG_MAX_INPUTS; i++)
-        flags[i] = i < m.n_parameters ? FG_INPUT_SHARED | FG_INPUT_GRADIENT
-                   : m.n_parameters   ? 0
-                                      : FG_INPUT_GRADIENT;
-    ok = ok &&
-         succeeded(fg_export(&source.text, &header.text, m.function, fg_function_inputs(m.function),
-                             flags, &settings)) &&
-         place(&source, folder, settings.name, is_cuda ? "cu" : "c") &&
-         place(&header, folder, settings.name, "h") && save(&source) && save(&header);
+    const bool ok = parse_source_request(&r, args, options) &&
+                    generate(&source, &header, &r, name, target_choices[is_cuda].word) &&
+                    place(&source, folder, name, is_cuda ? "cu" : "c") &&
+                    place(&header, folder, name, "h") && save(&source) && save(&header);
     fg_string_free(source.text);
     fg_string_free(header.text);
     free(source.path);
     free(header.path);
-    model_free(&m);
+    model_free(&r.model);
     return ok;
 }
 
