@@ -66,14 +66,8 @@ def empty(place: Place, dtype: int, shape: tuple[int, ...]) -> Array:
 
 def from_dlpack(array: Any) -> Array:
     """Shares another library's array, whose memory then lasts as long as the result."""
-    kind, number = array.__dlpack_device__()
-    if kind in (_place.CPU, _place.CUDA_HOST):
-        place, stream = _place.host(), None
-    elif kind in (_place.CUDA, _place.CUDA_MANAGED):
-        place = _place.gpu(number)
-        stream = _core.stream(place.device) or _place.LEGACY_STREAM
-    else:
-        raise TypeError(f"the array is on DLPack's device {kind}, but must be on a CPU or CUDA")
+    place = _place.of_dlpack(array)
+    stream = None if place.gpu is None else _core.stream(place.device) or _place.LEGACY_STREAM
     try:
         capsule = array.__dlpack__(stream=stream, max_version=(1, 0))
     except TypeError:  # DLPack asks for this retry, for libraries from before its version 1

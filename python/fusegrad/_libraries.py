@@ -60,20 +60,25 @@ class NumPy:
         return result, operand
 
 
-class DLPack(NumPy):
-    """JAX, CuPy and others, whose own from_dlpack() takes over our results."""
+class Fusegrad(NumPy):
+    """Our own arrays."""
 
-    def __init__(self, place: Place, example: Any) -> None:
-        super().__init__(place)
-        home = sys.modules[type(example).__module__.partition(".")[0]]
-        namespace = getattr(example, "__array_namespace__", lambda: home)()
-        self._adopt = (
-            None if isinstance(example, Array) else getattr(namespace, "from_dlpack", None)
-        )
-
-    def empty(self, shape: Shape, dtype: int) -> tuple[Any, _core.Operand]:
+    def empty(self, shape: Shape, dtype: int) -> tuple[Array, _core.Operand]:
         array = _array.empty(self.place, dtype, shape)
         return array, array._tensor
+
+    def finish(self, result: Any) -> Any:
+        return result
+
+
+class DLPack(Fusegrad):
+    """JAX, CuPy and others, whose own from_dlpack() takes over our results."""
+
+    def __init__(self, example: Any) -> None:
+        super().__init__(_place.of_dlpack(example))
+        home = sys.modules[type(example).__module__.partition(".")[0]]
+        namespace = getattr(example, "__array_namespace__", lambda: home)()
+        self._adopt = getattr(namespace, "from_dlpack", None)
 
     def finish(self, result: Any) -> Any:
         return self._adopt(result) if self._adopt else result
@@ -211,15 +216,12 @@ def _library_of(values: Sequence[Any]) -> NumPy:
             elsewhere = (each.device for each in values if _is_tensor(each) and not each.is_cpu)
             return PyTorch(next(elsewhere, value.device))
         if _is_foreign(value):
-            kind, number = value.__dlpack_device__()
-            is_on_gpu = kind in (_place.CUDA, _place.CUDA_MANAGED)
-            return DLPack(_place.gpu(number) if is_on_gpu else _place.host(), value)
+            return Fusegrad(value._place) if isinstance(value, Array) else DLPack(value)
     return _numpy()
 
 
 def to_device(array: object, device: str) -> Array:
     """A copy of a NumPy array on "cpu", "cuda" or "cuda:N"."""
     host = as_numpy(array)
-    copy = _array.empty(_place.named(device), NUMPY_CODES[host.dtype], host.shape)
-    _core.transfer(copy._place.device, [copy._tensor], np.ascontiguousarray(host), True)
+    copy: Array = Fusegrad(_place.named(device)).holding(host)[0]
     return copy

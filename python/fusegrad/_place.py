@@ -10,6 +10,7 @@ import threading
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from . import _core
 
@@ -78,6 +79,15 @@ def named(name: str) -> Place:
     if name == "cuda" or (kind == "cuda" and number.isdecimal()):
         return gpu(int(number or 0))
     raise ValueError(f"the device must be 'cpu', 'cuda' or 'cuda:N', and not {name!r}")
+
+
+def of_dlpack(array: Any) -> Place:
+    kind, number = array.__dlpack_device__()
+    if kind in (CPU, CUDA_HOST):
+        return host()
+    if kind in (CUDA, CUDA_MANAGED):
+        return gpu(number)
+    raise TypeError(f"the array is on DLPack's device {kind}, but must be on a CPU or CUDA")
 
 
 @cache
