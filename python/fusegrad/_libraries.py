@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numbers
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import Any
 
@@ -100,9 +100,13 @@ class PyTorch(NumPy):
             raise TypeError(f"the tensor is on {device}, but must be on the CPU or on CUDA")
 
     @staticmethod
+    def dtype(code: int) -> Any:
+        return getattr(sys.modules["torch"], DTYPE_NAMES[code])
+
+    @staticmethod
     @cache
     def codes() -> dict[Any, int]:
-        return {getattr(sys.modules["torch"], name): code for code, name in enumerate(DTYPE_NAMES)}
+        return {PyTorch.dtype(code): code for code in range(len(DTYPE_NAMES))}
 
     @staticmethod
     def address(tensor: Any) -> _core.Address:
@@ -114,8 +118,7 @@ class PyTorch(NumPy):
         return tensor.data_ptr(), code, tuple(tensor.shape), tensor.stride()
 
     def empty(self, shape: Shape, dtype: int) -> tuple[Any, _core.Operand]:
-        kind = getattr(self._torch, DTYPE_NAMES[dtype])
-        tensor = self._torch.empty(shape, dtype=kind, device=self._device)
+        tensor = self._torch.empty(shape, dtype=self.dtype(dtype), device=self._device)
         return tensor, (tensor.data_ptr(), dtype, shape, ())
 
     def finish(self, result: Any) -> Any:
@@ -183,9 +186,14 @@ class Arguments:
 
     @property
     def map_dtype(self) -> int:
-        """A map of 16-bit arrays gives the same type. Scalars do not widen it."""
-        kinds = {t for t, shape in zip(self.dtypes, self.shapes, strict=True) if shape} & FLOATING
-        return kinds.pop() if len(kinds) == 1 and self.dtype == F32 else self.dtype
+        arrays = (t for t, shape in zip(self.dtypes, self.shapes, strict=True) if shape)
+        return map_dtype_of(self.dtype, arrays)
+
+
+def map_dtype_of(loss_dtype: int, array_dtypes: Iterable[int]) -> int:
+    """A map of 16-bit arrays gives the same type. Scalars do not widen it, so are not listed."""
+    kinds = set(array_dtypes) & FLOATING
+    return kinds.pop() if len(kinds) == 1 and loss_dtype == F32 else loss_dtype
 
 
 def _is_tensor(value: object) -> bool:

@@ -22,7 +22,7 @@ import torch
 from torch import Tensor
 
 from . import _core, _place
-from ._libraries import Arguments
+from ._libraries import Arguments, PyTorch, map_dtype_of
 from ._traced import Graph, Traceable, reduction_of, trace, trace_loss
 from ._transforms import Reduce
 
@@ -220,9 +220,9 @@ def _map(inputs: list[Tensor], key: str, fast: bool) -> list[Tensor]:
 
 
 def _fake_map(inputs: list[Tensor], key: str, fast: bool) -> list[Tensor]:
-    kinds = {t.dtype for t in inputs if t.ndim and t.is_floating_point()}
-    dtype = _loss_dtype(inputs)
-    dtype = kinds.pop() if len(kinds) == 1 and dtype == torch.float32 else dtype
+    codes = PyTorch.codes()
+    arrays = (codes[t.dtype] for t in inputs if t.ndim and t.dtype in codes)
+    dtype = PyTorch.dtype(map_dtype_of(codes[_loss_dtype(inputs)], arrays))
     return [_empty(inputs, shape, dtype) for shape in _output_shapes(_graphs[key], inputs)]
 
 
