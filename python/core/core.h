@@ -29,6 +29,7 @@ bool succeeded(fg_status status);
 bool mention_fallback(const fg_device *device);
 
 /* Converters for "O&". */
+int to_address(PyObject *number, void *address);
 int to_device(PyObject *capsule, void *device);
 int to_function(PyObject *capsule, void *function);
 

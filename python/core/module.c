@@ -55,9 +55,9 @@ static PyObject *open_device(PyObject *Py_UNUSED(module), PyObject *args)
 static PyObject *stream(PyObject *Py_UNUSED(module), PyObject *args)
 {
     fg_device *device;
-    PyObject *chosen = NULL;
-    if (!PyArg_ParseTuple(args, "O&|O!", to_device, &device, &PyLong_Type, &chosen) ||
-        (chosen && !succeeded(fg_device_set_stream(device, PyLong_AsVoidPtr(chosen)))))
+    void *chosen = NULL;
+    if (!PyArg_ParseTuple(args, "O&|O&", to_device, &device, to_address, &chosen) ||
+        (PyTuple_Size(args) > 1 && !succeeded(fg_device_set_stream(device, chosen))))
         return NULL;
     return PyLong_FromVoidPtr(fg_device_stream(device));
 }

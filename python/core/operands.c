@@ -3,6 +3,12 @@
 
 #include <string.h>
 
+int to_address(PyObject *number, void *address)
+{
+    *(void **)address = PyLong_AsVoidPtr(number);
+    return !PyErr_Occurred();
+}
+
 int to_shape(PyObject *tuple, void *out)
 {
     shape *s = out;
@@ -51,14 +57,13 @@ static bool wrap_buffer(fg_tensor **out, fg_device *device, Py_buffer *view, PyO
 
 static bool wrap_address(fg_tensor **out, fg_device *device, PyObject *description)
 {
-    PyObject *address;
+    void *address;
     int dtype;
     shape extents, strides;
-    return PyArg_ParseTuple(description, "O!iO&O&", &PyLong_Type, &address, &dtype, to_shape,
+    return PyArg_ParseTuple(description, "O&iO&O&", to_address, &address, &dtype, to_shape,
                             &extents, to_shape, &strides) &&
            succeeded(fg_tensor_wrap(out, device, (fg_dtype)dtype, extents.rank, extents.extents,
-                                    strides.rank ? strides.extents : NULL,
-                                    PyLong_AsVoidPtr(address)));
+                                    strides.rank ? strides.extents : NULL, address));
 }
 
 static bool view_whole(fg_tensor **out, PyObject *capsule)

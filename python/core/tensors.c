@@ -88,13 +88,12 @@ static void end_offer(PyObject *capsule)
 static PyObject *to_dlpack(PyObject *Py_UNUSED(module), PyObject *args)
 {
     fg_tensor *t;
-    PyObject *address;
+    void *stream;
     int is_versioned;
     struct DLManagedTensorVersioned *versioned = NULL;
     struct DLManagedTensor *unversioned = NULL;
-    if (!PyArg_ParseTuple(args, "O&O!p", to_tensor, &t, &PyLong_Type, &address, &is_versioned))
+    if (!PyArg_ParseTuple(args, "O&O&p", to_tensor, &t, to_address, &stream, &is_versioned))
         return NULL;
-    void *stream = PyLong_AsVoidPtr(address);
     if (!succeeded(is_versioned ? fg_tensor_to_dlpack(&versioned, t, stream)
                                 : fg_tensor_to_dlpack_unversioned(&unversioned, t, stream)))
         return NULL;

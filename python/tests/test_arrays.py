@@ -70,6 +70,14 @@ class Sharing(unittest.TestCase):
         del unused
         self.assertIsNone(owner())
 
+    def test_a_refused_offer_holds_no_memory(self):
+        x = np.arange(5.0)
+        owner = weakref.ref(x)
+        with self.assertRaises(OverflowError):
+            fg.from_dlpack(x).__dlpack__(stream=2**64)
+        del x
+        self.assertIsNone(owner())
+
     @unittest.skipIf(np.lib.NumpyVersion(np.__version__) < "2.1.0", "this NumPy cannot say so")
     def test_read_only_stays_so(self):
         self.assertFalse(np.from_dlpack(fg.from_dlpack(np.frombuffer(bytes(8)))).flags.writeable)
