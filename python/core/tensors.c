@@ -11,12 +11,17 @@ static int to_tensor(PyObject *capsule, void *tensor)
 }
 
 /* A lender's deleter may run Python, which must not see an exception that is on its way. */
-static void free_tensor(PyObject *capsule)
+static void release(fg_tensor *t)
 {
     PyObject *type, *value, *traceback;
     PyErr_Fetch(&type, &value, &traceback);
-    fg_tensor_free(PyCapsule_GetPointer(capsule, TENSOR_CAPSULE));
+    fg_tensor_free(t);
     PyErr_Restore(type, value, traceback);
+}
+
+static void free_tensor(PyObject *capsule)
+{
+    release(PyCapsule_GetPointer(capsule, TENSOR_CAPSULE));
 }
 
 static PyObject *from_tensor(fg_tensor *t)
@@ -82,7 +87,7 @@ static void end_offer(PyObject *capsule)
         fg_tensor_from_dlpack(&t, device, PyCapsule_GetPointer(capsule, VERSIONED));
     else if (PyCapsule_IsValid(capsule, UNVERSIONED))
         fg_tensor_from_dlpack_unversioned(&t, device, PyCapsule_GetPointer(capsule, UNVERSIONED));
-    fg_tensor_free(t);
+    release(t);
 }
 
 static PyObject *to_dlpack(PyObject *Py_UNUSED(module), PyObject *args)
