@@ -20,15 +20,13 @@ static bool open_call(call *c, PyObject *args, layout l)
     int is_fast = false;
     *c = (call){.options = FG_OPTIONS_INIT};
     if (!PyArg_ParseTuple(args, "O&O&O|pi", to_device, &c->device, to_function, &c->f, &list,
-                          &is_fast, &c->reduction) ||
-        !open_operands(&c->operands, c->device, list))
+                          &is_fast, &c->reduction))
         return false;
     c->options.math = is_fast ? FG_MATH_FAST : FG_MATH_EXACT;
     c->n_inputs = fg_function_inputs(c->f);
     c->n_outputs = fg_function_outputs(c->f);
-    if (c->operands.count != l.per_input * c->n_inputs + l.per_output * c->n_outputs + l.extras)
-        PyErr_SetString(PyExc_TypeError, "the operands do not suit the function");
-    return !PyErr_Occurred();
+    return open_operands(&c->operands, c->device, list,
+                         l.per_input * c->n_inputs + l.per_output * c->n_outputs + l.extras);
 }
 
 static PyObject *run(PyObject *args, layout l, fg_status (*make)(const call *, fg_tensor **))

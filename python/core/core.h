@@ -48,8 +48,8 @@ typedef struct operands {
     Py_buffer *buffers;
 } operands;
 
-/* From a list. Call close_operands() afterwards, on failure too. */
-bool open_operands(operands *out, fg_device *device, PyObject *list);
+/* From a list of `count`. Call close_operands() afterwards, on failure too. */
+bool open_operands(operands *out, fg_device *device, PyObject *list, int count);
 void close_operands(operands *o);
 
 extern PyMethodDef call_methods[], expression_methods[], fit_methods[], tensor_methods[];

@@ -39,12 +39,13 @@ static bool open_fit(fit *f, PyObject *description)
     if (!PyArg_ParseTuple(description, "O&O&iOpidO&KdiO", to_device, &f->device, to_function,
                           &p->model, &p->n_parameters, &data, &is_absolute, &loss, &p->scale,
                           to_optional_function, &p->point_loss, &fixed, &p->tolerance,
-                          &p->max_evaluations, &p->user) ||
-        !open_operands(&f->data, f->device, data))
+                          &p->max_evaluations, &p->user))
+        return false;
+    p->n_inputs = fg_function_inputs(p->model) - p->n_parameters;
+    if (!open_operands(&f->data, f->device, data, p->n_inputs + N_EXTRAS))
         return false;
     for (int k = 0; k < FG_MAX_FIT_PARAMETERS; k++)
         f->fixed[k] = fixed >> k & 1;
-    p->n_inputs = f->data.count - N_EXTRAS;
     p->inputs = f->data.tensors;
     p->observed = p->inputs[p->n_inputs + OBSERVED];
     p->weights = p->inputs[p->n_inputs + WEIGHTS];
@@ -68,8 +69,7 @@ static PyObject *fit_one(PyObject *Py_UNUSED(module), PyObject *args)
     fg_device *host;
     fg_search s = FG_SEARCH_INIT(NULL);
     bool ok = PyArg_ParseTuple(args, "OO&O", &description, to_device, &host, &list) &&
-              open_fit(&f, description) && open_operands(&f.results, host, list) &&
-              f.results.count == N_SEARCH_ARRAYS;
+              open_fit(&f, description) && open_operands(&f.results, host, list, N_SEARCH_ARRAYS);
     if (ok) {
         s.values = fg_tensor_data(f.results.tensors[VALUES]);
         s.lower = fg_tensor_data(f.results.tensors[LOWER]);
@@ -93,8 +93,7 @@ static PyObject *fit_many(PyObject *Py_UNUSED(module), PyObject *args)
         [MASK] = &b.mask,     [LENGTHS] = &b.lengths,       [STOPS] = &b.stops,
         [COSTS] = &b.costs,   [ITERATIONS] = &b.iterations, [RSS] = &b.rss};
     bool ok = PyArg_ParseTuple(args, "OiO", &description, &b.axis, &list) &&
-              open_fit(&f, description) && open_operands(&f.results, f.device, list) &&
-              f.results.count == N_MAPS;
+              open_fit(&f, description) && open_operands(&f.results, f.device, list, N_MAPS);
     for (int i = 0; ok && i < N_MAPS; i++)
         *maps[i] = f.results.tensors[i];
     ok = ok && SUCCEEDED_WITHOUT_GIL(fg_fit_many(&f.problem, &b, NULL)) &&

@@ -86,19 +86,20 @@ static bool open_operand(fg_tensor **out, fg_device *device, Py_buffer *view, Py
     return wrap_buffer(out, device, view, operand);
 }
 
-bool open_operands(operands *out, fg_device *device, PyObject *list)
+bool open_operands(operands *out, fg_device *device, PyObject *list, int count)
 {
-    const Py_ssize_t count = PyList_Size(list);
     *out = (operands){0};
-    if (count < 0)
+    if (!PyList_Check(list) || PyList_Size(list) != count) {
+        PyErr_Format(PyExc_TypeError, "the operands must be a list of %d", count);
         return false;
+    }
     out->buffers = PyMem_Calloc((size_t)count, sizeof *out->buffers + sizeof *out->tensors);
     if (!out->buffers) {
         PyErr_NoMemory();
         return false;
     }
     out->tensors = (fg_tensor **)(out->buffers + count);
-    out->count = (int)count;
+    out->count = count;
     for (int i = 0; i < count; i++) {
         if (!open_operand(&out->tensors[i], device, &out->buffers[i], PyList_GetItem(list, i)))
             return false;

@@ -53,7 +53,7 @@ static PyObject *transfer(PyObject *Py_UNUSED(module), PyObject *args)
     const bool ok =
         PyArg_ParseTuple(args, "O&OOp", to_device, &device, &list, &array, &is_write) &&
         !PyObject_GetBuffer(array, &host, is_write ? PyBUF_SIMPLE : PyBUF_WRITABLE) &&
-        open_operands(&o, device, list) && o.count == 1 &&
+        open_operands(&o, device, list, 1) &&
         SUCCEEDED_WITHOUT_GIL(is_write ? fg_tensor_write(*o.tensors, host.buf, (size_t)host.len)
                                        : fg_tensor_read(*o.tensors, host.buf, (size_t)host.len));
     close_operands(&o);
