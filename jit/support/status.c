@@ -1,6 +1,7 @@
 #include "jit/support/status.h"
 
-#include <stdio.h>
+#include "jit/support/text.h"
+
 #include <string.h>
 
 static _Thread_local char last_error[FG_MESSAGE_BYTES];
@@ -9,7 +10,7 @@ static _Thread_local unsigned error_count;
 void fg_set_error_from(const char *format, va_list arguments)
 {
     char message[sizeof last_error];
-    vsnprintf(message, sizeof message, format, arguments);
+    fg_format_into(message, sizeof message, format, arguments);
     memcpy(last_error, message, strlen(message) + 1);
     error_count++;
 }

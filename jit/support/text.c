@@ -5,7 +5,6 @@
 
 #include <float.h>
 #include <locale.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -53,22 +52,27 @@ void fg_text_put(fg_text *text, const char *string)
     fg_text_append(text, string, strlen(string));
 }
 
-void fg_text_printf(fg_text *text, const char *format, ...)
+size_t fg_format_into(char *buffer, size_t size, const char *format, va_list arguments)
 {
     const locale_t previous = enter_c_locale();
-    va_list arguments;
+    const int length = vsnprintf(buffer, size, format, arguments);
+    leave_c_locale(previous);
+    return (size_t)length;
+}
 
+void fg_text_printf(fg_text *text, const char *format, ...)
+{
+    va_list arguments;
     va_start(arguments, format);
-    const size_t length = (size_t)vsnprintf(NULL, 0, format, arguments);
+    const size_t length = fg_format_into(NULL, 0, format, arguments);
     va_end(arguments);
 
     char *added = fg_text_extend(text, length);
     if (added) {
         va_start(arguments, format);
-        vsnprintf(added, length + 1, format, arguments);
+        fg_format_into(added, length + 1, format, arguments);
         va_end(arguments);
     }
-    leave_c_locale(previous);
 }
 
 void fg_text_put_number(fg_text *text, double number)

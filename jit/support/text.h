@@ -4,6 +4,8 @@
 
 #include <fusegrad/base.h>
 
+#include <stdarg.h>
+
 /* Starts as {0}. Appending never fails visibly: ask fg_text_status() once, at the end. */
 typedef struct fg_text {
     char *data; /* ends in a NUL that `length` does not count */
@@ -30,7 +32,9 @@ void fg_text_free(fg_text *text);
 /* Hands the text over as a string if `status` and its own are both FG_OK, else frees it. */
 fg_status fg_text_release(char **out, fg_text *text, fg_status status);
 
-/* strtod() as in the C locale. */
+/* vsnprintf() and strtod() as in the C locale. */
+__attribute__((format(printf, 3, 0))) size_t fg_format_into(char *buffer, size_t size,
+                                                            const char *format, va_list arguments);
 double fg_read_number(const char *string, char **end);
 
 #endif
