@@ -100,21 +100,27 @@ static fg_ref copy_subgraph(fg_graph *into, const fg_graph *from, walk *walks, f
         fg_node node = from->nodes[at];
         for (int k = 0; k < fg_ops[node.op].arity; k++)
             node.operands[k] = walks[node.operands[k]].copy;
-        walks[at].copy = fg_graph_intern(into, node);
+        into->nodes[walks[at].copy = into->count++] = node;
         walks[at].copied = true;
         at = walks[at].parent;
     }
     return walks[root].copy;
 }
 
+/* The nodes are distinct already, and their hashes do not depend on where they lie. So they are
+ * not interned again, which in a large graph would miss the cache for each. */
 fg_status fg_canonicalize(fg_graph *into, fg_ref *roots, fg_rooted from)
 {
-    walk *walks = fg_allocate(from.graph->count, sizeof *walks);
+    into->nodes = fg_allocate(from.graph->count, sizeof *into->nodes);
+    walk *walks = into->nodes ? fg_allocate(from.graph->count, sizeof *walks) : NULL;
     if (!walks)
         return FG_ERR_NOMEM;
     measure_depths(from.graph, walks);
     for (int i = 0; i < from.n_roots; i++)
         roots[i] = copy_subgraph(into, from.graph, walks, from.roots[i]);
     fg_free(walks);
-    return fg_graph_status(into);
+
+    fg_node *live = fg_reallocate(into->nodes, into->count, sizeof *live);
+    into->nodes = live ? live : into->nodes;
+    return live ? FG_OK : FG_ERR_NOMEM;
 }

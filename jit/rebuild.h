@@ -36,7 +36,7 @@ fg_status fg_rebuild(fg_graph *into, fg_ref *roots, fg_rooted from, fg_rebuild_r
                      void *context);
 
 /* Copies in an order that depends on the live graph's structure alone, and so neither on dead
- * nodes nor on the order of tracing. */
+ * nodes nor on the order of tracing. `into` starts empty, and is then only to be read. */
 fg_status fg_canonicalize(fg_graph *into, fg_ref *roots, fg_rooted from);
 
 #endif
