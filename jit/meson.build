@@ -35,6 +35,7 @@ jit_sources = files(
   'structure.c',
   'support/base.c',
   'support/list.c',
+  'support/lookup.c',
   'support/memory.c',
   'support/status.c',
   'support/text.c',

@@ -10,6 +10,7 @@
 #include "jit/parse.h"
 
 #include "jit/function.h"
+#include "jit/support/lookup.h"
 #include "jit/support/memory.h"
 #include "jit/support/status.h"
 #include "jit/support/text.h"
@@ -27,7 +28,7 @@ typedef struct parser {
     bool collects_names;
     int n_names;
     char *names[FG_MAX_INPUTS];
-    uint64_t name_hashes[FG_MAX_INPUTS];
+    fg_lookup positions; /* of the names */
 } parser;
 
 static bool is_digit(char c)
@@ -107,21 +108,16 @@ static bool accept(parser *p, const char *token)
 
 static int find_name(const parser *p, const char *name, size_t length)
 {
-    const uint64_t hash = XXH3_64bits(name, length);
-    for (int i = 0; i < p->n_names; i++) {
-        if (p->name_hashes[i] == hash && !strncmp(p->names[i], name, length) &&
-            !p->names[i][length])
-            return i;
-    }
-    return -1;
+    return fg_lookup_find(&p->positions, fg_key_of(name, length));
 }
 
 static fg_status add_name(parser *p, const char *name, size_t length)
 {
+    FG_TRY(fg_lookup_make_room(&p->positions, 1));
     p->names[p->n_names] = fg_copy_string(name, length);
     if (!p->names[p->n_names])
         return FG_ERR_NOMEM;
-    p->name_hashes[p->n_names++] = XXH3_64bits(name, length);
+    fg_lookup_add(&p->positions, fg_key_of(name, length), p->n_names++);
     return FG_OK;
 }
 
@@ -335,6 +331,7 @@ fg_status fg_parse(fg_function **out, const char *formula, int n_names, const ch
         status = parse_formula(out, p);
     for (int i = 0; i < p->n_names; i++)
         fg_free(p->names[i]);
+    fg_lookup_free(&p->positions);
     fg_graph_free(&p->graph);
     fg_free(p);
     return status;

@@ -26,24 +26,27 @@ bool fg_path_exists(const char *path)
 
 const fg_safetensors *fg_shards_find(const fg_shards *shards, const char *name)
 {
-    for (int i = 0; i < shards->files.count; i++) {
-        if (fg_safetensors_has(shards->files.at[i], name))
-            return shards->files.at[i];
-    }
-    return NULL;
+    const int place = fg_lookup_find(&shards->by_tensor, fg_key_of_name(name));
+    return place < 0 ? NULL : shards->files.at[place];
 }
 
 static fg_status add_file(fg_shards *shards, const char *path)
 {
     fg_safetensors *file;
+    const int place = shards->files.count;
     FG_TRY(FG_MAKE_ROOM(shards->files, 1));
+    FG_TRY(fg_lookup_make_room(&shards->by_path, 1));
     FG_TRY(fg_safetensors_open(&file, path));
     shards->files.at[shards->files.count++] = file;
+    fg_lookup_add(&shards->by_path, fg_key_of_name(path), place);
+
+    FG_TRY(fg_lookup_make_room(&shards->by_tensor, fg_safetensors_count(file)));
     for (int i = 0; i < fg_safetensors_count(file); i++) {
         const char *name = fg_safetensors_name(file, i);
-        if (fg_shards_find(shards, name) != file)
+        if (fg_shards_find(shards, name))
             return FG_FAIL(FG_ERR_FORMAT, "%s: the tensor '%.200s' is in another shard too", path,
                            name);
+        fg_lookup_add(&shards->by_tensor, fg_key_of_name(name), place);
     }
     return FG_OK;
 }
@@ -56,12 +59,10 @@ static fg_status add_entry(fg_shards *shards, const char *folder, const char *te
         return FG_FAIL(FG_ERR_FORMAT, "%s/" INDEX_FILE ": '%.200s' is not in a file of this folder",
                        folder, tensor);
     FG_TRY(fg_path_in(path, folder, name));
-    int i = 0;
-    while (i < shards->files.count && strcmp(fg_safetensors_path(shards->files.at[i]), path) != 0)
-        i++;
-    if (i == shards->files.count)
+    const fg_key key = fg_key_of_name(path);
+    if (fg_lookup_find(&shards->by_path, key) < 0)
         FG_TRY(add_file(shards, path));
-    return fg_safetensors_has(shards->files.at[i], tensor)
+    return fg_safetensors_has(shards->files.at[fg_lookup_find(&shards->by_path, key)], tensor)
                ? FG_OK
                : FG_FAIL(FG_ERR_FORMAT, "%s: there is no tensor '%.200s', though the index says so",
                          path, tensor);
@@ -100,4 +101,6 @@ void fg_shards_close(fg_shards *shards)
     for (int i = 0; i < shards->files.count; i++)
         fg_safetensors_close(shards->files.at[i]);
     fg_free(shards->files.at);
+    fg_lookup_free(&shards->by_path);
+    fg_lookup_free(&shards->by_tensor);
 }

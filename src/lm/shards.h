@@ -3,6 +3,7 @@
 #define FG_LM_SHARDS_H
 
 #include "jit/support/list.h"
+#include "jit/support/lookup.h"
 
 #include <fusegrad/safetensors.h>
 
@@ -12,6 +13,7 @@
 
 typedef struct fg_shards {
     FG_LIST(fg_safetensors *) files;
+    fg_lookup by_path, by_tensor; /* places among those */
 } fg_shards;
 
 /* `shards` starts as {0}, and is to be closed whatever this gives. */

@@ -1,0 +1,30 @@
+/* From keys to places in some list, in constant time. One starts as {0}. */
+#ifndef FG_JIT_SUPPORT_LOOKUP_H
+#define FG_JIT_SUPPORT_LOOKUP_H
+
+#include "jit/support/hash.h"
+
+#include <fusegrad/base.h>
+
+#include <string.h>
+
+typedef struct fg_lookup {
+    struct fg_lookup_slot *slots;
+    size_t count, capacity;
+} fg_lookup;
+
+static inline fg_key fg_key_of_name(const char *name)
+{
+    return fg_key_of(name, strlen(name));
+}
+
+/* -1 if the key is absent. */
+int fg_lookup_find(const fg_lookup *lookup, fg_key key);
+
+/* Adding cannot fail, but needs room, and a key that is absent. */
+fg_status fg_lookup_make_room(fg_lookup *lookup, int more);
+void fg_lookup_add(fg_lookup *lookup, fg_key key, int place);
+
+void fg_lookup_free(fg_lookup *lookup);
+
+#endif
