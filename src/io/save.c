@@ -6,6 +6,7 @@
 #include "src/runtime/files.h"
 #include "src/runtime/tensor.h"
 
+#include <inttypes.h>
 #include <jansson.h>
 #include <string.h>
 
@@ -97,8 +98,8 @@ static fg_status encode(fg_text *head, const json_t *header)
         (uint64_t)fg_round_up((int64_t)(sizeof length + text_bytes), DATA_ALIGNMENT) -
         sizeof length;
     if (length > FG_MAX_HEADER_BYTES)
-        return FG_FAIL(FG_ERR_LIMIT, "a header of %zu bytes is past the limit of %d", text_bytes,
-                       FG_MAX_HEADER_BYTES);
+        return FG_FAIL(FG_ERR_LIMIT, "a header of %" PRIu64 " bytes is past the limit of %d",
+                       length, FG_MAX_HEADER_BYTES);
     fg_text_append(head, &length, sizeof length);
     char *text = fg_text_extend(head, length);
     if (!text || !json_dumpb(header, memset(text, ' ', length), length, JSON_COMPACT) ||
