@@ -100,13 +100,19 @@ static uint64_t structural_hash(const fg_graph *graph, const fg_node *node)
     return XXH3_64bits(words, sizeof words);
 }
 
-/* The table entry that holds this node, or the empty one where it belongs. */
+/* The table entry that holds this node, or the empty one where it belongs. A node that is older
+ * than one of the operands cannot be it, and is not read: in a large graph that misses the cache.
+ */
 static fg_ref *find(const fg_graph *graph, const fg_node *node)
 {
     const uint64_t wrap = 2 * (uint64_t)graph->capacity - 1;
+    fg_ref newest = 0;
+    for (int k = 0; k < fg_ops[node->op].arity; k++)
+        newest = node->operands[k] > newest ? node->operands[k] : newest;
     for (uint64_t at = node->hash;; at++) {
         fg_ref *entry = &graph->table[at & wrap];
-        if (!*entry || memcmp((char *)&graph->nodes[*entry - 1], (char *)node, sizeof *node) == 0)
+        if (!*entry || (*entry > newest &&
+                        memcmp((char *)&graph->nodes[*entry - 1], (char *)node, sizeof *node) == 0))
             return entry;
     }
 }
