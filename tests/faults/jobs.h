@@ -4,11 +4,11 @@
 
 #include <fusegrad/fusegrad.h>
 
-enum { N_JOBS = 10 };
-
+int job_count(void);
 const char *job_name(int which);
 
-/* Opens the device, and frees all that it made. `result` is a digest of what the job computed. */
+/* Opens the device, and frees all that it made. `result` is a digest of what the job computed, and
+ * any files and texts of its making are left in the folder. */
 fg_status run_job(int which, const char *device_name, const char *folder, double *result);
 
 #endif

@@ -127,19 +127,30 @@ END_TEST
 START_TEST(each_write_of_a_users_file_may_fail)
 {
     int count = 0;
-    for (int job = 0; job < N_JOBS; job++)
+    for (int job = 0; job < job_count(); job++)
         count += sweep(job, "interp", FILE_OPERATION, false);
     ck_assert_int_gt(count, 10);
 }
 END_TEST
 
-enum { GATHERS = 2 };
+static int job_named(const char *name)
+{
+    int job = job_count() - 1;
+    while (job > 0 && strcmp(job_name(job), name) != 0)
+        job--;
+    ck_assert_str_eq(job_name(job), name);
+    return job;
+}
+
+/* Each fault costs a compiler run, so these are jobs of one kernel: traced, and pre-written. */
+static const char *const COLD_JOBS[] = {"gathers", "epilogue"};
 
 START_TEST(each_write_and_allocation_of_a_new_kernel_may_fail)
 {
+    const int job = job_named(COLD_JOBS[_i / 2]);
     setenv("FUSEGRAD_CACHE_DIR", scratch_folder(), 1);
     fg_allocation_gate = allow;
-    ck_assert_int_gt(sweep(GATHERS, "cpu", _i ? FILE_OPERATION : ALLOCATION, true), 3);
+    ck_assert_int_gt(sweep(job, "cpu", _i % 2 ? FILE_OPERATION : ALLOCATION, true), 3);
     ck_assert_uint_eq(count_files(getenv("FUSEGRAD_CACHE_DIR"), "*~*"), 0);
 }
 END_TEST
@@ -175,8 +186,9 @@ END_TEST
 
 void add_tests(TCase *tests)
 {
-    tcase_add_loop_test(tests, each_allocation_may_fail, 0, N_JOBS);
+    tcase_add_loop_test(tests, each_allocation_may_fail, 0, job_count());
     tcase_add_test(tests, each_write_of_a_users_file_may_fail);
-    tcase_add_loop_test(tests, each_write_and_allocation_of_a_new_kernel_may_fail, 0, 2);
-    tcase_add_loop_test(tests, each_compiler_run_may_fail, 0, N_JOBS);
+    tcase_add_loop_test(tests, each_write_and_allocation_of_a_new_kernel_may_fail, 0,
+                        2 * COUNT(COLD_JOBS));
+    tcase_add_loop_test(tests, each_compiler_run_may_fail, 0, job_count());
 }
