@@ -11,4 +11,16 @@ foreach name : ['locale', 'sweeps']
 endforeach
 
 # Too long for every run of the tests.
-executable('soak', 'soak.c', dependencies: harness_dep)
+executable(
+  'soak',
+  'soak/endurance.c',
+  'soak/function_limits.c',
+  'soak/growth.c',
+  'soak/index_limits.c',
+  'soak/limits.c',
+  'soak/main.c',
+  'soak/meter.c',
+  'soak/part_limits.c',
+  'soak/workloads.c',
+  dependencies: harness_dep,
+)
