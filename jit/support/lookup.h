@@ -18,6 +18,11 @@ static inline fg_key fg_key_of_name(const char *name)
     return fg_key_of(name, strlen(name));
 }
 
+static inline fg_key fg_key_of_address(const void *address)
+{
+    return fg_key_of(&address, sizeof address);
+}
+
 /* -1 if the key is absent. */
 int fg_lookup_find(const fg_lookup *lookup, fg_key key);
 

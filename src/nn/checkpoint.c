@@ -18,22 +18,31 @@ enum { FORMAT_VERSION = 1 };
 
 /* Weights */
 
-/* The first of a parameter's names that the file has, if there is a file and it has any. */
-static const char *name_in(const fg_safetensors *file, const fg_layer *layer, const fg_tensor *t)
+/* For each parameter, the first of its names that the file has, or without a file the first. */
+static fg_status choose_names(fg_lookup *chosen, const fg_layer *layer, const fg_safetensors *file)
 {
+    FG_TRY(fg_lookup_make_room(chosen, layer->parameters.count));
     for (int i = 0; i < layer->names.count; i++) {
         const fg_named_parameter *p = &layer->names.at[i];
-        if (p->tensor == t && (!file || fg_safetensors_has(file, p->name)))
-            return p->name;
+        const fg_key key = fg_key_of_address(p->tensor);
+        if (fg_lookup_find(chosen, key) < 0 && (!file || fg_safetensors_has(file, p->name)))
+            fg_lookup_add(chosen, key, i);
     }
-    return NULL;
+    return FG_OK;
 }
 
-static fg_status check_ties(const fg_layer *layer, const fg_safetensors *file, const char *path)
+static const char *name_in(const fg_lookup *chosen, const fg_layer *layer, const fg_tensor *t)
+{
+    const int place = fg_lookup_find(chosen, fg_key_of_address(t));
+    return place < 0 ? NULL : layer->names.at[place].name;
+}
+
+static fg_status check_ties(const fg_layer *layer, const fg_lookup *chosen,
+                            const fg_safetensors *file, const char *path)
 {
     for (int i = 0; file && i < layer->names.count; i++) {
         const fg_named_parameter *p = &layer->names.at[i];
-        const char *first = name_in(file, layer, p->tensor);
+        const char *first = name_in(chosen, layer, p->tensor);
         bool is_same = true;
         if (first != p->name && fg_safetensors_has(file, p->name))
             FG_TRY(fg_safetensors_compare(&is_same, file, first, file, p->name));
@@ -44,11 +53,11 @@ static fg_status check_ties(const fg_layer *layer, const fg_safetensors *file, c
     return FG_OK;
 }
 
-static fg_status list_weights(fg_state *state, const fg_layer *layer, const fg_safetensors *file,
-                              const char *path, unsigned flags)
+static fg_status list_chosen(fg_state *state, const fg_layer *layer, const fg_lookup *chosen,
+                             const fg_safetensors *file, const char *path, unsigned flags)
 {
     for (int i = 0; i < layer->parameters.count; i++) {
-        const char *name = name_in(file, layer, layer->parameters.at[i]);
+        const char *name = name_in(chosen, layer, layer->parameters.at[i]);
         if (name)
             fg_state_add_tensor(state, layer->parameters.at[i], "", name);
         else if (!(flags & FG_ALLOW_MISSING))
@@ -63,7 +72,18 @@ static fg_status list_weights(fg_state *state, const fg_layer *layer, const fg_s
     if (flags && state->names.count == 0 && state->status == FG_OK && layer->parameters.count > 0)
         return FG_FAIL(FG_ERR_FORMAT, "%s: there is none of the model's parameters, such as '%s'",
                        path, fg_layer_parameter_name(layer, 0));
-    return check_ties(layer, file, path);
+    return check_ties(layer, chosen, file, path);
+}
+
+static fg_status list_weights(fg_state *state, const fg_layer *layer, const fg_safetensors *file,
+                              const char *path, unsigned flags)
+{
+    fg_lookup chosen = {0};
+    fg_status status = choose_names(&chosen, layer, file);
+    if (status == FG_OK)
+        status = list_chosen(state, layer, &chosen, file, path, flags);
+    fg_lookup_free(&chosen);
+    return status;
 }
 
 /* Loads from a file if there is one, and else saves. Either way it frees the state. */
@@ -106,7 +126,7 @@ static fg_status list_optimizer(fg_state *state, fg_optimizer *o, const fg_layer
     fg_state_add_count(state, OURS "optimizer.steps", &o->steps, INT64_MAX);
     for (int i = 0; i < o->count; i++) {
         const fg_optimized *p = &o->parameters[i];
-        const char *name = name_in(NULL, model, p->weight);
+        const char *name = fg_layer_name_of(model, p->weight);
         if (!name)
             return FG_FAIL(FG_ERR_ARGUMENT,
                            "the optimizer's parameter %d is not one of the model's", i);

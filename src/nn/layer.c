@@ -62,6 +62,9 @@ void fg_layer_free(fg_layer *layer)
     fg_free(layer->children.at);
     fg_free(layer->names.at);
     fg_free(layer->parameters.at);
+    fg_lookup_free(&layer->child_named);
+    fg_lookup_free(&layer->by_name);
+    fg_lookup_free(&layer->by_parameter);
     fg_free(layer);
 }
 
@@ -69,11 +72,13 @@ void fg_layer_free(fg_layer *layer)
 
 static int place_of(const fg_layer *layer, const char *name)
 {
-    for (int i = 0; layer && name && i < layer->names.count; i++) {
-        if (strcmp(layer->names.at[i].name, name) == 0)
-            return i;
-    }
-    return -1;
+    return layer && name ? fg_lookup_find(&layer->by_name, fg_key_of_name(name)) : -1;
+}
+
+const char *fg_layer_name_of(const fg_layer *layer, const fg_tensor *tensor)
+{
+    const int place = fg_lookup_find(&layer->by_parameter, fg_key_of_address(tensor));
+    return place < 0 ? NULL : layer->names.at[place].name;
 }
 
 int fg_layer_count(const fg_layer *layer)
@@ -90,10 +95,7 @@ const char *fg_layer_parameter_name(const fg_layer *layer, int index)
 {
     if (index < 0 || index >= fg_layer_count(layer))
         return NULL;
-    const fg_named_parameter *p = &layer->names.at[index];
-    while (p->tensor != layer->parameters.at[index])
-        p++;
-    return p->name;
+    return fg_layer_name_of(layer, layer->parameters.at[index]);
 }
 
 fg_tensor *fg_layer_parameter(const fg_layer *layer, const char *name)
@@ -104,13 +106,12 @@ fg_tensor *fg_layer_parameter(const fg_layer *layer, const char *name)
 
 fg_layer *fg_layer_child(const fg_layer *layer, const char *name)
 {
-    for (int i = 0; layer && name && i < layer->children.count; i++) {
-        const fg_child *child = &layer->children.at[i];
-        const size_t length = strcspn(name, ".");
-        if (strncmp(child->name, name, length) == 0 && !child->name[length])
-            return name[length] ? fg_layer_child(child->layer, name + length + 1) : child->layer;
-    }
-    return NULL;
+    if (!layer || !name)
+        return NULL;
+    const size_t length = strcspn(name, ".");
+    const int place = fg_lookup_find(&layer->child_named, fg_key_of(name, length));
+    fg_layer *child = place < 0 ? NULL : layer->children.at[place].layer;
+    return name[length] ? fg_layer_child(child, name + length + 1) : child;
 }
 
 /* Adding */
@@ -128,26 +129,43 @@ static fg_status check_new_part(const fg_layer *layer, const char *name)
     return FG_OK;
 }
 
-bool fg_layer_has_parameter(const fg_layer *layer, const fg_tensor *tensor)
-{
-    bool has = false;
-    for (int i = 0; i < layer->parameters.count; i++)
-        has |= layer->parameters.at[i] == tensor;
-    return has;
-}
-
 static fg_status add_name(fg_layer *layer, const char *prefix, fg_named_parameter p)
 {
     fg_text name = {0};
-    FG_TRY(FG_MAKE_ROOM(layer->names, 1));
-    FG_TRY(FG_MAKE_ROOM(layer->parameters, 1));
     fg_text_printf(&name, "%s%s%s", prefix, *prefix ? "." : "", p.name);
     FG_TRY(fg_text_release(&p.name, &name, FG_OK));
-    if (!fg_layer_has_parameter(layer, p.tensor))
-        layer->parameters.at[layer->parameters.count++] = p.tensor;
     fg_tensor_retain(p.tensor);
     layer->names.at[layer->names.count++] = p;
     return FG_OK;
+}
+
+static void index_name(fg_layer *layer, int place)
+{
+    const fg_named_parameter *p = &layer->names.at[place];
+    fg_lookup_add(&layer->by_name, fg_key_of_name(p->name), place);
+    if (fg_layer_name_of(layer, p->tensor))
+        return;
+    fg_lookup_add(&layer->by_parameter, fg_key_of_address(p->tensor), place);
+    layer->parameters.at[layer->parameters.count++] = p->tensor;
+}
+
+/* Adds all of them, or none. */
+static fg_status add_names(fg_layer *layer, const char *prefix, int count,
+                           const fg_named_parameter *names)
+{
+    const int first = layer->names.count;
+    FG_TRY(FG_MAKE_ROOM(layer->names, count));
+    FG_TRY(FG_MAKE_ROOM(layer->parameters, count));
+    FG_TRY(fg_lookup_make_room(&layer->by_name, count));
+    FG_TRY(fg_lookup_make_room(&layer->by_parameter, count));
+    fg_status status = FG_OK;
+    for (int i = 0; status == FG_OK && i < count; i++)
+        status = add_name(layer, prefix, names[i]);
+    if (status != FG_OK)
+        drop_names(layer, first);
+    for (int place = first; place < layer->names.count; place++)
+        index_name(layer, place);
+    return status;
 }
 
 fg_status fg_layer_add_parameter(fg_layer *layer, const char *name, fg_tensor *tensor)
@@ -157,7 +175,7 @@ fg_status fg_layer_add_parameter(fg_layer *layer, const char *name, fg_tensor *t
     if (!tensor->device || !fg_is_floating(tensor->dtype))
         return FG_FAIL(FG_ERR_ARGUMENT, "the parameter '%s' must be a floating tensor, and not %s",
                        name, tensor->device ? fg_dtype_name(tensor->dtype) : "a number");
-    return add_name(layer, "", (fg_named_parameter){(char *)name, tensor, layer});
+    return add_names(layer, "", 1, &(fg_named_parameter){(char *)name, tensor, layer});
 }
 
 fg_status fg_layer_add_child(fg_layer *layer, const char *name, fg_layer *child)
@@ -169,18 +187,16 @@ fg_status fg_layer_add_child(fg_layer *layer, const char *name, fg_layer *child)
                        "the layer for '%s' has a place already: to tie two, share their tensors",
                        name);
     FG_TRY(FG_MAKE_ROOM(layer->children, 1));
+    FG_TRY(fg_lookup_make_room(&layer->child_named, 1));
 
-    const int n_names = layer->names.count, n_parameters = layer->parameters.count;
     char *own_name = fg_copy_string(name, strlen(name));
-    fg_status status = own_name ? FG_OK : FG_ERR_NOMEM;
-    for (int i = 0; status == FG_OK && i < child->names.count; i++)
-        status = add_name(layer, name, child->names.at[i]);
+    const fg_status status =
+        own_name ? add_names(layer, name, child->names.count, child->names.at) : FG_ERR_NOMEM;
     if (status != FG_OK) {
-        layer->parameters.count = n_parameters;
-        drop_names(layer, n_names);
         fg_free(own_name);
         return status;
     }
+    fg_lookup_add(&layer->child_named, fg_key_of_name(name), layer->children.count);
     layer->children.at[layer->children.count++] = (fg_child){own_name, child};
     child->is_child = true;
     return FG_OK;

@@ -1,6 +1,7 @@
 #ifndef FG_NN_LAYER_H
 #define FG_NN_LAYER_H
 
+#include "jit/support/lookup.h"
 #include "src/autograd/tape.h"
 
 #include <fusegrad/layer.h>
@@ -26,12 +27,13 @@ struct fg_layer {
     FG_LIST(fg_child) children;
     FG_LIST(fg_named_parameter) names; /* its descendants' too */
     FG_LIST(fg_tensor *) parameters;   /* the distinct ones among those */
+
+    fg_lookup child_named;           /* places in `children` */
+    fg_lookup by_name, by_parameter; /* places in `names`; of a tied parameter, the first */
 };
 
 /* A layer whose `user` is a copy of these bytes. */
 fg_status fg_layer_with(fg_layer **out, fg_forward *forward, const void *settings, size_t bytes);
-
-bool fg_layer_has_parameter(const fg_layer *layer, const fg_tensor *tensor);
 
 /* These take over what they add, even when they fail. */
 fg_status fg_layer_adopt_parameter(fg_layer *layer, const char *name, fg_tensor *tensor);
@@ -51,6 +53,9 @@ fg_status fg_check_sequences(fg_var x, int64_t width);
 /* Between those and [batch, heads, tokens, size]. Both are views. `like` gives the rank. */
 fg_var fg_split_heads(fg_var x, int64_t heads);
 fg_var fg_merge_heads(fg_var x, fg_var like);
+
+/* The first name of one of its parameters, or NULL for any other tensor. */
+const char *fg_layer_name_of(const fg_layer *layer, const fg_tensor *tensor);
 
 /* The parameter with this place in `names`, as fg_layer_var() gives it. */
 fg_var fg_layer_var_at(const fg_layer *layer, fg_tape *tape, int index);

@@ -8,6 +8,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <stdlib.h>
 
 static fg_status check_range(const char *name, double value, double limit)
 {
@@ -42,9 +43,28 @@ static fg_status check_settings(const fg_optimizer_settings *s)
     return FG_OK;
 }
 
-static bool share_memory(const fg_tensor *a, const fg_tensor *b)
+static int by_address(const void *left, const void *right, void *parameters)
 {
-    return a->size && b->size && a->low < b->high && b->low < a->high && fg_tensors_overlap(a, b);
+    const int i = *(const int *)left, j = *(const int *)right;
+    const fg_tensor *a = ((fg_tensor **)parameters)[i], *b = ((fg_tensor **)parameters)[j];
+    return a->low == b->low ? i - j : a->low < b->low ? -1 : 1;
+}
+
+/* In the order of their addresses, each need only be compared with those that start within it. */
+static fg_status check_apart(int count, fg_tensor *const *parameters, int *order)
+{
+    for (int i = 0; i < count; i++)
+        order[i] = i;
+    qsort_r(order, (size_t)count, sizeof *order, by_address, (void *)parameters);
+    for (const int *i = order; i < order + count; i++) {
+        const fg_tensor *t = parameters[*i];
+        for (const int *j = i + 1; j < order + count && parameters[*j]->low < t->high; j++) {
+            if (parameters[*j]->size && fg_tensors_overlap(t, parameters[*j]))
+                return FG_FAIL(FG_ERR_OVERLAP, "parameters[%d] and [%d] share memory",
+                               *i < *j ? *i : *j, *i < *j ? *j : *i);
+        }
+    }
+    return FG_OK;
 }
 
 static fg_status check_parameters(int count, fg_tensor *const *parameters)
@@ -59,12 +79,11 @@ static fg_status check_parameters(int count, fg_tensor *const *parameters)
         if (t->device != parameters[0]->device)
             return FG_FAIL(FG_ERR_DEVICE, "parameters[%d] is not on the first one's device handle",
                            i);
-        for (int earlier = 0; earlier < i; earlier++) {
-            if (share_memory(t, parameters[earlier]))
-                return FG_FAIL(FG_ERR_OVERLAP, "parameters[%d] and [%d] share memory", earlier, i);
-        }
     }
-    return FG_OK;
+    int *order = fg_allocate((size_t)count, sizeof *order);
+    const fg_status status = order ? check_apart(count, parameters, order) : FG_ERR_NOMEM;
+    fg_free(order);
+    return status;
 }
 
 static fg_status add_parameter(fg_optimizer *o, fg_tensor *t)
@@ -72,6 +91,8 @@ static fg_status add_parameter(fg_optimizer *o, fg_tensor *t)
     fg_optimized *p = &o->parameters[o->count];
     *p = (fg_optimized){fg_tensor_retain(t), .rate_factor = 1, .decay_factor = 1};
     fg_write_tensor_claim(&o->shapes, "parameters", o->count, t);
+    if (!fg_optimizer_find(o, t)) /* an empty one may come twice */
+        fg_lookup_add(&o->by_weight, fg_key_of_address(t), o->count);
     FG_TRY(fg_tensor_select(&p->steps, o->counts, 0, o->count++));
     for (int i = 0; i < o->n_moments; i++)
         FG_TRY(fg_tensor_create(&p->moments[i], t->device, t->dtype == FG_F64 ? FG_F64 : FG_F32,
@@ -97,6 +118,7 @@ static fg_status allocate_state(fg_optimizer *o, int64_t count, fg_tensor *const
     o->gradients = fg_allocate((size_t)count, sizeof *o->gradients);
     if (!o->parameters || !o->gradients)
         return FG_ERR_NOMEM;
+    FG_TRY(fg_lookup_make_room(&o->by_weight, (int)count));
     FG_TRY(fg_tensor_create(&o->counts, device, FG_I64, 1, &count, NULL));
     FG_TRY(fg_tensor_create(&o->squares, device, real, 1, &count, NULL));
     FG_TRY(make_scalar(&o->norm, device, real, NAN));
@@ -150,6 +172,7 @@ void fg_optimizer_free(fg_optimizer *o)
     fg_text_free(&o->shapes);
     fg_free(o->parameters);
     fg_free(o->gradients);
+    fg_lookup_free(&o->by_weight);
     fg_free(o);
 }
 
@@ -163,11 +186,8 @@ fg_status fg_optimizer_set_rate(fg_optimizer *optimizer, double rate)
 
 fg_optimized *fg_optimizer_find(const fg_optimizer *optimizer, const fg_tensor *parameter)
 {
-    for (int i = 0; i < optimizer->count; i++) {
-        if (optimizer->parameters[i].weight == parameter)
-            return &optimizer->parameters[i];
-    }
-    return NULL;
+    const int place = fg_lookup_find(&optimizer->by_weight, fg_key_of_address(parameter));
+    return place < 0 ? NULL : &optimizer->parameters[place];
 }
 
 fg_status fg_optimizer_set_factors(fg_optimizer *optimizer, const fg_tensor *parameter,

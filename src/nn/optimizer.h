@@ -1,6 +1,7 @@
 #ifndef FG_NN_OPTIMIZER_H
 #define FG_NN_OPTIMIZER_H
 
+#include "jit/support/lookup.h"
 #include "jit/support/text.h"
 #include "src/runtime/tensor.h"
 
@@ -19,6 +20,7 @@ struct fg_optimizer {
 
     int count, n_moments;
     fg_optimized *parameters;
+    fg_lookup by_weight; /* places among those */
     fg_tensor **gradients;
     fg_tensor *counts;  /* of the steps that each parameter has taken */
     fg_tensor *squares; /* each gradient's sum of them */

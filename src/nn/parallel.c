@@ -45,7 +45,7 @@ static fg_status copy_optimizer(fg_team *team, fg_optimizer *o, const fg_layer *
     fg_optimizer_clear_gradients(o);
     for (const fg_optimized *p = o->parameters; p < o->parameters + o->count; p++) {
         /* An empty broadcast still votes, and so finds a rank that thinks otherwise. */
-        FG_TRY(fg_team_broadcast(team, !fg_layer_has_parameter(model, p->weight), &p->weight));
+        FG_TRY(fg_team_broadcast(team, !fg_layer_name_of(model, p->weight), &p->weight));
         FG_TRY(fg_team_broadcast(team, o->n_moments, p->moments));
     }
     return fg_team_broadcast(team, 4, (fg_tensor *[]){o->counts, o->scale, o->streak, o->skipped});

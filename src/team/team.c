@@ -29,7 +29,7 @@ void fg_team_claim(fg_team *team, const char *format, ...)
     if (!team)
         return;
     va_start(arguments, format);
-    vsnprintf(line, sizeof line, format, arguments);
+    fg_format_into(line, sizeof line, format, arguments);
     va_end(arguments);
     fg_text_append(&team->claims, line, strlen(line) + 1);
 }
