@@ -105,7 +105,6 @@ fg_status fg_function_create(fg_function **out, fg_graph *trace, int n_inputs,
     fg_function *f = fg_allocate(1, sizeof *f);
     if (!f)
         return FG_ERR_NOMEM;
-    f->graph.limit = trace->limit;
     f->n_inputs = n_inputs;
     f->n_outputs = n_outputs;
 

@@ -60,14 +60,24 @@ void fg_graph_fail(fg_graph *graph, fg_status status)
         graph->status = status;
 }
 
-fg_expr fg_graph_refuse(fg_graph *graph, const char *complaint)
+static fg_expr complain(fg_graph *graph, fg_status status, const char *complaint)
 {
     graph = graph ? graph : innermost;
     if (graph && graph->status == FG_OK) {
-        graph->status = FG_ERR_ARGUMENT;
+        graph->status = status;
         graph->complaint = complaint;
     }
     return FG_FAIL(fg_const(NAN), "%s", complaint);
+}
+
+fg_expr fg_graph_refuse(fg_graph *graph, const char *complaint)
+{
+    return complain(graph, FG_ERR_ARGUMENT, complaint);
+}
+
+fg_expr fg_graph_exceed(fg_graph *graph, const char *complaint)
+{
+    return complain(graph, FG_ERR_LIMIT, complaint);
 }
 
 fg_graph *fg_graph_innermost(void)
@@ -77,14 +87,14 @@ fg_graph *fg_graph_innermost(void)
 
 fg_status fg_graph_status(const fg_graph *graph)
 {
+    if (graph->complaint)
+        return FG_FAIL(graph->status, "%s", graph->complaint);
     switch (graph->status) {
     case FG_OK:
         return FG_OK;
     case FG_ERR_TRACE:
         return FG_FAIL(FG_ERR_TRACE, "an expression from another trace was used; "
                                      "pass such a value in as an input");
-    case FG_ERR_ARGUMENT:
-        return FG_FAIL(FG_ERR_ARGUMENT, "%s", graph->complaint);
     case FG_ERR_LIMIT:
         return FG_FAIL(FG_ERR_LIMIT, "the graph grew past the limit of %u nodes", graph->limit);
     default:

@@ -48,7 +48,7 @@ typedef struct fg_graph {
     bool fast; /* rewrites may change results */
 
     fg_status status;       /* the first error; after it, builders give NaN */
-    const char *complaint;  /* describes FG_ERR_ARGUMENT */
+    const char *complaint;  /* describes it, if a builder was misused */
     uint32_t serial;        /* tells it from earlier graphs at the same address */
     struct fg_graph *outer; /* the next of this thread's open graphs */
 } fg_graph;
@@ -71,6 +71,9 @@ void fg_graph_fail(fg_graph *graph, fg_status status);
 /* For a builder that is misused: fails `graph`, or if that is NULL the innermost open one, sets the
  * last error and gives NaN. The text must be a literal. */
 fg_expr fg_graph_refuse(fg_graph *graph, const char *complaint);
+
+/* Likewise, with FG_ERR_LIMIT. */
+fg_expr fg_graph_exceed(fg_graph *graph, const char *complaint);
 
 /* NULL if none is open on this thread. */
 fg_graph *fg_graph_innermost(void);

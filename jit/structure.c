@@ -29,13 +29,17 @@ static fg_expr unpacked(fg_graph *graph, fg_expr pack, int k)
     return fg_operand(pack, 1);
 }
 
+_Static_assert(FG_MAX_COMPONENTS == 1024, "as the messages say");
+
 fg_expr fg_at(fg_expr e, int k)
 {
     fg_graph *graph = trace_of(e, "fg_at() needs a traced input, and was given a plain number");
     if (!graph)
         return fg_const(NAN);
-    if (k < 0 || k >= FG_MAX_COMPONENTS)
-        return fg_graph_refuse(graph, "fg_at() needs a component from 0 to FG_MAX_COMPONENTS - 1");
+    if (k < 0)
+        return fg_graph_refuse(graph, "fg_at() needs a component from 0 on");
+    if (k >= FG_MAX_COMPONENTS)
+        return fg_graph_exceed(graph, "fg_at() reads past the limit of 1024 components");
     if (fg_is_op(e, FG_OP_PACK))
         return unpacked(graph, e, k);
     if (!is_read_from_input(e) || fg_node_of(e)->component)
@@ -56,8 +60,10 @@ void fg_unpack(fg_expr *out, int n, fg_expr e)
 
 fg_expr fg_pack(int n, const fg_expr *components)
 {
-    if (n < 1 || n > FG_MAX_COMPONENTS || !components)
-        return fg_graph_refuse(NULL, "fg_pack() needs from 1 to FG_MAX_COMPONENTS components");
+    if (n < 1 || !components)
+        return fg_graph_refuse(NULL, "fg_pack() needs at least one component");
+    if (n > FG_MAX_COMPONENTS)
+        return fg_graph_exceed(NULL, "fg_pack() is past the limit of 1024 components");
     fg_graph *graph = fg_graph_of(n, components);
     graph = graph ? graph : fg_graph_innermost();
     if (!graph)

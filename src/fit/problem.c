@@ -60,8 +60,9 @@ static fg_status check_settings(const fg_fit_problem *p)
         return FG_FAIL(FG_ERR_ARGUMENT, "tolerance is %g, but must be from 0 to 1e-4",
                        p->tolerance);
     if (p->max_evaluations < 1 || p->max_evaluations > FG_MAX_FIT_EVALUATIONS)
-        return FG_FAIL(FG_ERR_ARGUMENT, "max_evaluations is %d, but must be from 1 to %d",
-                       p->max_evaluations, FG_MAX_FIT_EVALUATIONS);
+        return FG_FAIL(p->max_evaluations < 1 ? FG_ERR_ARGUMENT : FG_ERR_LIMIT,
+                       "max_evaluations is %d, but must be from 1 to %d", p->max_evaluations,
+                       FG_MAX_FIT_EVALUATIONS);
     return FG_OK;
 }
 

@@ -4,6 +4,7 @@
 #include "src/io/dlpack_abi.h"
 #include "workspace.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -206,6 +207,7 @@ static fg_var squared_error(fg_layer *model, const fg_var *batch, void *user)
 
 static fg_status training(workspace *w)
 {
+    char ballots[24];
     fg_loader_settings batches = FG_LOADER_INIT(SIDE);
     FG_TRY(make_team(w));
     batches.team = w->team;
@@ -218,6 +220,8 @@ static fg_status training(workspace *w)
     FG_TRY(fg_trainer_run(w->trainer, 1, NULL));
     FG_TRY(fg_trainer_save(w->trainer, w->path));
     FG_TRY(fg_trainer_load(w->trainer, w->path));
+    snprintf(ballots, sizeof ballots, "%" PRIx64, w->ballots);
+    FG_TRY(write_text(w, "ballots", "w", ballots));
     return fg_trainer_evaluate(w->trainer, w->loader, NULL, &w->result);
 }
 

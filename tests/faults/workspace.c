@@ -27,7 +27,10 @@ static fg_status sum_alone(void *user, int64_t count, void *values, fg_dtype dty
 
 static fg_status max_alone(void *user, int count, int64_t *values)
 {
-    return sum_alone(user, count, values, FG_I64);
+    workspace *w = user;
+    for (int i = 0; i < count; i++)
+        w->ballots = 31 * w->ballots + (uint64_t)values[i];
+    return FG_OK;
 }
 
 static fg_status broadcast_alone(void *user, size_t bytes, void *data, int root)
@@ -38,7 +41,8 @@ static fg_status broadcast_alone(void *user, size_t bytes, void *data, int root)
 
 fg_status make_team(workspace *w)
 {
-    const fg_transport alone = FG_TRANSPORT_INIT(0, 1, sum_alone, max_alone, broadcast_alone);
+    fg_transport alone = FG_TRANSPORT_INIT(0, 1, sum_alone, max_alone, broadcast_alone);
+    alone.user = w;
     return fg_team_create(&w->team, &alone);
 }
 

@@ -18,6 +18,7 @@ typedef struct workspace {
 
     double result;
     bool has_noted_text;
+    uint64_t ballots; /* a digest of all that the team has voted, which ranks must agree on */
 
     fg_device *own_device;
     fg_function *g;

@@ -57,10 +57,10 @@ START_TEST(a_trace_names_the_builder_that_was_misused)
         "take components first",
         "fg_at() works once",
         "fg_at() needs a component from 0",
-        "fg_at() needs a component from 0",
+        "fg_at() reads past the limit of 1024",
         "a component that fg_pack() did not give",
         "input 0 is used both whole and through fg_at()",
-        "fg_pack() needs from 1",
+        "fg_pack() needs at least one",
         "what fg_pack() gives must be a result",
         "take first, then compute",
         "take first, then compute",
@@ -76,7 +76,8 @@ START_TEST(a_trace_names_the_builder_that_was_misused)
     };
     for (int which = 0; which < COUNT(complaints); which++) {
         fg_function *f;
-        ASSERT_FAILS(fg_trace(&f, misuse, 2, &which), FG_ERR_ARGUMENT, complaints[which]);
+        const fg_status want = strstr(complaints[which], "limit") ? FG_ERR_LIMIT : FG_ERR_ARGUMENT;
+        ASSERT_FAILS(fg_trace(&f, misuse, 2, &which), want, complaints[which]);
         ck_assert_ptr_null(f);
     }
 }

@@ -156,6 +156,25 @@ static fg_status outputs(fg_device *device, int64_t count)
     return status;
 }
 
+static fg_expr packed_multiples(const fg_expr *in, void *count)
+{
+    fg_expr parts[FG_MAX_COMPONENTS + 1];
+    multiples(in, parts, count);
+    return fg_pack((int)*(const int64_t *)count, parts);
+}
+
+static fg_status output_components(fg_device *device, int64_t count)
+{
+    fg_function *f;
+    fg_tensor *t[] = {make_scalar(device, FG_F64, 1), make_vector(device, FG_F64, count, NULL)};
+    fg_status status = fg_trace(&f, packed_multiples, 1, &count);
+    if (status == FG_OK)
+        status = fg_map(f, 1, t, 1, t + 1, NULL);
+    free_tensors(2, t);
+    fg_function_free(f);
+    return status;
+}
+
 static fg_status rank(fg_device *device, int64_t axes)
 {
     int64_t shape[FG_MAX_RANK + 1];
@@ -181,6 +200,7 @@ const limit FUNCTION_LIMITS[] = {
     LIMIT(takes, FG_MAX_TAKES, "uses of fg_take() are past the limit of 1024"),
     LIMIT(sweeps, FG_MAX_SWEEPS, "wait for each other, are past the limit of 64"),
     LIMIT(outputs, FG_MAX_OUTPUTS, "outputs are past the limit of 2048"),
+    LIMIT(output_components, FG_MAX_COMPONENTS, "fg_pack() is past the limit of 1024"),
     LIMIT(rank, FG_MAX_RANK, "axes are past the limit of 12"),
     {0},
 };

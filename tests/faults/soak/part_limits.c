@@ -225,6 +225,13 @@ static fg_status fit_inputs(fg_device *device, int64_t count)
     return fit_one(problem_of(device, 1, count));
 }
 
+static fg_status fit_evaluations(fg_device *device, int64_t most)
+{
+    fg_fit_problem problem = problem_of(device, 1, 1);
+    problem.max_evaluations = (int)most;
+    return fit_one(problem);
+}
+
 static fg_status batch_parameters(fg_device *device, int64_t count)
 {
     return fit_many(problem_of(device, count, 0), 1);
@@ -324,6 +331,7 @@ const limit PART_LIMITS[] = {
     LIMIT(end_tokens, FG_MAX_END_TOKENS, "end tokens are past the limit of 16"),
     LIMIT(fit_parameters, FG_MAX_FIT_PARAMETERS, "parameters of a fit are past the limit of 40"),
     LIMIT(fit_inputs, FG_MAX_FIT_INPUTS, "inputs of a fit are past the limit of 128"),
+    LIMIT(fit_evaluations, FG_MAX_FIT_EVALUATIONS, "but must be from 1 to 10000000"),
     LIMIT(batch_parameters, FG_MAX_BATCH_PARAMETERS, "of a batch are past the limit of 16"),
     LIMIT(batch_inputs, FG_MAX_SPLICED_INPUTS, "inputs of a batch are past the limit of 16"),
     LIMIT(batch_axes, 4, "axes of fits are past the limit of 4"),
