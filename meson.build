@@ -1,7 +1,7 @@
 project(
   'fusegrad',
   'c',
-  version: '0.1.0',
+  version: '1.0.0',
   license: 'MIT',
   meson_version: '>=0.64',
   default_options: ['c_std=c11', 'buildtype=release', 'warning_level=3', 'default_library=both'],
@@ -74,12 +74,14 @@ library_options = {
   'include_directories': [public_includes, private_includes],
   'dependencies': library_deps,
 }
+soversion = '1' # it stays, since every release keeps the ABI of those before it
 fusegrad_lib = library(
   'fusegrad',
   library_sources,
   kwargs: library_options,
   gnu_symbol_visibility: 'hidden',
   version: meson.project_version(),
+  soversion: soversion,
   install: true,
 )
 fusegrad_dep = declare_dependency(link_with: fusegrad_lib, include_directories: public_includes)

@@ -146,9 +146,9 @@ int main(int argc, char **argv)
                                       j.grads, NULL));
     const double seconds = seconds_since(start);
 
-    if (fg_device_counter(j.device, FG_FALLBACKS) != 0)
+    if (fg_device_counter(j.device, FG_COUNTER_FALLBACKS) != 0)
         die("the kernel was interpreted: %s", fg_device_fallback_reason(j.device));
-    if (fg_device_counter(j.device, FG_DISK_HITS) != 0)
+    if (fg_device_counter(j.device, FG_COUNTER_DISK_HITS) != 0)
         die("the kernel was in the disk cache; set FUSEGRAD_CACHE_MB=0");
     require(fg_call_run(call));
     check_results(&j, steps);

@@ -17,8 +17,8 @@ static fg_expr ciou_loss(const fg_expr *in, void *user)
     (void)user;
     const double tiny = 1e-7, pi = acos(-1);
     fg_expr a[BOX_SIZE], b[BOX_SIZE], a_size[2], b_size[2], overlap[2], hull[2], offset[2];
-    fg_unpack(a, BOX_SIZE, in[BOX]);
-    fg_unpack(b, BOX_SIZE, in[TARGET]);
+    fg_unpack(in[BOX], BOX_SIZE, a);
+    fg_unpack(in[TARGET], BOX_SIZE, b);
     for (int k = 0; k < 2; k++) {
         fg_expr a_low = a[LOW + k], a_high = a[HIGH + k], b_low = b[LOW + k], b_high = b[HIGH + k];
         a_size[k] = fg_sub(a_high, a_low);

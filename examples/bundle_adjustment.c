@@ -19,8 +19,8 @@ static void project(fg_expr image[2], const fg_expr camera[CAMERA_SIZE], const f
 {
     const fg_expr *g = camera + ROTATION;
     fg_expr once[3], twice[3], p[3], scale = fg_div(2, fg_add(1, fg_dot(3, g, g)));
-    fg_cross(once, g, point);
-    fg_cross(twice, g, once);
+    fg_cross(g, point, once);
+    fg_cross(g, once, twice);
     for (int k = 0; k < 3; k++)
         p[k] = fg_add(fg_fma(scale, fg_add(once[k], twice[k]), point[k]), camera[TRANSLATION + k]);
     for (int k = 0; k < 2; k++)
@@ -31,8 +31,8 @@ static fg_expr squared_error(const fg_expr *in, void *user)
 {
     (void)user;
     fg_expr camera[CAMERA_SIZE], point[3], error[2];
-    fg_unpack(camera, CAMERA_SIZE, fg_take(in[CAMERAS], in[WHICH_CAMERA]));
-    fg_unpack(point, 3, fg_take(in[POINTS], in[WHICH_POINT]));
+    fg_unpack(fg_take(in[CAMERAS], in[WHICH_CAMERA]), CAMERA_SIZE, camera);
+    fg_unpack(fg_take(in[POINTS], in[WHICH_POINT]), 3, point);
     project(error, camera, point);
     for (int k = 0; k < 2; k++)
         error[k] = fg_sub(error[k], fg_at(in[SEEN], k));

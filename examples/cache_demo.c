@@ -97,7 +97,8 @@ static bool is_stand_in(const fg_device *device)
 /* Time one call, and check by the counter `source` that its kernel came from where it should. */
 static bool show_call(const problem *p, const char *label, fg_counter source)
 {
-    static const fg_counter columns[] = {FG_COMPILES, FG_MEMORY_HITS, FG_DISK_HITS, FG_LAUNCHES};
+    static const fg_counter columns[] = {FG_COUNTER_COMPILES, FG_COUNTER_MEMORY_HITS,
+                                         FG_COUNTER_DISK_HITS, FG_COUNTER_LAUNCHES};
     enum { N_COLUMNS = sizeof columns / sizeof *columns };
     uint64_t before[N_COLUMNS];
     for (int i = 0; i < N_COLUMNS; i++)
@@ -169,8 +170,8 @@ static bool first_process(char *program)
 
     printf("%-15s %11s %12s %12s %12s %12s\n", "", "time", "compiles", "memory hits", "disk hits",
            "launches");
-    bool ok = show_call(&p, "first call", FG_COMPILES) && show_call(&p, "repeat", FG_MEMORY_HITS) &&
-              run_second_process(program);
+    bool ok = show_call(&p, "first call", FG_COUNTER_COMPILES) &&
+              show_call(&p, "repeat", FG_COUNTER_MEMORY_HITS) && run_second_process(program);
 
     printf("\nAt w = 1 and b = 0 the loss is %.6g, d/dw %.6g and d/db %.6g.\n", read_scalar(p.loss),
            read_scalar(p.grads[W]), read_scalar(p.grads[B]));
@@ -183,7 +184,7 @@ static bool first_process(char *program)
 static bool second_process(void)
 {
     problem p = set_up();
-    bool ok = show_call(&p, "second process", FG_DISK_HITS);
+    bool ok = show_call(&p, "second process", FG_COUNTER_DISK_HITS);
     tear_down(&p);
     return ok;
 }

@@ -130,7 +130,7 @@ static void train(run *r, fg_layer *model, fg_loader *loader)
     rule.weight_decay = 0.05;
     rule.total_steps = r->epochs * fg_loader_batches(loader);
     rule.warmup_steps = rule.total_steps / 20;
-    TRY(fg_optimizer_create(&optimizer, fg_layer_count(model), fg_layer_parameters(model), &rule));
+    TRY(fg_optimizer_for_layer(&optimizer, model, &rule));
 
     fg_trainer *trainer;
     fg_trainer_settings settings = FG_TRAINER_INIT(model, optimizer, loader, loss);

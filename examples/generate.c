@@ -116,8 +116,7 @@ static void stream(generator *g, request *r)
 {
     for (int64_t step = 1; step <= r->steps; step++) {
         const int32_t token = draw(g, &r->how);
-        if (printf("%d\n", token) < 0 || fflush(stdout) != 0 ||
-            ends_text(fg_decoder_settings_of(g->model), token))
+        if (printf("%d\n", token) < 0 || fflush(stdout) != 0 || ends_text(&g->settings, token))
             return;
         if (step < r->steps)
             feed(g, 1, &token);
@@ -127,11 +126,11 @@ static void stream(generator *g, request *r)
 /* Nothing is printed until all has worked. */
 static void print_json(generator *g, request *r)
 {
-    float *logits = calloc((size_t)g->vocabulary, sizeof *logits);
+    float *logits = calloc((size_t)g->settings.vocabulary, sizeof *logits);
     int32_t *tokens = calloc((size_t)r->steps + 1, sizeof *tokens);
     if (!logits || !tokens)
         err(EXIT_FAILURE, "the results");
-    memcpy(logits, g->logits, (size_t)g->vocabulary * sizeof *logits);
+    memcpy(logits, g->logits, (size_t)g->settings.vocabulary * sizeof *logits);
     for (int64_t step = 0; step < r->steps; step++) {
         if (step > 0)
             feed(g, 1, &tokens[step - 1]);
@@ -142,7 +141,7 @@ static void print_json(generator *g, request *r)
     for (int64_t i = 0; i < r->steps; i++)
         printf("%s%d", i ? ", " : "", tokens[i]);
     fputs("], \"logits\": [", stdout);
-    for (int64_t i = 0; i < g->vocabulary; i++)
+    for (int64_t i = 0; i < g->settings.vocabulary; i++)
         printf("%s%.9g", i ? ", " : "", logits[i]);
     puts("]}");
     free(logits);
@@ -157,10 +156,11 @@ int main(int argc, char **argv)
     TRY(fg_device_open(&device, r.device));
     TRY(fg_decoder_load(&model, r.folder, device, FG_F32, 0));
 
-    const fg_decoder_settings *s = fg_decoder_settings_of(model);
+    fg_decoder_settings s = FG_DECODER_INIT(0, 0, 0, 0);
+    TRY(fg_decoder_describe(model, &s));
     int64_t count;
-    int32_t *prompt = read_tokens(&count, r.tokens, s->vocabulary);
-    r.steps = count_steps(r.steps, count, s->context);
+    int32_t *prompt = read_tokens(&count, r.tokens, s.vocabulary);
+    r.steps = count_steps(r.steps, count, s.context);
     generator g = start_generator(model, count + r.steps);
     feed(&g, count, prompt);
     (r.as_json ? print_json : stream)(&g, &r);

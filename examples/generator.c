@@ -15,12 +15,13 @@ typedef struct candidate {
 generator start_generator(fg_layer *model, int64_t most_tokens)
 {
     generator g = {model, fg_tensor_device(fg_layer_parameters(model)[0]),
-                   .vocabulary = fg_decoder_settings_of(model)->vocabulary};
+                   .settings = FG_DECODER_INIT(0, 0, 0, 0)};
+    TRY(fg_decoder_describe(model, &g.settings));
     TRY(fg_tape_create(&g.tape, g.device, NULL));
     fg_tape_set_gradients(g.tape, false);
     TRY(fg_decoder_cache(&g.cache, model, 1, most_tokens));
-    g.logits = calloc((size_t)g.vocabulary, sizeof *g.logits);
-    g.candidates = calloc((size_t)g.vocabulary, sizeof *g.candidates);
+    g.logits = calloc((size_t)g.settings.vocabulary, sizeof *g.logits);
+    g.candidates = calloc((size_t)g.settings.vocabulary, sizeof *g.candidates);
     if (!g.logits || !g.candidates)
         err(EXIT_FAILURE, "the logits");
     return g;
@@ -56,8 +57,9 @@ void feed(generator *g, int64_t count, const int32_t *tokens)
     const fg_var last = fg_var_slice(states_after(g, count, tokens), 0, count - 1, 1);
     const fg_var logits = fg_var_cast(fg_decoder_logits(g->model, last), FG_F32);
     TRY(fg_tape_status(g->tape));
-    TRY(fg_tensor_read(fg_var_tensor(logits), g->logits, (size_t)g->vocabulary * sizeof(float)));
-    for (int64_t i = 0; i < g->vocabulary; i++) {
+    TRY(fg_tensor_read(fg_var_tensor(logits), g->logits,
+                       (size_t)g->settings.vocabulary * sizeof(float)));
+    for (int64_t i = 0; i < g->settings.vocabulary; i++) {
         if (!isfinite(g->logits[i]))
             errx(EXIT_FAILURE, "the model gives a logit of %g: its weights may be damaged",
                  g->logits[i]);
@@ -99,22 +101,22 @@ static double keep_top(candidate *c, int64_t count, double total, double top_p)
 int32_t draw(generator *g, sampling *how)
 {
     int32_t best = 0;
-    for (int32_t i = 1; i < g->vocabulary; i++)
+    for (int32_t i = 1; i < g->settings.vocabulary; i++)
         best = g->logits[i] > g->logits[best] ? i : best;
     if (how->temperature == 0)
         return best;
 
     candidate *c = g->candidates;
     double total = 0;
-    for (int32_t i = 0; i < g->vocabulary; i++) {
+    for (int32_t i = 0; i < g->settings.vocabulary; i++) {
         c[i] = (candidate){exp(((double)g->logits[i] - g->logits[best]) / how->temperature), i};
         total += c[i].weight;
     }
     if (how->top_p < 1)
-        total = keep_top(c, g->vocabulary, total, how->top_p);
+        total = keep_top(c, g->settings.vocabulary, total, how->top_p);
     const double mark = uniform(&how->seed) * total;
     double sum = 0;
-    for (int32_t i = 0; i < g->vocabulary; i++) {
+    for (int32_t i = 0; i < g->settings.vocabulary; i++) {
         sum += c[i].weight;
         if (sum > mark)
             return c[i].token;

@@ -13,10 +13,10 @@ typedef struct sampling {
 typedef struct generator {
     fg_layer *model;
     fg_device *device;
+    fg_decoder_settings settings;
     fg_tape *tape;
     fg_kv_cache *cache;
     fg_tensor *token;
-    int64_t vocabulary;
     float *logits; /* of the token after those that were fed */
     struct candidate *candidates;
 } generator;

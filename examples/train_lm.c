@@ -103,8 +103,7 @@ static fg_checkpoint set_up(const run *r, fg_device *device)
     rule.warmup_steps = r->steps / 20;
     rule.total_steps = r->steps;
     rule.final_rate = rule.rate / 10;
-    TRY(fg_optimizer_create(&parts.optimizer, fg_layer_count(parts.model),
-                            fg_layer_parameters(parts.model), &rule));
+    TRY(fg_optimizer_for_layer(&parts.optimizer, parts.model, &rule));
     parts.loader = make_loader(r, device, r->length > CONTEXT ? CONTEXT : r->length - 1);
     TRY(fg_tape_create(&parts.tape, device, NULL));
     return parts;
@@ -157,7 +156,7 @@ static int64_t resume(run *r, const fg_checkpoint *parts)
         return 0;
     }
     TRY(fg_checkpoint_load(parts, r->checkpoint));
-    TRY(fg_optimizer_read(parts->optimizer, FG_STEPS, &done));
+    TRY(fg_optimizer_read(parts->optimizer, FG_OPTIMIZER_STEPS, &done));
     printf("resuming from %s, with %.0f steps done\n", r->checkpoint, done);
     return (int64_t)done;
 }

@@ -21,7 +21,7 @@ int main(void)
     TRY(fg_layer_linear(&layers[2], &init, 8, 1, true));
     TRY(fg_layer_sequential(&model, 3, layers));
     const fg_optimizer_settings settings = FG_OPTIMIZER_INIT(FG_ADAM, 0.01);
-    TRY(fg_optimizer_create(&adam, fg_layer_count(model), fg_layer_parameters(model), &settings));
+    TRY(fg_optimizer_for_layer(&adam, model, &settings));
     TRY(fg_tape_create(&tape, device, NULL));
 
     float guess[4], error = 0;

@@ -171,7 +171,7 @@ static void write_prefetches(const loop *l)
 {
     FG_EACH_SLOT (slot, l->w) {
         const fg_parameter p = fg_parameter_at(l->w, slot);
-        const int ahead = PREFETCH_BYTES / (int)fg_dtype_size(p.dtype);
+        const int ahead = PREFETCH_BYTES / (int)fg_dtype_bytes(p.dtype);
         if (!l->reads[slot] || l->kind == STEP)
             continue;
         if (l->stage > FG_STAGE_BODY + 1) {

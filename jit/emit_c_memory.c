@@ -27,7 +27,7 @@ void fg_write_narrow_moves(fg_writer *w)
             fg_line(w, "DEFINE_STRUCT_MOVES(%s, %s, PICK_HANDS)", name, type);
         if (in_tables >> dtype & 1)
             fg_line(w, "DEFINE_NARROW_TAKE(%s, %s, u%d)", name, type,
-                    8 * (int)fg_dtype_size(dtype));
+                    8 * (int)fg_dtype_bytes(dtype));
     }
 }
 

@@ -21,7 +21,7 @@ int fg_cuda_group(const fg_signature *signature, uint32_t cost)
     for (int slot = 0; slot < signature->n_parameters; slot++) {
         const fg_parameter parameter = signature->parameters[slot];
         const size_t bytes =
-            (size_t)fg_cuda_packed_width(parameter) * fg_dtype_size(parameter.dtype);
+            (size_t)fg_cuda_packed_width(parameter) * fg_dtype_bytes(parameter.dtype);
         widest = bytes > widest ? bytes : widest;
     }
     if (widest >= 16 || cost > MAX_GROUPED_COST)

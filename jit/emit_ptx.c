@@ -208,7 +208,7 @@ static void write_part(fg_writer *w, fg_ref begin, fg_ref part_end)
 /* As the compiler lays out the structs of fg_write_parts(): in order, each aligned to its size. */
 void fg_use_ptx(fg_writer *w, fg_ptx_value *values)
 {
-    const uint32_t sizes[] = {[FG_REAL] = (uint32_t)fg_dtype_size(w->program->signature->dtype),
+    const uint32_t sizes[] = {[FG_REAL] = (uint32_t)fg_dtype_bytes(w->program->signature->dtype),
                               [FG_MASK] = 1,
                               [FG_INT] = 8};
     uint32_t lengths[FG_LEVEL_COUNT] = {0};

@@ -203,8 +203,7 @@ fg_status fg_export(char **source, char **header, const fg_function *f, int n_in
     FG_REQUIRE_OUT(source);
     FG_REQUIRE_OUT(header);
     FG_TRY(check(f, n_inputs, settings));
-    if (n_inputs > 0)
-        FG_REQUIRE(input_flags);
+    FG_TRY(fg_check_input_flags(n_inputs, input_flags));
     exporter e = {f, input_flags, settings, settings->dtype == FG_F32 ? "float" : "double",
                   .n_sums = 1};
     fg_status status = find_words(&e);

@@ -182,17 +182,17 @@ fg_status fg_trace(fg_function **out, fg_callback *callback, int n_inputs, void 
                          &(single_callback){callback, user});
 }
 
-int fg_function_inputs(const fg_function *f)
+int fg_function_input_count(const fg_function *f)
 {
     return f ? f->n_inputs : 0;
 }
 
-int fg_function_outputs(const fg_function *f)
+int fg_function_output_count(const fg_function *f)
 {
     return f ? f->n_outputs : 0;
 }
 
-int fg_function_components(const fg_function *f, int input)
+int fg_function_input_components(const fg_function *f, int input)
 {
     return f && input >= 0 && input < f->n_inputs ? f->usage.inputs[input].components : 0;
 }
@@ -251,5 +251,17 @@ fg_status fg_function_eval(const fg_function *f, int n_inputs, const double *inp
     for (int i = 0; i < n_outputs; i++)
         outputs[i] = cells[f->roots[i]].real;
     fg_free(cells);
+    return FG_OK;
+}
+
+fg_status fg_check_input_flags(int n_inputs, const unsigned *input_flags)
+{
+    if (n_inputs > 0)
+        FG_REQUIRE(input_flags);
+    for (int i = 0; i < n_inputs; i++) {
+        if (input_flags[i] & ~(unsigned)(FG_INPUT_SHARED | FG_INPUT_GRADIENT))
+            return FG_FAIL(FG_ERR_ARGUMENT, "input_flags[%d] is %u, which has an unknown flag", i,
+                           input_flags[i]);
+    }
     return FG_OK;
 }

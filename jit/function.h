@@ -6,7 +6,7 @@
 #include "jit/support/hash.h"
 #include "jit/usage.h"
 
-#include <fusegrad/function.h>
+#include <fusegrad/call.h>
 
 #include <stdatomic.h>
 
@@ -52,5 +52,8 @@ static inline int fg_width(int components)
 {
     return components ? components : 1;
 }
+
+/* As fg_kernel_source() and fg_export() take them. */
+fg_status fg_check_input_flags(int n_inputs, const unsigned *input_flags);
 
 #endif

@@ -50,7 +50,7 @@ fg_expr fg_at(fg_expr e, int k)
     return fg_graph_expr(graph, fg_graph_intern(graph, node));
 }
 
-void fg_unpack(fg_expr *out, int n, fg_expr e)
+void fg_unpack(fg_expr e, int n, fg_expr *out)
 {
     if (n > 0 && !out)
         fg_graph_refuse(NULL, "fg_unpack() needs an array to fill");

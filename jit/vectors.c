@@ -21,7 +21,7 @@ fg_expr fg_norm(int n, const fg_expr *a)
     return fg_where(fg_eq(square, 0), 0, fg_sqrt(square));
 }
 
-void fg_cross(fg_expr out[3], const fg_expr a[3], const fg_expr b[3])
+void fg_cross(const fg_expr a[3], const fg_expr b[3], fg_expr out[3])
 {
     if (!out || !a || !b) {
         fg_graph_refuse(NULL, "fg_cross() needs three arrays");
@@ -35,8 +35,8 @@ void fg_cross(fg_expr out[3], const fg_expr a[3], const fg_expr b[3])
     memcpy(out, product, sizeof product);
 }
 
-void fg_matvec(fg_expr *out, int rows, int columns, const fg_expr *row_major_matrix,
-               const fg_expr *vector)
+void fg_matvec(int rows, int columns, const fg_expr *row_major_matrix, const fg_expr *vector,
+               fg_expr *out)
 {
     fg_expr product[FG_MAX_COMPONENTS];
     if (rows < 1 || rows > FG_MAX_COMPONENTS || !out || !row_major_matrix) {

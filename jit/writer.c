@@ -149,7 +149,7 @@ fg_status fg_write_kernel(fg_text *out, const fg_program *program, const char *f
                    .write_part = fg_write_nodes};
     fg_status status = lay_out(&w, in_phases);
     if (status == FG_OK) {
-        fg_line(&w, "#define FG_BITS %d", 8 * (int)fg_dtype_size(program->signature->dtype));
+        fg_line(&w, "#define FG_BITS %d", 8 * (int)fg_dtype_bytes(program->signature->dtype));
         write(&w, context);
         status = fg_text_status(out);
     }

@@ -72,6 +72,7 @@ if has_dlpack and has_klu and jansson_dep.found() # these use every part
   subdir('faults')
   subdir('fuzz')
   subdir('manual')
+  subdir('release')
 endif
 subdir('numerics')
 subdir('gpusim')

@@ -16,10 +16,11 @@ static void bind_decoder(job *j)
     char folder[PATH_MAX];
     snprintf(folder, sizeof folder, "%s/model", j->folder);
     require(fg_decoder_load(&j->model, folder, j->device, FG_F32, 0));
+    fg_decoder_settings settings = FG_DECODER_INIT(0, 0, 0, 0);
+    require(fg_decoder_describe(j->model, &settings));
     fg_tensor *prompt = append(&j->inputs, job_load(j, PROMPT));
     const fg_tensor *tokens = append(&j->inputs, job_load(j, TOKENS));
-    append(&j->results,
-           job_tensor(j, FG_F32, 2, (int64_t[]){1, fg_decoder_settings_of(j->model)->vocabulary}));
+    append(&j->results, job_tensor(j, FG_F32, 2, (int64_t[]){1, settings.vocabulary}));
     require(
         fg_decoder_cache(&j->cache, j->model, 1, fg_tensor_size(prompt) + fg_tensor_size(tokens)));
     require(fg_tape_create(&j->tape, j->device, NULL));

@@ -110,13 +110,13 @@ static double least_time(side *s, sampler *sample, double seconds)
 
 static uint64_t launches_of(const side *s)
 {
-    return fg_device_counter(s->job.device, FG_LAUNCHES) - s->earlier_launches;
+    return fg_device_counter(s->job.device, FG_COUNTER_LAUNCHES) - s->earlier_launches;
 }
 
 static void require_fused(const side *s)
 {
     const fg_device *device = s->job.device;
-    if (fg_device_counter(device, FG_FALLBACKS) != 0)
+    if (fg_device_counter(device, FG_COUNTER_FALLBACKS) != 0)
         die("the kernel was interpreted: %s", fg_device_fallback_reason(device));
     const uint64_t launches = launches_of(s), most = s->calls * s->workload->max_launches;
     if (launches < s->calls || (most && launches > most))
@@ -149,7 +149,7 @@ static void first_call(side *s, const char *device_name)
     const double setup_seconds = seconds_since(start);
     forget_file_buffers(s);
 
-    s->earlier_launches = fg_device_counter(j->device, FG_LAUNCHES);
+    s->earlier_launches = fg_device_counter(j->device, FG_COUNTER_LAUNCHES);
     start = nanoseconds();
     if (s->workload->trace)
         require(s->workload->trace(&j->function));
@@ -157,8 +157,8 @@ static void first_call(side *s, const char *device_name)
     const double first_seconds = seconds_since(start);
     note_peak(s);
 
-    const bool from_disk_cache = fg_device_counter(j->device, FG_DISK_HITS) > 0 &&
-                                 fg_device_counter(j->device, FG_COMPILES) == 0;
+    const bool from_disk_cache = fg_device_counter(j->device, FG_COUNTER_DISK_HITS) > 0 &&
+                                 fg_device_counter(j->device, FG_COUNTER_COMPILES) == 0;
     job_save_results(j);
     forget_file_buffers(s);
     printf("{\"version\": \"fusegrad %s\", \"from_disk_cache\": %s, ", fg_version(),

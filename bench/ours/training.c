@@ -16,10 +16,10 @@ static void start_training(job *j, double decay)
     fg_tensor *const *weights = fg_layer_parameters(j->model);
     rule.epsilon = 1e-6;
     rule.weight_decay = decay;
-    require(fg_optimizer_create(&j->optimizer, fg_layer_count(j->model), weights, &rule));
+    require(fg_optimizer_create(&j->optimizer, fg_layer_parameter_count(j->model), weights, &rule));
     require(fg_tape_create(&j->tape, j->device, NULL));
     j->loss = append(&j->results, job_scalar(j, fg_tensor_dtype(weights[0])));
-    for (int i = 0; i < fg_layer_count(j->model); i++)
+    for (int i = 0; i < fg_layer_parameter_count(j->model); i++)
         append(&j->results, weights[i]);
 }
 

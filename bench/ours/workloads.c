@@ -158,8 +158,8 @@ static fg_expr ciou(const fg_expr *in, void *user)
 {
     (void)user;
     fg_expr p[4], t[4], size[2], target_size[2], overlap[2], hull[2], offset[2];
-    fg_unpack(p, 4, in[0]);
-    fg_unpack(t, 4, in[1]);
+    fg_unpack(in[0], 4, p);
+    fg_unpack(in[1], 4, t);
     for (int low = 0, high = 2; low < 2; low++, high++) {
         size[low] = fg_sub(p[high], p[low]);
         target_size[low] = fg_sub(t[high], t[low]);
@@ -195,7 +195,7 @@ static void to_camera_frame(fg_expr out[3], const fg_expr *camera, const fg_expr
     fg_expr axis[3], across[3];
     for (int k = 0; k < 3; k++)
         axis[k] = fg_mul(camera[ROTATION + k], inverse);
-    fg_cross(across, axis, point);
+    fg_cross(axis, point, across);
     fg_expr along = fg_mul(fg_dot(3, axis, point), fg_sub(1, cosine));
     for (int k = 0; k < 3; k++) {
         fg_expr turned = fg_add(fg_mul(point[k], cosine), fg_mul(across[k], sine));
@@ -207,8 +207,8 @@ static fg_expr reproject(const fg_expr *in, void *user)
 {
     (void)user;
     fg_expr camera[CAMERA_SIZE], point[3], p[3], image[2], error[2];
-    fg_unpack(camera, CAMERA_SIZE, fg_take(in[CAMERAS], in[WHICH_CAMERA]));
-    fg_unpack(point, 3, fg_take(in[POINTS], in[WHICH_POINT]));
+    fg_unpack(fg_take(in[CAMERAS], in[WHICH_CAMERA]), CAMERA_SIZE, camera);
+    fg_unpack(fg_take(in[POINTS], in[WHICH_POINT]), 3, point);
     to_camera_frame(p, camera, point);
     for (int k = 0; k < 2; k++)
         image[k] = fg_div(fg_neg(p[k]), p[2]);

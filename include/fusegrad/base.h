@@ -3,13 +3,22 @@
  * Conventions: a constructor's result comes first and is NULL after a failure, and any other
  * result follows what it is computed from; an array comes after its count; every free function
  * accepts NULL; a call that refuses its arguments writes no output. The library never prints, exits
- * or aborts on bad input. */
+ * or aborts on bad input.
+ *
+ * A program keeps working with every later release, built again or not. Those may add functions,
+ * enumerators, and fields at the end of a struct that starts with `size`, and may raise a limit
+ * that is not the length of an array. Names that end in an underscore are private. */
 #ifndef FUSEGRAD_BASE_H
 #define FUSEGRAD_BASE_H
 
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+
+/* Of these headers. fg_version() gives that of the library which is loaded. */
+#define FG_VERSION_MAJOR 1
+#define FG_VERSION_MINOR 0
+#define FG_VERSION_PATCH 0
 
 #ifdef __cplusplus
 #define FG_API extern "C" __attribute__((visibility("default")))
@@ -87,7 +96,7 @@ FG_API __attribute__((format(printf, 2, 3))) fg_status fg_fail(fg_status status,
 FG_API const char *fg_version(void);
 
 /** Bytes per element, or 0 if `dtype` is not a type. */
-FG_API size_t fg_dtype_size(fg_dtype dtype);
+FG_API size_t fg_dtype_bytes(fg_dtype dtype);
 
 /** "f32", "i64" and so on, or NULL if `dtype` is not a type. */
 FG_API const char *fg_dtype_name(fg_dtype dtype);

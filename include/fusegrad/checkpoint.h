@@ -11,8 +11,8 @@ FG_API fg_status fg_layer_save(const fg_layer *layer, const char *path);
 
 /** For fg_layer_load(), which otherwise wants the same names in the file as in the layer. */
 enum {
-    FG_ALLOW_MISSING = 1, /**< a parameter that the file lacks stays as it is */
-    FG_ALLOW_EXTRA = 2,   /**< a tensor that the layer lacks is ignored */
+    FG_LOAD_ALLOW_MISSING = 1, /**< a parameter that the file lacks stays as it is */
+    FG_LOAD_ALLOW_EXTRA = 2,   /**< a tensor that the layer lacks is ignored */
 };
 
 /** Copy weights in, converting among the floating types. The file may also be a checkpoint. */

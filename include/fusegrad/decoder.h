@@ -68,8 +68,9 @@ FG_API fg_status fg_layer_decoder(fg_layer **out, fg_initializer *init,
 
 /* The rest is for a `model` from fg_layer_decoder() or fg_decoder_load(). */
 
-/** With what was 0 filled in. NULL for any other layer. */
-FG_API const fg_decoder_settings *fg_decoder_settings_of(const fg_layer *model);
+/** Overwrite `settings`, which start from FG_DECODER_INIT, with the model's. None is left at 0 for
+ * its default. */
+FG_API fg_status fg_decoder_describe(const fg_layer *model, fg_decoder_settings *settings);
 
 /** An empty cache for `batch` sequences of up to `tokens`, in the type of the activations. */
 FG_API fg_status fg_decoder_cache(fg_kv_cache **out, const fg_layer *model, int64_t batch,
@@ -92,7 +93,7 @@ FG_API fg_var fg_decoder_loss(fg_layer *model, fg_var tokens, fg_var labels);
 
 /* Folders as transformers has them. Only in a build that has Jansson. */
 
-enum { FG_WEIGHTS_AS_F32 = 1 }; /**< for training, which loses small steps on 16-bit weights */
+enum { FG_LOAD_AS_F32 = 4 }; /**< for training, which loses small steps on 16-bit weights */
 
 /**
  * Read config.json, and model.safetensors or its shards. Weights keep their stored type, and are

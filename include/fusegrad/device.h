@@ -55,11 +55,11 @@ FG_API void *fg_device_stream(fg_device *device);
 FG_API fg_status fg_device_set_stream(fg_device *device, void *stream);
 
 typedef enum fg_counter {
-    FG_COMPILES,    /**< kernels built */
-    FG_MEMORY_HITS, /**< kernels found already loaded */
-    FG_DISK_HITS,   /**< kernels loaded from the disk cache */
-    FG_LAUNCHES,    /**< kernels run */
-    FG_FALLBACKS,   /**< kernels that "cpu" interprets because it could not compile them */
+    FG_COUNTER_COMPILES,    /**< kernels built */
+    FG_COUNTER_MEMORY_HITS, /**< kernels found already loaded */
+    FG_COUNTER_DISK_HITS,   /**< kernels loaded from the disk cache */
+    FG_COUNTER_LAUNCHES,    /**< kernels run */
+    FG_COUNTER_FALLBACKS,   /**< kernels that "cpu" interprets because it could not compile them */
 } fg_counter;
 
 /** A count since this handle was opened. 0 for NULL or an unknown counter. */

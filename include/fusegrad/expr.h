@@ -121,15 +121,15 @@ FG_API fg_expr fg_custom(fg_expr value, int n_operands, const fg_expr *operands,
 #ifndef __cplusplus
 
 /* FG_EXPR(x) is x as an expression. Naming x once keeps the expansion of nested calls linear. */
-#define FG_EXPR(x) FG_EXPR_NUMBERED(x, __COUNTER__)
-#define FG_EXPR_NUMBERED(x, n) FG_EXPR_BOUND(x, n)
-#define FG_EXPR_BOUND(x, n)                                                                        \
+#define FG_EXPR(x) FG_EXPR_NUMBERED_(x, __COUNTER__)
+#define FG_EXPR_NUMBERED_(x, n) FG_EXPR_BOUND_(x, n)
+#define FG_EXPR_BOUND_(x, n)                                                                       \
     __extension__({                                                                                \
         __auto_type fg_operand_##n = (x);                                                          \
-        _Generic(fg_operand_##n, fg_expr : fg_expr_itself, default : fg_const)(fg_operand_##n);    \
+        _Generic(fg_operand_##n, fg_expr : fg_expr_itself_, default : fg_const)(fg_operand_##n);   \
     })
 
-static inline fg_expr fg_expr_itself(fg_expr e)
+static inline fg_expr fg_expr_itself_(fg_expr e)
 {
     return e;
 }

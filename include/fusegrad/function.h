@@ -39,15 +39,15 @@ FG_API fg_status fg_parse(fg_function **out, const char *formula, int n_names,
 FG_API void fg_function_free(fg_function *f);
 
 /** These give 0 for NULL. */
-FG_API int fg_function_inputs(const fg_function *f);
-FG_API int fg_function_outputs(const fg_function *f);
+FG_API int fg_function_input_count(const fg_function *f);
+FG_API int fg_function_output_count(const fg_function *f);
 
 /** An input's name, owned by `f`: "x0", "x1", ... for a callback. NULL if there is no such input.
  */
 FG_API const char *fg_function_input_name(const fg_function *f, int input);
 
 /** One past the last component of an input that fg_at() reads, or else 0. */
-FG_API int fg_function_components(const fg_function *f, int input);
+FG_API int fg_function_input_components(const fg_function *f, int input);
 
 /** 128 bits that stand for what `f` computes, in every process with this version of the library. */
 FG_API fg_status fg_function_key(const fg_function *f, uint64_t key[2]);

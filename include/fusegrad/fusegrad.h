@@ -1,4 +1,7 @@
-/* fusegrad: write a loss for one sample, get one fused kernel for its value and gradients. */
+/* fusegrad: write a loss for one sample, get one fused kernel for its value and gradients.
+ *
+ * Files, sparse solves and DLPack each need a library, and a build without it lacks their
+ * functions. */
 #ifndef FUSEGRAD_FUSEGRAD_H
 #define FUSEGRAD_FUSEGRAD_H
 

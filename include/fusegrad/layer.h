@@ -20,7 +20,7 @@ FG_API fg_var fg_layer_apply(fg_layer *layer, int n_inputs, const fg_var *inputs
 
 /* Parameters, the children's included, in the order that they were added in. A tied one is listed
  * once, under its first name. The layer owns what these give, which is NULL if there is none. */
-FG_API int fg_layer_count(const fg_layer *layer);
+FG_API int fg_layer_parameter_count(const fg_layer *layer);
 FG_API fg_tensor *const *fg_layer_parameters(const fg_layer *layer);
 FG_API const char *fg_layer_parameter_name(const fg_layer *layer, int index);
 FG_API fg_tensor *fg_layer_parameter(const fg_layer *layer, const char *name);
@@ -92,7 +92,8 @@ FG_API fg_status fg_layer_embedding(fg_layer **out, fg_initializer *init, int64_
 FG_API fg_status fg_layer_embedding_from(fg_layer **out, fg_tensor *weight);
 
 /** As fg_var_rope(). A second input that is an fg_var_number() is the offset, which is else 0. */
-FG_API fg_status fg_layer_rope(fg_layer **out, fg_rope_layout layout, double base);
+FG_API fg_status fg_layer_rope(fg_layer **out, fg_rope_layout layout, double base,
+                               const fg_rope_scaling *scaling);
 
 /** For both of the next two. Start from FG_TRANSFORMER_INIT. */
 typedef struct fg_transformer_settings {

@@ -30,12 +30,12 @@ typedef struct fg_objective {
 /* clang-format on */
 
 /**
- * Start from what the parameters hold, and leave the best that was found there. It blocks until
- * done, and then `search->stop` says whether it converged.
+ * Start from `search->values`, or from what the parameters hold if that is NULL, and leave the best
+ * that was found in both. It blocks until done, and then `search->stop` says whether it converged.
  *
- * The arrays of `search` run over the elements of each parameter in turn, and `values` is only an
- * optional copy of the result. Errors come from the Hessian, so they need a loss that is a negative
- * log-likelihood under FG_SUM, and at most FG_MAX_COVARIANCE elements.
+ * The arrays of `search` run over the elements of each parameter in turn. Errors come from the
+ * Hessian, so they need a loss that is a negative log-likelihood under FG_SUM, and at most
+ * FG_MAX_COVARIANCE elements.
  */
 FG_API fg_status fg_minimize(const fg_objective *objective, fg_search *search,
                              const fg_options *options);

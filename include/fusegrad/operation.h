@@ -66,8 +66,7 @@ typedef struct fg_operation {
 /** Copy an operation into the process's registry, for good. Its name must be new. Thread-safe. */
 FG_API fg_status fg_operation_register(const fg_operation *operation);
 
-/** NULL if nothing has this name. */
-FG_API const fg_operation *fg_operation_find(const char *name);
+FG_API bool fg_operation_exists(const char *name);
 
 /** Run a registered operation, and give its first output. Any others are saved for its `vjp`. */
 FG_API fg_var fg_var_apply(const char *name, int n_inputs, const fg_var *inputs,

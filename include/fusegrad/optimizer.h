@@ -5,7 +5,7 @@
 #ifndef FUSEGRAD_OPTIMIZER_H
 #define FUSEGRAD_OPTIMIZER_H
 
-#include <fusegrad/tape.h>
+#include <fusegrad/layer.h>
 
 typedef struct fg_optimizer fg_optimizer;
 
@@ -55,6 +55,11 @@ typedef struct fg_optimizer_settings {
 FG_API fg_status fg_optimizer_create(fg_optimizer **out, int n_parameters,
                                      fg_tensor *const *parameters,
                                      const fg_optimizer_settings *settings);
+
+/** Likewise for all the parameters that `layer` has now. */
+FG_API fg_status fg_optimizer_for_layer(fg_optimizer **out, const fg_layer *layer,
+                                        const fg_optimizer_settings *settings);
+
 FG_API void fg_optimizer_free(fg_optimizer *optimizer);
 
 /**
@@ -80,11 +85,12 @@ FG_API fg_status fg_optimizer_set_factors(fg_optimizer *optimizer, const fg_tens
                                           double rate_factor, double decay_factor);
 
 typedef enum fg_optimizer_figure {
-    FG_STEPS,         /**< those that were skipped too */
-    FG_NEXT_RATE,     /**< as the schedule has it */
-    FG_SKIPPED_STEPS, /**< reading this or one below waits for the device */
-    FG_LOSS_SCALE,    /**< 1 without a scaler */
-    FG_GRADIENT_NORM, /**< of the last step, before clipping; NaN without clipping or a scaler */
+    FG_OPTIMIZER_STEPS,         /**< those that were skipped too */
+    FG_OPTIMIZER_NEXT_RATE,     /**< as the schedule has it */
+    FG_OPTIMIZER_SKIPPED_STEPS, /**< reading this or one below waits for the device */
+    FG_OPTIMIZER_LOSS_SCALE,    /**< 1 without a scaler */
+    FG_OPTIMIZER_GRADIENT_NORM, /**< of the last step, before clipping; NaN without clipping or a
+                                   scaler */
 } fg_optimizer_figure;
 
 FG_API fg_status fg_optimizer_read(const fg_optimizer *optimizer, fg_optimizer_figure figure,

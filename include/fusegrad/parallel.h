@@ -4,15 +4,14 @@
 #ifndef FUSEGRAD_PARALLEL_H
 #define FUSEGRAD_PARALLEL_H
 
-#include <fusegrad/trainer.h>
+#include <fusegrad/checkpoint.h>
 
 /**
  * Before the first step, and after rank 0 has loaded a checkpoint: refuses ranks whose shapes or
  * settings differ, and gives all the weights, the optimizer's state and the loader's position of
- * rank 0. Each other rank's tape gets dropout of its own. The last three may be NULL.
+ * rank 0. Each other rank's tape gets dropout of its own.
  */
-FG_API fg_status fg_team_align(fg_team *team, fg_layer *model, fg_optimizer *optimizer,
-                               fg_loader *loader, fg_tape *tape);
+FG_API fg_status fg_team_align(fg_team *team, const fg_checkpoint *parts);
 
 /**
  * As fg_optimizer_step(), on the mean of the ranks' gradients, weighted by their own `samples`.

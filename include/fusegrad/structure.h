@@ -17,7 +17,7 @@
 FG_API fg_expr fg_at(fg_expr e, int k);
 
 /** Components 0 to n - 1. */
-FG_API void fg_unpack(fg_expr *out, int n, fg_expr e);
+FG_API void fg_unpack(fg_expr e, int n, fg_expr *out);
 
 /** A result with `n` components: its tensor has the items' shape, and then an axis of `n`. */
 FG_API fg_expr fg_pack(int n, const fg_expr *components);
@@ -27,9 +27,9 @@ FG_API fg_expr fg_dot(int n, const fg_expr *a, const fg_expr *b);
 /** Euclidean, with slope 0 at the origin. It overflows where its square does; fg_hypot() does not.
  */
 FG_API fg_expr fg_norm(int n, const fg_expr *a);
-FG_API void fg_cross(fg_expr out[3], const fg_expr a[3], const fg_expr b[3]);
-FG_API void fg_matvec(fg_expr *out, int rows, int columns, const fg_expr *row_major_matrix,
-                      const fg_expr *vector);
+FG_API void fg_cross(const fg_expr a[3], const fg_expr b[3], fg_expr out[3]);
+FG_API void fg_matvec(int rows, int columns, const fg_expr *row_major_matrix, const fg_expr *vector,
+                      fg_expr *out);
 
 /**
  * What the first axis of the input `table` holds at `index`, counted from 0.

@@ -13,9 +13,9 @@
 
 typedef struct fg_tape fg_tape;
 
-/** A tensor on a tape, valid until that is reset or freed. It is never freed itself. Opaque. */
+/** A tensor on a tape, valid until that is reset or freed. It is never freed itself. */
 typedef struct fg_var {
-    fg_tape *tape;
+    fg_tape *tape; /**< NULL in FG_NO_VAR. The other fields are private */
     uint32_t epoch;
     int32_t index;
 } fg_var;

@@ -50,9 +50,9 @@ typedef struct fg_transport {
 
     /* Each works in place on the host, gives all ranks the same bits, and may fail through
      * fg_fail(). */
-    fg_status (*sum)(void *user, int64_t count, void *values, fg_dtype f32_or_f64);
-    fg_status (*max)(void *user, int count, int64_t *values);
-    fg_status (*broadcast)(void *user, size_t bytes, void *data, int root);
+    fg_status (*sum)(int64_t count, void *values, fg_dtype f32_or_f64, void *user);
+    fg_status (*max)(int count, int64_t *values, void *user);
+    fg_status (*broadcast)(size_t bytes, void *data, int root, void *user);
 
     void (*free_user)(void *user); /**< optional; called with the end of a team that was made */
     void *user;

@@ -14,6 +14,9 @@ typedef struct fg_tensor fg_tensor;
 FG_API fg_status fg_tensor_create(fg_tensor **out, fg_device *device, fg_dtype dtype, int rank,
                                   const int64_t *shape, const void *data);
 
+/** Row-major zeros with the device, type and shape of `like`, such as for its gradient. */
+FG_API fg_status fg_tensor_create_like(fg_tensor **out, const fg_tensor *like);
+
 /**
  * Use the caller's memory, without a copy.
  *
@@ -62,6 +65,9 @@ FG_API fg_status fg_tensor_read(const fg_tensor *tensor, void *data, size_t byte
 /** Likewise for a floating tensor of any type, with `count` equal to fg_tensor_size(). */
 FG_API fg_status fg_tensor_write_doubles(fg_tensor *tensor, int64_t count, const double *values);
 FG_API fg_status fg_tensor_read_doubles(const fg_tensor *tensor, int64_t count, double *values);
+
+/** Wait for the value of a tensor that has one element, of any type. */
+FG_API fg_status fg_tensor_item(const fg_tensor *tensor, double *value);
 
 /** One launch on their device. `from` broadcasts, is converted, and may be a number. */
 FG_API fg_status fg_tensor_copy(fg_tensor *to, fg_tensor *from);

@@ -16,7 +16,7 @@ static bool is_dtype(fg_dtype dtype)
     return (size_t)dtype < sizeof dtypes / sizeof *dtypes;
 }
 
-size_t fg_dtype_size(fg_dtype dtype)
+size_t fg_dtype_bytes(fg_dtype dtype)
 {
     return is_dtype(dtype) ? dtypes[dtype].size : 0;
 }

@@ -23,8 +23,8 @@ static bool open_call(call *c, PyObject *args, layout l)
                           &is_fast, &c->reduction))
         return false;
     c->options.math = is_fast ? FG_MATH_FAST : FG_MATH_EXACT;
-    c->n_inputs = fg_function_inputs(c->f);
-    c->n_outputs = fg_function_outputs(c->f);
+    c->n_inputs = fg_function_input_count(c->f);
+    c->n_outputs = fg_function_output_count(c->f);
     return open_operands(&c->operands, c->device, list,
                          l.per_input * c->n_inputs + l.per_output * c->n_outputs + l.extras);
 }

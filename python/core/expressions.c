@@ -142,7 +142,7 @@ static PyObject *trace(PyObject *Py_UNUSED(module), PyObject *args)
         return NULL;
     }
     for (int i = 0; i < t.n_inputs; i++)
-        components[i] = fg_function_components(f, i);
+        components[i] = fg_function_input_components(f, i);
     return Py_BuildValue("Ny#N", PyCapsule_New(f, FUNCTION_CAPSULE, free_function), key,
                          (Py_ssize_t)sizeof key, from_shape(t.n_inputs, components));
 }

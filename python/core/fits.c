@@ -41,7 +41,7 @@ static bool open_fit(fit *f, PyObject *description)
                           to_optional_function, &p->point_loss, &fixed, &p->tolerance,
                           &p->max_evaluations, &p->user))
         return false;
-    p->n_inputs = fg_function_inputs(p->model) - p->n_parameters;
+    p->n_inputs = fg_function_input_count(p->model) - p->n_parameters;
     if (!open_operands(&f->data, f->device, data, p->n_inputs + N_EXTRAS))
         return false;
     for (int k = 0; k < FG_MAX_FIT_PARAMETERS; k++)

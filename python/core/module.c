@@ -74,7 +74,7 @@ static PyObject *launches(PyObject *Py_UNUSED(module), PyObject *capsule)
 {
     fg_device *device;
     return to_device(capsule, &device)
-               ? PyLong_FromUnsignedLongLong(fg_device_counter(device, FG_LAUNCHES))
+               ? PyLong_FromUnsignedLongLong(fg_device_counter(device, FG_COUNTER_LAUNCHES))
                : NULL;
 }
 

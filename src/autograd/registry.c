@@ -46,6 +46,11 @@ const fg_operation *fg_operation_find(const char *name)
     return is_builtin(name) ? find_builtin(name) : find_from(registered, name);
 }
 
+bool fg_operation_exists(const char *name)
+{
+    return fg_operation_find(name);
+}
+
 static fg_status check(const fg_operation *operation)
 {
     FG_REQUIRE(operation);

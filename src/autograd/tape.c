@@ -240,5 +240,5 @@ fg_status fg_var_read(fg_var x, double *value)
         return FG_FAIL(FG_ERR_SHAPE,
                        "the variable has shape %s, and not one element: read its fg_var_tensor()",
                        fg_describe(&t->shape).text);
-    return fg_tensor_read_scalar(t, value);
+    return fg_tensor_item(t, value);
 }

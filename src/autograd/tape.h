@@ -93,4 +93,7 @@ fg_status fg_frame_run(fg_tape *tape, const fg_record *record, fg_op_callback *c
 void fg_tape_apply(const fg_operation *operation, int n_inputs, const fg_var *inputs,
                    const void *attributes, int n_outputs, fg_var *outputs);
 
+/* NULL if nothing has this name. */
+const fg_operation *fg_operation_find(const char *name);
+
 #endif

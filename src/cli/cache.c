@@ -52,8 +52,8 @@ void print_cache_summary(const cache_summary *summary)
 json_t *cache_summary_json(const cache_summary *summary)
 {
     return json_pack("{so sI sI sI}", "directory", json_from_text(summary->directory), "kernels",
-                     (json_int_t)summary->kernels, "bytes", (json_int_t)summary->bytes, "limit",
-                     (json_int_t)summary->limit);
+                     (json_int_t)summary->kernels, "bytes", (json_int_t)summary->bytes,
+                     "limit_bytes", (json_int_t)summary->limit);
 }
 
 static void append_entry(const fg_cache_entry *entry, void *array)

@@ -58,7 +58,7 @@ static bool format_kernel(char **out, const source_request *r, const char *targe
     for (int i = 0; i < count_differentiated(&r->model); i++)
         flags[i] = FG_INPUT_SHARED | FG_INPUT_GRADIENT;
     return succeeded(fg_kernel_source(out, f, target, (fg_dtype)r->dtype,
-                                      (fg_reduction)r->reduction, fg_function_inputs(f), flags,
+                                      (fg_reduction)r->reduction, fg_function_input_count(f), flags,
                                       NULL));
 }
 

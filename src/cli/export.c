@@ -76,7 +76,7 @@ static bool generate(output *source, output *header, const source_request *r, co
                    : m->n_parameters   ? 0
                                        : FG_INPUT_GRADIENT;
     return succeeded(fg_export(&source->text, &header->text, m->function,
-                               fg_function_inputs(m->function), flags, &settings));
+                               fg_function_input_count(m->function), flags, &settings));
 }
 
 static bool run(arguments args)

@@ -35,10 +35,7 @@ static void probe_compiler(json_t *report, fg_device *cpu)
     double x = 3, slope;
     bool ran = fg_value_and_grad_at(cpu, square, NULL, 1, &x, NULL, &slope) == FG_OK;
     const char *problem = ran ? fg_device_fallback_reason(cpu) : fg_last_error();
-    json_put(report, "kernels",
-             json_string(!ran      ? "failing"
-                         : problem ? "interpreted"
-                                   : "compiled"));
+    json_put(report, "mode", json_string(!ran ? "failing" : problem ? "interpreted" : "compiled"));
     if (problem)
         json_put(report, "reason", json_from_text(problem));
 }
@@ -111,9 +108,9 @@ static void print_plain(const json_t *devices, const json_t *preferred, const ca
             print_line(field(report, "name"), field(report, "description"), NULL);
         else
             print_line(field(report, "name"), "missing", field(report, "reason"));
-        if (field(report, "kernels")) {
+        if (field(report, "mode")) {
             char state[64];
-            snprintf(state, sizeof state, "kernels are %s", field(report, "kernels"));
+            snprintf(state, sizeof state, "kernels are %s", field(report, "mode"));
             print_line("", state, field(report, "reason"));
         }
     }

@@ -102,7 +102,7 @@ bool model_parse(model *out, const char *formula, arguments parameters, value_ru
     if (!succeeded(fg_parse(&out->function, formula, 0, NULL)))
         return false;
 
-    int n_used = fg_function_inputs(out->function);
+    int n_used = fg_function_input_count(out->function);
     const char *used[FG_MAX_INPUTS];
     for (int i = 0; i < n_used; i++)
         used[i] = fg_function_input_name(out->function, i);

@@ -116,7 +116,7 @@ static fg_status launch(fg_device *device, const fg_pass *pass, void *scratch)
         fg_run_tiles(pass, pass->schedule, &c->workers, scratch);
     for (int i = 0; i < pass->n_scatters; i++) {
         fg_cpu_scatter(&pass->scatters[i], pass->signature->dtype, &c->workers, scratch);
-        fg_device_count(device, FG_LAUNCHES);
+        fg_device_count(device, FG_COUNTER_LAUNCHES);
     }
     return FG_OK;
 }

@@ -82,7 +82,7 @@ static void deal_tasks(fg_row_tiling *t, const fg_pass *pass, int lanes, int n_t
 static size_t place_scratch(fg_row_tiling *t, const fg_pass *pass, int lanes)
 {
     const fg_footprint *footprint = &pass->kernel->footprint;
-    const size_t real = fg_dtype_size(pass->signature->dtype);
+    const size_t real = fg_dtype_bytes(pass->signature->dtype);
     const size_t axis_values = (size_t)(pass->n_axis_sums * t->axis_spacing);
     const int64_t most_flushes =
         fg_greatest(fg_divide_up(t->tiles_per_task, t->tiles_per_flush), t->n_tasks);
@@ -190,7 +190,7 @@ static void sweep_chunk(void *context, int number, int64_t chunk)
 {
     const worker *w = context;
     const run *r = w->run;
-    const int64_t real = (int64_t)fg_dtype_size(r->pass->signature->dtype);
+    const int64_t real = (int64_t)fg_dtype_bytes(r->pass->signature->dtype);
     const uint64_t mode = fg_float_mode_enter(r->pass->signature->fast);
     fg_tile part = w->tile;
     part.origin[0] = chunk * r->tiling->chunk_columns;
@@ -224,7 +224,7 @@ static void run_task(worker *w, int64_t task)
     const fg_dtype dtype = w->run->pass->signature->dtype;
     const int64_t end = fg_least((task + 1) * t->tiles_per_task, t->n_tiles);
     for (int64_t index = task * t->tiles_per_task; index < end;) {
-        memset(w->tile.axis_sums, 0, w->axis_sums.width * fg_dtype_size(dtype));
+        memset(w->tile.axis_sums, 0, w->axis_sums.width * fg_dtype_bytes(dtype));
         for (const int64_t stop = fg_least(index + t->tiles_per_flush, end); index < stop; index++)
             run_tile(w, index);
         double *sums = fg_cascade_next(&w->axis_sums);

@@ -157,7 +157,7 @@ static int64_t first_with_key(const run *r, int64_t key)
 static int64_t sum_key(const run *r, int64_t key, int64_t first)
 {
     const fg_scatter job = *r->job;
-    const size_t bytes = (size_t)job.width * fg_dtype_size(job.dtype);
+    const size_t bytes = (size_t)job.width * fg_dtype_bytes(job.dtype);
     if (!job.earlier && (first == job.n_units || r->order.keys[first] != key)) {
         memset((char *)job.sums + (size_t)key * bytes, 0, bytes); /* most of a large table */
         return first;

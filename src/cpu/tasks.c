@@ -66,6 +66,6 @@ fg_status fg_cpu_launch_tasks(fg_device *device, const fg_pass *pass, void *scra
         fg_workers_run(&((fg_cpu *)device->state)->workers, (int)fg_least(s->n_workers, p.n_tasks),
                        run_task, &p, p.n_tasks);
     }
-    fg_device_count(device, FG_LAUNCHES);
+    fg_device_count(device, FG_COUNTER_LAUNCHES);
     return FG_OK;
 }

@@ -95,9 +95,9 @@ bool fg_should_stream(const fg_pass *pass, int lanes)
         if (!fg_is_written(p) || p.scope != FG_SCOPE_ITEM || p.access == FG_STRIDED)
             continue;
         const bool leads = p.access == FG_CONTIGUOUS || p.component == 0;
-        if (leads && !fg_pass_is_aligned(pass, slot, (size_t)lanes * fg_dtype_size(p.dtype)))
+        if (leads && !fg_pass_is_aligned(pass, slot, (size_t)lanes * fg_dtype_bytes(p.dtype)))
             return false;
-        bytes += (double)pass->count * (double)fg_dtype_size(p.dtype);
+        bytes += (double)pass->count * (double)fg_dtype_bytes(p.dtype);
     }
     return bytes >= STREAMED_BYTES;
 }

@@ -146,7 +146,7 @@ static fg_status queue_pass(fg_device *device, const fg_pass *pass, char *scratc
         FG_TRY(fg_gpu_launch(g, c->entries[FG_ENTRY_KERNEL], grid->blocks, 1,
                              (void *[]){&geometry, arguments}));
         if (launch > 0) /* the runtime counts the first */
-            fg_device_count(device, FG_LAUNCHES);
+            fg_device_count(device, FG_COUNTER_LAUNCHES);
     }
     return fg_cuda_scatter(device, pass, scratch + grid->bytes);
 }

@@ -17,7 +17,7 @@ bool fg_grid_is_aligned(const fg_pass *pass, int group)
 {
     for (int slot = 0; slot < pass->signature->n_parameters; slot++) {
         const fg_parameter p = pass->signature->parameters[slot];
-        const size_t bytes = (size_t)(group * fg_cuda_packed_width(p)) * fg_dtype_size(p.dtype);
+        const size_t bytes = (size_t)(group * fg_cuda_packed_width(p)) * fg_dtype_bytes(p.dtype);
         if (bytes && !fg_pass_is_aligned(pass, slot, bytes % 16 ? bytes & -bytes : 16))
             return false;
     }
@@ -27,7 +27,7 @@ bool fg_grid_is_aligned(const fg_pass *pass, int group)
 void fg_grid_plan(fg_grid *grid, const fg_pass *pass)
 {
     const int group = fg_cuda_group(pass->signature, pass->kernel->footprint.cost);
-    const int64_t real = (int64_t)fg_dtype_size(pass->signature->dtype);
+    const int64_t real = (int64_t)fg_dtype_bytes(pass->signature->dtype);
     const int64_t total_bytes = pass->kernel->footprint.n_totals * real;
     const fg_deal deal = {pass, group, fg_grid_is_aligned(pass, group), real,
                           fg_least(FG_MAX_BLOCKS, MAX_PARTIAL_BYTES / fg_greatest(total_bytes, 1))};

@@ -50,6 +50,6 @@ fg_status fg_cuda_launch_entry(fg_device *device, const fg_pass *pass, int entry
     if (blocks > INT32_MAX)
         return FG_FAIL(FG_ERR_LIMIT, "%" PRId64 " blocks are more than a launch can have", blocks);
     FG_TRY(fg_gpu_enter(g));
-    fg_device_count(device, FG_LAUNCHES);
+    fg_device_count(device, FG_COUNTER_LAUNCHES);
     return fg_gpu_leave(g, queue(g, pass, entry, (unsigned)blocks, first));
 }

@@ -77,7 +77,7 @@ static void add_job(batch *b, const fg_scatter *s, fg_dtype term_dtype)
         .type = sum_type(s->dtype),
         .sorted_keys = s->planned.keys,
         .sorted_units = s->planned.units,
-        .runs = reserve(b, most_runs * s->width, fg_dtype_size(term_dtype)),
+        .runs = reserve(b, most_runs * s->width, fg_dtype_bytes(term_dtype)),
         .threads_per_key = (int)threads_per_key,
     };
     if (!s->planned.keys && s->n_units > 0)
@@ -119,7 +119,7 @@ static fg_status launch(fg_device *device, CUfunction entry, batch *b, int64_t b
         return FG_OK;
     FG_TRY(fg_gpu_launch(device->state, entry, (unsigned)fg_least(blocks, FG_MAX_BLOCKS),
                          (unsigned)b->n_jobs, (void *[]){&b->parameter, &step}));
-    fg_device_count(device, FG_LAUNCHES);
+    fg_device_count(device, FG_COUNTER_LAUNCHES);
     return FG_OK;
 }
 

@@ -44,17 +44,14 @@ static fg_status evaluate(void *context, double *x, double *cost, double *gradie
     FG_TRY(scatter(m, o->inputs, x));
     FG_TRY(fg_team_value_and_grad(o->team, o->loss, o->reduction, o->n_parameters, o->n_inputs,
                                   o->inputs, m->loss, m->grads, m->options));
-    FG_TRY(fg_tensor_read_scalar(m->loss, cost));
+    FG_TRY(fg_tensor_item(m->loss, cost));
     return gather(m, gradient, m->grads);
 }
 
 static fg_status make_like_parameters(const minimizer *m, fg_tensor **tensors)
 {
-    for (int i = 0; i < m->objective->n_parameters; i++) {
-        const fg_tensor *t = m->objective->inputs[i];
-        FG_TRY(fg_tensor_create(&tensors[i], t->device, t->dtype, t->shape.rank, t->shape.extents,
-                                NULL));
-    }
+    for (int i = 0; i < m->objective->n_parameters; i++)
+        FG_TRY(fg_tensor_create_like(&tensors[i], m->objective->inputs[i]));
     return FG_OK;
 }
 
@@ -118,7 +115,10 @@ static fg_status start(minimizer *m, const fg_search *search)
     m->x = fg_allocate((size_t)m->n, sizeof *m->x);
     if (!m->x)
         return FG_ERR_NOMEM;
-    FG_TRY(gather(m, m->x, o->inputs));
+    if (search->values)
+        memcpy(m->x, search->values, (size_t)m->n * sizeof *m->x);
+    else
+        FG_TRY(gather(m, m->x, o->inputs));
     for (int64_t i = 0, k = 0; fg_team_rank(o->team) == 0 && i < o->n_parameters; i++) {
         for (const int64_t end = k + o->inputs[i]->size; k < end; k++)
             FG_TRY(fg_check_start(search, k, m->x[k], o->loss->input_names[i]));

@@ -247,7 +247,7 @@ static fg_status launch(fg_device *device, const fg_pass *pass, void *scratch)
     run_program(&m);
     for (int i = 0; i < pass->n_scatters; i++) {
         fg_plain_scatter(&pass->scatters[i], pass->signature->dtype, scratch);
-        fg_device_count(device, FG_LAUNCHES);
+        fg_device_count(device, FG_COUNTER_LAUNCHES);
     }
     fg_float_mode_leave(mode);
     return FG_OK;

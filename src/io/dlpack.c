@@ -16,7 +16,7 @@ static const uint8_t CODES[] = {
 
 static DLDataType type_of(fg_dtype dtype)
 {
-    return (DLDataType){CODES[dtype], (uint8_t)(8 * fg_dtype_size(dtype)), 1};
+    return (DLDataType){CODES[dtype], (uint8_t)(8 * fg_dtype_bytes(dtype)), 1};
 }
 
 static DLDevice place_of(const fg_device *device)

@@ -47,10 +47,10 @@ static fg_status read_entry(fg_stored_tensor *t, const json_t *entry)
     if (!read_sizes(offsets, &count, 2, json_object_get(entry, "data_offsets")) || count != 2 ||
         offsets[0] > offsets[1])
         return DAMAGED("needs data_offsets of two whole numbers in order, neither negative");
-    if (fg_shape_size(&t->shape, fg_dtype_size(t->dtype), &size) != FG_OK)
+    if (fg_shape_size(&t->shape, fg_dtype_bytes(t->dtype), &size) != FG_OK)
         return DAMAGED("has the shape %s, whose size overflows", fg_describe(&t->shape).text);
 
-    const int64_t bytes = size * (int64_t)fg_dtype_size(t->dtype);
+    const int64_t bytes = size * (int64_t)fg_dtype_bytes(t->dtype);
     if (bytes != offsets[1] - offsets[0])
         return DAMAGED("is %s %s, which takes %" PRId64 " bytes, but its offsets span %" PRId64,
                        fg_dtype_name(t->dtype), fg_describe(&t->shape).text, bytes,

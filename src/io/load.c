@@ -175,7 +175,7 @@ static fg_status load(fg_tensor **out, const fg_safetensors *file, const char *n
         FG_TRY(map(&data, file, file->data_start + t.extent.begin, bytes));
 
     const bool stays_mapped = device->backend->uses_host_memory && bytes >= LEAST_MAPPED_BYTES &&
-                              (uintptr_t)data % fg_dtype_size(t.dtype) == 0;
+                              (uintptr_t)data % fg_dtype_bytes(t.dtype) == 0;
     const fg_status status =
         stays_mapped
             ? fg_tensor_wrap(out, device, t.dtype, t.shape.rank, t.shape.extents, NULL, data)

@@ -34,7 +34,7 @@ static fg_status put_in_order(contents *c)
         return FG_ERR_NOMEM;
     for (size_t size = WIDEST_ELEMENT; size > 0; size /= 2) {
         for (int i = 0; i < c->count; i++) {
-            if (fg_dtype_size(c->tensors[i]->dtype) == size)
+            if (fg_dtype_bytes(c->tensors[i]->dtype) == size)
                 *next++ = i;
         }
     }

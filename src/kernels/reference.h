@@ -30,7 +30,7 @@ static inline fg_status fg_run_reference(fg_device *device, const fg_pass *pass,
     const uint64_t mode = fg_float_mode_enter(false);
     run(pass, scratch);
     fg_float_mode_leave(mode);
-    fg_device_count(device, FG_LAUNCHES);
+    fg_device_count(device, FG_COUNTER_LAUNCHES);
     return FG_OK;
 }
 

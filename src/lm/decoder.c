@@ -185,17 +185,21 @@ fg_var fg_layer_forward_cached(fg_layer *layer, fg_var x, fg_var key_mask, fg_kv
 
 /* A whole model */
 
-const fg_decoder_settings *fg_decoder_settings_of(const fg_layer *model)
-{
-    return model && model->forward == fg_run_decoder ? model->user : NULL;
-}
-
 fg_status fg_check_decoder(const fg_layer *model)
 {
-    return fg_decoder_settings_of(model)
+    return model && model->forward == fg_run_decoder
                ? FG_OK
                : FG_FAIL(FG_ERR_ARGUMENT,
                          "the model is not from fg_layer_decoder() or fg_decoder_load()");
+}
+
+fg_status fg_decoder_describe(const fg_layer *model, fg_decoder_settings *settings)
+{
+    FG_TRY(fg_check_decoder(model));
+    FG_REQUIRE(settings);
+    FG_TRY(fg_check_struct_size("settings", settings->size, sizeof *settings, "FG_DECODER_INIT"));
+    *settings = *(const fg_decoder_settings *)model->user;
+    return FG_OK;
 }
 
 fg_status fg_decoder_cache(fg_kv_cache **out, const fg_layer *model, int64_t batch, int64_t tokens)

@@ -80,7 +80,7 @@ static fg_status load_weight(fg_tensor **out, void *context, const char *name,
                        fg_safetensors_path(file), name, fg_dtype_name(dtype),
                        fg_describe(&stored).text, fg_describe(shape).text);
     FG_TRY(fg_safetensors_load(out, file, name, l->device));
-    return l->flags & FG_WEIGHTS_AS_F32 && dtype != FG_F32 ? widen(out) : FG_OK;
+    return l->flags & FG_LOAD_AS_F32 && dtype != FG_F32 ? widen(out) : FG_OK;
 }
 
 static fg_status check_tie(const loading *l)
@@ -127,7 +127,7 @@ fg_status fg_decoder_load(fg_layer **out, const char *folder, fg_device *device,
     FG_REQUIRE_OUT(out);
     FG_REQUIRE(folder);
     FG_REQUIRE(device);
-    if (!*folder || flags > FG_WEIGHTS_AS_F32 || !fg_is_floating(activations))
+    if (!*folder || flags & ~(unsigned)FG_LOAD_AS_F32 || !fg_is_floating(activations))
         return FG_FAIL(FG_ERR_ARGUMENT,
                        "the folder must have a name, the activations a floating "
                        "type, and the flags (%u) be known",

@@ -4,6 +4,7 @@ mpi_lib = library(
   dependencies: [fusegrad_dep, mpi_dep.as_system()],
   gnu_symbol_visibility: 'hidden',
   version: meson.project_version(),
+  soversion: soversion,
   install: true,
   install_rpath: '$ORIGIN',
 )

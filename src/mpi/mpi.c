@@ -47,14 +47,14 @@ static int piece_of(int64_t left)
 }
 
 /* MPI_Allreduce need not give all ranks the same bits, so one rank adds up each element. */
-static fg_status sum(void *user, int64_t count, void *values, fg_dtype dtype)
+static fg_status sum(int64_t count, void *values, fg_dtype dtype, void *user)
 {
     world *w = user;
     MPI_Datatype type = dtype == FG_F64 ? MPI_DOUBLE : MPI_FLOAT;
     char *at = values;
     while (count >= LEAST_SCATTERED && count >= w->n_ranks) {
         const int each = piece_of(count) / w->n_ranks;
-        const size_t bytes = (size_t)each * fg_dtype_size(dtype);
+        const size_t bytes = (size_t)each * fg_dtype_bytes(dtype);
         for (int rank = 0; rank < w->n_ranks; rank++)
             w->counts[rank] = each;
         /* Open MPI would take the _block form through rank 0. */
@@ -72,7 +72,7 @@ static fg_status sum(void *user, int64_t count, void *values, fg_dtype dtype)
 }
 
 /* Every call of a team starts with this one. */
-static fg_status max(void *user, int count, int64_t *values)
+static fg_status max(int count, int64_t *values, void *user)
 {
     if (!is_running())
         return refuse_idle();
@@ -80,7 +80,7 @@ static fg_status max(void *user, int count, int64_t *values)
     return FG_OK;
 }
 
-static fg_status broadcast(void *user, size_t bytes, void *data, int root)
+static fg_status broadcast(size_t bytes, void *data, int root, void *user)
 {
     for (size_t done = 0; done < bytes; done += MAX_PIECE)
         TRY_MPI(MPI_Bcast((char *)data + done, piece_of((int64_t)(bytes - done)), MPI_BYTE, root,
@@ -100,7 +100,7 @@ static fg_status make_team(fg_team **out, MPI_Comm all, int rank, int n_ranks)
     fg_transport transport = FG_TRANSPORT_INIT(rank, n_ranks, sum, max, broadcast);
     world *w = malloc(sizeof *w + (size_t)n_ranks * sizeof *w->counts);
     int64_t has_failed = !w;
-    fg_status status = max(&(world){all}, 1, &has_failed);
+    fg_status status = max(1, &has_failed, &(world){all});
     if (status == FG_OK && w && !has_failed) {
         *w = (world){all, rank, n_ranks};
         transport.free_user = free_world;

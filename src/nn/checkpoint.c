@@ -60,11 +60,11 @@ static fg_status list_chosen(fg_state *state, const fg_layer *layer, const fg_lo
         const char *name = name_in(chosen, layer, layer->parameters.at[i]);
         if (name)
             fg_state_add_tensor(state, layer->parameters.at[i], "", name);
-        else if (!(flags & FG_ALLOW_MISSING))
+        else if (!(flags & FG_LOAD_ALLOW_MISSING))
             return FG_FAIL(FG_ERR_FORMAT, "%s: there is no tensor for the parameter '%s'", path,
                            fg_layer_parameter_name(layer, i));
     }
-    for (int i = 0; !(flags & FG_ALLOW_EXTRA) && i < fg_safetensors_count(file); i++) {
+    for (int i = 0; !(flags & FG_LOAD_ALLOW_EXTRA) && i < fg_safetensors_count(file); i++) {
         const char *name = fg_safetensors_name(file, i);
         if (strncmp(name, OURS, strlen(OURS)) != 0 && !fg_layer_parameter(layer, name))
             return FG_FAIL(FG_ERR_FORMAT, "%s: the model has no parameter '%.200s'", path, name);
@@ -109,7 +109,7 @@ fg_status fg_layer_load(fg_layer *layer, const char *path, unsigned flags)
     fg_state state = {0};
     fg_safetensors *file;
     FG_REQUIRE(layer);
-    if (flags > (FG_ALLOW_MISSING | FG_ALLOW_EXTRA))
+    if (flags > (FG_LOAD_ALLOW_MISSING | FG_LOAD_ALLOW_EXTRA))
         return FG_FAIL(FG_ERR_ARGUMENT, "the flags (%u) are unknown", flags);
     FG_TRY(fg_safetensors_open(&file, path));
     const fg_status status =

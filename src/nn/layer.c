@@ -81,7 +81,7 @@ const char *fg_layer_name_of(const fg_layer *layer, const fg_tensor *tensor)
     return place < 0 ? NULL : layer->names.at[place].name;
 }
 
-int fg_layer_count(const fg_layer *layer)
+int fg_layer_parameter_count(const fg_layer *layer)
 {
     return layer ? layer->parameters.count : 0;
 }
@@ -93,7 +93,7 @@ fg_tensor *const *fg_layer_parameters(const fg_layer *layer)
 
 const char *fg_layer_parameter_name(const fg_layer *layer, int index)
 {
-    if (index < 0 || index >= fg_layer_count(layer))
+    if (index < 0 || index >= fg_layer_parameter_count(layer))
         return NULL;
     return fg_layer_name_of(layer, layer->parameters.at[index]);
 }

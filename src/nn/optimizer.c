@@ -153,6 +153,15 @@ fg_status fg_optimizer_create(fg_optimizer **out, int n_parameters, fg_tensor *c
     return status;
 }
 
+fg_status fg_optimizer_for_layer(fg_optimizer **out, const fg_layer *layer,
+                                 const fg_optimizer_settings *settings)
+{
+    FG_REQUIRE_OUT(out);
+    FG_REQUIRE(layer);
+    return fg_optimizer_create(out, fg_layer_parameter_count(layer), fg_layer_parameters(layer),
+                               settings);
+}
+
 static void free_tensors(size_t count, fg_tensor *const *tensors)
 {
     for (size_t i = 0; i < count; i++)
@@ -222,18 +231,18 @@ fg_status fg_optimizer_read(const fg_optimizer *optimizer, fg_optimizer_figure f
     FG_REQUIRE(optimizer);
     FG_REQUIRE(value);
     switch (figure) {
-    case FG_STEPS:
+    case FG_OPTIMIZER_STEPS:
         *value = (double)optimizer->steps;
         return FG_OK;
-    case FG_NEXT_RATE:
+    case FG_OPTIMIZER_NEXT_RATE:
         *value = fg_optimizer_next_rate(optimizer);
         return FG_OK;
-    case FG_SKIPPED_STEPS:
-        return fg_tensor_read_scalar(optimizer->skipped, value);
-    case FG_LOSS_SCALE:
-        return fg_tensor_read_scalar(optimizer->scale, value);
-    case FG_GRADIENT_NORM:
-        return fg_tensor_read_scalar(optimizer->norm, value);
+    case FG_OPTIMIZER_SKIPPED_STEPS:
+        return fg_tensor_item(optimizer->skipped, value);
+    case FG_OPTIMIZER_LOSS_SCALE:
+        return fg_tensor_item(optimizer->scale, value);
+    case FG_OPTIMIZER_GRADIENT_NORM:
+        return fg_tensor_item(optimizer->norm, value);
     }
     return FG_FAIL(FG_ERR_ARGUMENT, "%d is not a figure of an optimizer", (int)figure);
 }

@@ -21,7 +21,7 @@ static const char ALIGN[] = "fg_team_align()", STEP[] = "fg_team_step()";
 
 static void claim_model(fg_team *team, const fg_layer *model)
 {
-    for (int i = 0; i < fg_layer_count(model); i++) {
+    for (int i = 0; i < fg_layer_parameter_count(model); i++) {
         const fg_tensor *p = fg_layer_parameters(model)[i];
         fg_team_claim(team, "the parameter '%s' of %s %s", fg_layer_parameter_name(model, i),
                       fg_dtype_name(p->dtype), fg_describe(&p->shape).text);
@@ -51,12 +51,23 @@ static fg_status copy_optimizer(fg_team *team, fg_optimizer *o, const fg_layer *
     return fg_team_broadcast(team, 4, (fg_tensor *[]){o->counts, o->scale, o->streak, o->skipped});
 }
 
-fg_status fg_team_align(fg_team *team, fg_layer *model, fg_optimizer *optimizer, fg_loader *loader,
-                        fg_tape *tape)
+static fg_status check_parts(const fg_checkpoint *parts)
 {
-    const fg_status status = model ? FG_OK : FG_FAIL(FG_ERR_ARGUMENT, "model is NULL");
-    if (!team)
-        return status;
+    FG_REQUIRE(parts);
+    FG_TRY(fg_check_struct_size("parts", parts->size, sizeof *parts, "FG_CHECKPOINT_INIT"));
+    FG_REQUIRE(parts->model);
+    return FG_OK;
+}
+
+fg_status fg_team_align(fg_team *team, const fg_checkpoint *parts)
+{
+    const fg_status status = check_parts(parts);
+    if (!team || status != FG_OK)
+        return fg_team_vote(team, ALIGN, status);
+    fg_layer *model = parts->model;
+    fg_optimizer *optimizer = parts->optimizer;
+    fg_loader *loader = parts->loader;
+    fg_tape *tape = parts->tape;
     fg_team_claim(team, "%s optimizer, %s loader and %s tape", optimizer ? "an" : "no",
                   loader ? "a" : "no", tape ? "a" : "no");
     claim_model(team, model);
@@ -64,7 +75,7 @@ fg_status fg_team_align(fg_team *team, fg_layer *model, fg_optimizer *optimizer,
         claim_optimizer(team, optimizer);
     if (loader)
         fg_loader_claim(loader, team);
-    FG_TRY(fg_team_vote(team, ALIGN, status));
+    FG_TRY(fg_team_vote(team, ALIGN, FG_OK));
 
     if (loader)
         FG_TRY(fg_team_copy_first(team, sizeof loader->position, &loader->position));
@@ -72,7 +83,7 @@ fg_status fg_team_align(fg_team *team, fg_layer *model, fg_optimizer *optimizer,
         FG_TRY(fg_team_copy_first(team, sizeof tape->random, &tape->random));
     if (tape && fg_team_rank(team) > 0)
         tape->random = fg_mix(tape->random + (uint64_t)fg_team_rank(team));
-    FG_TRY(fg_team_broadcast(team, fg_layer_count(model), fg_layer_parameters(model)));
+    FG_TRY(fg_team_broadcast(team, fg_layer_parameter_count(model), fg_layer_parameters(model)));
     return optimizer ? copy_optimizer(team, optimizer, model) : FG_OK;
 }
 
@@ -85,7 +96,8 @@ fg_status fg_trainer_align(fg_trainer *t, const char *call, fg_status status)
     fg_team_claim(team, "%d batches to a step, progress every %" PRId64 " and %s loss_weight",
                   s->batches_per_step, s->progress_steps, s->loss_weight ? "a" : "no");
     FG_TRY(fg_team_vote(team, call, status));
-    FG_TRY(fg_team_align(team, s->model, s->optimizer, s->loader, NULL));
+    FG_TRY(fg_team_align(
+        team, &(fg_checkpoint)FG_CHECKPOINT_INIT(s->model, s->optimizer, s->loader, NULL)));
 
     int epochs = t->losses.count;
     FG_TRY(fg_team_copy_first(team, sizeof t->tape->random, &t->tape->random));
@@ -100,7 +112,7 @@ fg_status fg_pool_mean(double *value, fg_running_mean *mean, fg_team *team, cons
 {
     double totals[] = {0, (double)mean->samples};
     if (status == FG_OK && mean->samples > 0)
-        status = fg_tensor_read_scalar(mean->sum, totals);
+        status = fg_tensor_item(mean->sum, totals);
     FG_TRY(fg_team_vote(team, call, status));
     FG_TRY(fg_team_add_up(team, 2, totals));
     *value = totals[1] > 0 ? totals[0] / totals[1] : NAN;

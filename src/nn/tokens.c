@@ -35,6 +35,7 @@ fg_status fg_layer_embedding(fg_layer **out, fg_initializer *init, int64_t count
 typedef struct rope {
     fg_rope_layout layout;
     double base;
+    fg_rope_scaling scaling;
 } rope;
 
 static fg_var rotate(fg_layer *layer, int n_inputs, const fg_var *inputs, void *user)
@@ -46,12 +47,14 @@ static fg_var rotate(fg_layer *layer, int n_inputs, const fg_var *inputs, void *
     if (offset != trunc(offset) || fabs(offset) > 0x1p53)
         return fg_tape_fail(inputs[0].tape, FG_ERR_ARGUMENT,
                             "the offset is %g, but must be a whole number of tokens", offset);
-    return fg_var_rope(inputs[0], r->layout, r->base, (int64_t)offset, NULL);
+    return fg_var_rope(inputs[0], r->layout, r->base, (int64_t)offset, &r->scaling);
 }
 
-fg_status fg_layer_rope(fg_layer **out, fg_rope_layout layout, double base)
+fg_status fg_layer_rope(fg_layer **out, fg_rope_layout layout, double base,
+                        const fg_rope_scaling *scaling)
 {
     FG_REQUIRE_OUT(out);
-    FG_TRY(fg_check_rope(layout, base, NULL));
-    return fg_layer_with(out, rotate, &(rope){layout, base}, sizeof(rope));
+    FG_TRY(fg_check_rope(layout, base, scaling));
+    const rope r = {layout, base, scaling ? *scaling : (fg_rope_scaling){0}};
+    return fg_layer_with(out, rotate, &r, sizeof r);
 }

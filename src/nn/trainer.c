@@ -27,7 +27,7 @@ static fg_status check_settings(const fg_trainer_settings *settings)
                        "batches_per_step must be positive, and progress_steps at least 0");
     if (settings->loader->order->device != settings->optimizer->counts->device)
         return FG_FAIL(FG_ERR_DEVICE, "the loader and the optimizer need one device handle");
-    for (int i = 0; i < fg_layer_count(settings->model); i++) {
+    for (int i = 0; i < fg_layer_parameter_count(settings->model); i++) {
         if (fg_optimizer_find(settings->optimizer, fg_layer_parameters(settings->model)[i]))
             return FG_OK;
     }
@@ -165,7 +165,7 @@ static fg_status end_batch(const fg_trainer *t, const fg_loader *loader, fg_batc
 static void clear_gradients(const fg_trainer_settings *s)
 {
     fg_optimizer_clear_gradients(s->optimizer);
-    for (int i = 0; i < fg_layer_count(s->model); i++)
+    for (int i = 0; i < fg_layer_parameter_count(s->model); i++)
         fg_gradient_clear(fg_layer_parameters(s->model)[i]);
 }
 
@@ -267,7 +267,8 @@ fg_status fg_trainer_evaluate(fg_trainer *trainer, fg_loader *loader, fg_batch_l
                   loader->position.seed, loader->position.epoch);
     FG_TRY(fg_team_vote(loader->team, EVALUATE, FG_OK));
     if (!trainer->is_running)
-        FG_TRY(fg_team_align(loader->team, trainer->settings.model, NULL, NULL, NULL));
+        FG_TRY(fg_team_align(loader->team, &(fg_checkpoint)FG_CHECKPOINT_INIT(
+                                               trainer->settings.model, NULL, NULL, NULL)));
 
     fg_tape *tape = trainer->tape;
     const fg_loader_position position = loader->position;

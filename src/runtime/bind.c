@@ -66,9 +66,9 @@ static staged_scatter stage(const fg_request *request, const fg_arguments *a,
 
     const int64_t n_terms = job->width * (s.has_columns ? job->n_units : job->term_stride);
     s.keys = fg_reserve(bytes, (size_t)job->n_units * sizeof(int32_t));
-    s.terms = fg_reserve(bytes, (size_t)n_terms * fg_dtype_size(a->dtype));
+    s.terms = fg_reserve(bytes, (size_t)n_terms * fg_dtype_bytes(a->dtype));
     if (t->dtype != a->dtype && is_last_of_several(&request->f->usage, gradient, site))
-        s.wide_sums = fg_reserve(bytes, (size_t)t->size * fg_dtype_size(a->dtype));
+        s.wide_sums = fg_reserve(bytes, (size_t)t->size * fg_dtype_bytes(a->dtype));
     return s;
 }
 
@@ -168,7 +168,7 @@ static void bind_element(fg_pass *pass, const fg_argument *it, fg_parameter para
     const fg_tensor *t = it->tensor;
     fg_binding *binding = add(pass, parameter);
     binding->data =
-        offset && t->size ? t->data + offset * (int64_t)fg_dtype_size(t->dtype) : t->data;
+        offset && t->size ? t->data + offset * (int64_t)fg_dtype_bytes(t->dtype) : t->data;
     for (int axis = 0, own = it->taken + it->rank; fg_has_strides(parameter) && axis < pass->rank;
          axis++) {
         const bool absent = it->absent_axes >> (pass->rank - 1 - axis) & 1;
@@ -228,7 +228,7 @@ static void bind_terms(fg_pass *pass, const fg_binder *b, const fg_argument *gra
     term.width = s->has_columns ? struct_width(components, 1) : 0;
     for (; term.component < components; term.component++) {
         const size_t offset =
-            (size_t)(term.component * s->scatter.term_stride) * fg_dtype_size(term.dtype);
+            (size_t)(term.component * s->scatter.term_stride) * fg_dtype_bytes(term.dtype);
         add_packed(pass, term, b->staging + s->terms + offset, per_row,
                    s->has_columns ? components : 1);
     }

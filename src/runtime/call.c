@@ -64,8 +64,8 @@ fg_status fg_add_temporary(fg_tensor *out, fg_call *call, fg_dtype dtype, const 
 {
     fg_block *block = &call->temporaries[call->n_temporaries++];
     int64_t size;
-    FG_TRY(fg_shape_size(shape, fg_dtype_size(dtype), &size));
-    FG_TRY(fg_block_ensure(block, call->device, (size_t)size * fg_dtype_size(dtype)));
+    FG_TRY(fg_shape_size(shape, fg_dtype_bytes(dtype), &size));
+    FG_TRY(fg_block_ensure(block, call->device, (size_t)size * fg_dtype_bytes(dtype)));
     return fg_tensor_transient(out, call->device, dtype, shape, block->memory);
 }
 

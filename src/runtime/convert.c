@@ -8,9 +8,9 @@ static fg_status check_array(const char *name, const void *data, fg_dtype dtype,
         return FG_FAIL(FG_ERR_ARGUMENT, "%s must be f16, bf16, f32 or f64", name);
     if (!data && count > 0)
         return FG_FAIL(FG_ERR_ARGUMENT, "%s is NULL", name);
-    if ((uintptr_t)data % fg_dtype_size(dtype) != 0)
+    if ((uintptr_t)data % fg_dtype_bytes(dtype) != 0)
         return FG_FAIL(FG_ERR_ARGUMENT, "%s is not aligned for %s", name, fg_dtype_name(dtype));
-    if (count > PTRDIFF_MAX / fg_dtype_size(dtype))
+    if (count > PTRDIFF_MAX / fg_dtype_bytes(dtype))
         return FG_FAIL(FG_ERR_LIMIT, "%zu elements of %s overflow a size", count,
                        fg_dtype_name(dtype));
     return FG_OK;
@@ -21,8 +21,8 @@ fg_status fg_convert(size_t count, void *to, fg_dtype to_dtype, const void *from
 {
     FG_TRY(check_array("to", to, to_dtype, count));
     FG_TRY(check_array("from", from, from_dtype, count));
-    if ((uintptr_t)to < (uintptr_t)from + count * fg_dtype_size(from_dtype) &&
-        (uintptr_t)from < (uintptr_t)to + count * fg_dtype_size(to_dtype))
+    if ((uintptr_t)to < (uintptr_t)from + count * fg_dtype_bytes(from_dtype) &&
+        (uintptr_t)from < (uintptr_t)to + count * fg_dtype_bytes(to_dtype))
         return FG_FAIL(FG_ERR_OVERLAP, "to overlaps from");
 
     const uint64_t mode = fg_float_mode_enter(false);

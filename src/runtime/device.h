@@ -8,7 +8,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-enum { FG_COUNTER_COUNT = FG_FALLBACKS + 1 };
+enum { FG_COUNTER_COUNT = FG_COUNTER_FALLBACKS + 1 };
 
 /* Device memory that only grows. */
 typedef struct fg_block {

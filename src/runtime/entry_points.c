@@ -187,7 +187,7 @@ fg_status fg_output_shape(const fg_function *f, int n_inputs, fg_tensor *const *
     fg_shape found;
     FG_REQUIRE(rank);
     FG_REQUIRE(shape);
-    FG_TRY(fg_function_check_arity(f, n_inputs, fg_function_outputs(f)));
+    FG_TRY(fg_function_check_arity(f, n_inputs, fg_function_output_count(f)));
     if (output < 0 || output >= f->n_outputs)
         return FG_FAIL(FG_ERR_ARGUMENT, "output is %d, but the function has %d", output,
                        f->n_outputs);

@@ -59,7 +59,7 @@ fg_status fg_index_plan(fg_tensor **out, fg_tensor *indices)
                        fg_dtype_name(indices->dtype));
     FG_TRY(fg_check_count("indices in a plan", indices->size, INT32_MAX - 1));
 
-    const size_t element = fg_dtype_size(indices->dtype);
+    const size_t element = fg_dtype_bytes(indices->dtype);
     const size_t bytes = order_offset(indices) + 2 * (size_t)indices->size * sizeof(int32_t);
     char *image = fg_allocate(bytes, 1);
     const fg_status status =

@@ -72,7 +72,7 @@ static bool load_from_disk(cached_kernel *entry, fg_device *device, const order 
                         load_image(&entry->kernel, device, o, &image) == FG_OK;
     fg_text_free(&image);
     if (loaded)
-        fg_device_count(device, FG_DISK_HITS);
+        fg_device_count(device, FG_COUNTER_DISK_HITS);
     return loaded;
 }
 
@@ -84,7 +84,7 @@ static fg_status compile(cached_kernel *entry, fg_device *device, const order *o
         status = load_image(&entry->kernel, device, o, &image);
     if (status == FG_OK) {
         fg_disk_cache_write(&image, entry->key, device->backend->name);
-        fg_device_count(device, FG_COMPILES);
+        fg_device_count(device, FG_COUNTER_COMPILES);
     }
     fg_text_free(&image);
     return status;
@@ -103,7 +103,7 @@ static fg_status interpret(fg_kernel *kernel, fg_device *device, const order *o,
 static fg_status create(cached_kernel *entry, fg_device *device, const order *o)
 {
     if (!device->backend->compile)
-        return interpret(&entry->kernel, device, o, FG_COMPILES);
+        return interpret(&entry->kernel, device, o, FG_COUNTER_COMPILES);
     if (load_from_disk(entry, device, o))
         return FG_OK;
     const fg_status status = compile(entry, device, o);
@@ -114,7 +114,7 @@ static fg_status create(cached_kernel *entry, fg_device *device, const order *o)
         device->fallback_reason = fg_copy_string(fg_last_error(), strlen(fg_last_error()));
     if (!device->fallback_reason)
         return FG_ERR_NOMEM;
-    return interpret(&entry->kernel, device, o, FG_FALLBACKS);
+    return interpret(&entry->kernel, device, o, FG_COUNTER_FALLBACKS);
 }
 
 static void destroy(cached_kernel *entry, fg_device *device)
@@ -171,7 +171,7 @@ fg_status fg_kernel_acquire(fg_kernel **out, fg_device *device, const fg_functio
     cached_kernel *entry;
     HASH_FIND(hh, device->kernels, &key, sizeof key, entry);
     if (entry)
-        fg_device_count(device, FG_MEMORY_HITS);
+        fg_device_count(device, FG_COUNTER_MEMORY_HITS);
     else
         FG_TRY(add(&entry, key, device, &(order){f, signature, t}));
     entry->holders++;

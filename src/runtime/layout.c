@@ -159,6 +159,6 @@ bool fg_pass_is_aligned(const fg_pass *pass, int slot, size_t bytes)
     uintptr_t offsets = (uintptr_t)binding->data;
     for (int axis = 1; axis < pass->rank; axis++)
         offsets |= (uintptr_t)binding->strides[axis] *
-                   fg_dtype_size(pass->signature->parameters[slot].dtype);
+                   fg_dtype_bytes(pass->signature->parameters[slot].dtype);
     return (offsets & (bytes - 1)) == 0;
 }

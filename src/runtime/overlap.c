@@ -18,7 +18,7 @@ static void add_axes(lattice *l, const fg_tensor *t)
     for (int axis = 0; axis < t->shape.rank; axis++) {
         if (t->shape.extents[axis] == 1)
             continue;
-        const struct term term = {llabs(t->strides[axis]) * (int64_t)fg_dtype_size(t->dtype),
+        const struct term term = {llabs(t->strides[axis]) * (int64_t)fg_dtype_bytes(t->dtype),
                                   t->shape.extents[axis] - 1};
         int at = l->count++;
         for (; at > 0 && l->terms[at - 1].step < term.step; at--)
@@ -31,7 +31,7 @@ bool fg_tensor_may_overlap_itself(const fg_tensor *tensor)
 {
     lattice l = {0};
     add_axes(&l, tensor);
-    int64_t span = (int64_t)fg_dtype_size(tensor->dtype);
+    int64_t span = (int64_t)fg_dtype_bytes(tensor->dtype);
     for (int i = l.count; i-- > 0; span += l.terms[i].step * l.terms[i].most) {
         if (l.terms[i].step < span)
             return true;
@@ -98,5 +98,5 @@ bool fg_tensors_overlap(const fg_tensor *a, const fg_tensor *b)
     add_axes(&l, b);
     merge_equal_steps(&l);
     return can_reach(&l, 0, (int64_t)(b->high - 1 - a->low),
-                     (int64_t)(fg_dtype_size(a->dtype) + fg_dtype_size(b->dtype) - 2), &tries);
+                     (int64_t)(fg_dtype_bytes(a->dtype) + fg_dtype_bytes(b->dtype) - 2), &tries);
 }

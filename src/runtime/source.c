@@ -54,8 +54,7 @@ fg_status fg_kernel_source(char **out, const fg_function *f, const char *target,
     FG_TRY(fg_check_loss(f, reduction, n_inputs));
     FG_TRY(fg_options_read(options, &fast));
     FG_REQUIRE(target);
-    if (n_inputs > 0)
-        FG_REQUIRE(input_flags);
+    FG_TRY(fg_check_input_flags(n_inputs, input_flags));
     if (dtype != FG_F32 && dtype != FG_F64)
         return FG_FAIL(FG_ERR_ARGUMENT, "%d is not an element type that calls compute in",
                        (int)dtype);

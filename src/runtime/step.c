@@ -152,7 +152,7 @@ fg_status fg_step_launch(fg_step *step, fg_device *device, const fg_scratches *s
         return step->passes->edition->launch(device, step->passes, scratches->prewritten.memory);
     for (const fg_pass *pass = step->passes; pass < step->passes + step->n_passes; pass++) {
         FG_TRY(pass->kernel->backend->launch(device, pass, scratches->traced.memory));
-        fg_device_count(device, FG_LAUNCHES);
+        fg_device_count(device, FG_COUNTER_LAUNCHES);
     }
     return FG_OK;
 }

@@ -10,7 +10,7 @@
 static fg_status set_layout(fg_tensor *t, fg_dtype dtype, int rank, const int64_t *shape,
                             const int64_t *strides)
 {
-    if (!fg_dtype_size(dtype))
+    if (!fg_dtype_bytes(dtype))
         return FG_FAIL(FG_ERR_ARGUMENT, "%d is not an element type", (int)dtype);
     FG_TRY(fg_shape_of(&t->shape, rank, shape));
     t->dtype = dtype;
@@ -18,7 +18,7 @@ static fg_status set_layout(fg_tensor *t, fg_dtype dtype, int rank, const int64_
         if (shape[axis] < 0)
             return FG_FAIL(FG_ERR_SHAPE, "shape[%d] is negative (%" PRId64 ")", axis, shape[axis]);
     }
-    FG_TRY(fg_shape_size(&t->shape, fg_dtype_size(dtype), &t->size));
+    FG_TRY(fg_shape_size(&t->shape, fg_dtype_bytes(dtype), &t->size));
 
     int64_t packed = 1;
     for (int axis = rank; axis-- > 0; packed *= fg_greatest(shape[axis], 1))
@@ -29,7 +29,7 @@ static fg_status set_layout(fg_tensor *t, fg_dtype dtype, int rank, const int64_
 /* Places the first element `offset` elements after `origin`. */
 static fg_status set_address(fg_tensor *t, char *origin, int64_t offset)
 {
-    const int64_t element = (int64_t)fg_dtype_size(t->dtype);
+    const int64_t element = (int64_t)fg_dtype_bytes(t->dtype);
     int64_t first = offset, last = offset, span;
     bool overflows = false;
     for (int axis = 0; axis < t->shape.rank; axis++) {
@@ -105,6 +105,16 @@ fg_status fg_tensor_create(fg_tensor **out, fg_device *device, fg_dtype dtype, i
     return status;
 }
 
+fg_status fg_tensor_create_like(fg_tensor **out, const fg_tensor *like)
+{
+    FG_REQUIRE_OUT(out);
+    FG_REQUIRE(like);
+    if (!like->device)
+        return FG_FAIL(FG_ERR_ARGUMENT, "`like` is a number, which has no device");
+    return fg_tensor_create(out, like->device, like->dtype, like->shape.rank, like->shape.extents,
+                            NULL);
+}
+
 fg_status fg_tensor_wrap(fg_tensor **out, fg_device *device, fg_dtype dtype, int rank,
                          const int64_t *shape, const int64_t *strides, void *data)
 {
@@ -114,7 +124,7 @@ fg_status fg_tensor_wrap(fg_tensor **out, fg_device *device, fg_dtype dtype, int
     FG_TRY(set_layout(&t, dtype, rank, shape, strides));
     if (t.size > 0)
         FG_REQUIRE(data);
-    if ((uintptr_t)data % fg_dtype_size(dtype) != 0)
+    if ((uintptr_t)data % fg_dtype_bytes(dtype) != 0)
         return FG_FAIL(FG_ERR_ARGUMENT, "data is not aligned for %s", fg_dtype_name(dtype));
     FG_TRY(set_address(&t, data, 0));
     if (t.size > 0 && device->backend->check_address)
@@ -289,7 +299,7 @@ int64_t fg_tensor_size(const fg_tensor *tensor)
 
 size_t fg_tensor_bytes(const fg_tensor *tensor)
 {
-    return tensor ? (size_t)tensor->size * fg_dtype_size(tensor->dtype) : 0;
+    return tensor ? (size_t)tensor->size * fg_dtype_bytes(tensor->dtype) : 0;
 }
 
 void *fg_tensor_data(const fg_tensor *tensor)

@@ -76,9 +76,6 @@ static inline void fg_note_write(fg_version_count *version)
 
 fg_tensor *fg_tensor_retain(fg_tensor *tensor);
 
-/* Waits for a tensor of one element. */
-fg_status fg_tensor_read_scalar(const fg_tensor *tensor, double *value);
-
 /* Row-major, with no gaps. */
 bool fg_tensor_is_packed(const fg_tensor *t);
 

@@ -21,7 +21,7 @@ bool fg_tensor_is_packed(const fg_tensor *t)
 /* Steps to the next element in row-major order. */
 static char *advance(const fg_tensor *t, int64_t *index, char *element)
 {
-    const int64_t size = (int64_t)fg_dtype_size(t->dtype);
+    const int64_t size = (int64_t)fg_dtype_bytes(t->dtype);
     for (int axis = t->shape.rank; axis-- > 0; index[axis] = 0) {
         if (++index[axis] < t->shape.extents[axis])
             return element + t->strides[axis] * size;
@@ -33,7 +33,7 @@ static char *advance(const fg_tensor *t, int64_t *index, char *element)
 /* Exactly one of `to` and `from` is host memory; the other is NULL and stands for the tensor. */
 static void copy_elements(const fg_tensor *t, char *to, const char *from)
 {
-    const size_t size = fg_dtype_size(t->dtype);
+    const size_t size = fg_dtype_bytes(t->dtype);
     int64_t index[FG_MAX_RANK] = {0};
     char *element = t->data;
 
@@ -68,7 +68,7 @@ static fg_status copy_as_unsigned(fg_tensor *t, void *to, const void *from)
 {
     fg_tensor *bits;
     FG_TRY(fg_tensor_view(&bits, t, 0, t->shape.rank, t->shape.extents, t->strides));
-    bits->dtype = fg_dtype_size(t->dtype) == 1 ? FG_U8 : FG_U16;
+    bits->dtype = fg_dtype_bytes(t->dtype) == 1 ? FG_U8 : FG_U16;
     const fg_status status = copy_through_twin(bits, to, from);
     fg_tensor_free(bits);
     return status;
@@ -152,10 +152,15 @@ fg_status fg_tensor_read_doubles(const fg_tensor *tensor, int64_t count, double 
     return transfer_doubles((fg_tensor *)tensor, count, values, NULL);
 }
 
-fg_status fg_tensor_read_scalar(const fg_tensor *tensor, double *value)
+fg_status fg_tensor_item(const fg_tensor *tensor, double *value)
 {
+    FG_REQUIRE(tensor);
+    FG_REQUIRE(value);
+    if (tensor->size != 1)
+        return FG_FAIL(FG_ERR_SHAPE, "the tensor has shape %s, and not one element",
+                       fg_describe(&tensor->shape).text);
     max_align_t element = {0};
-    FG_TRY(fg_tensor_read(tensor, &element, fg_dtype_size(tensor->dtype)));
+    FG_TRY(fg_tensor_read(tensor, &element, fg_dtype_bytes(tensor->dtype)));
     *value = fg_is_integer(tensor->dtype) ? (double)fg_host_load_integer(&element, tensor->dtype, 0)
                                           : fg_host_load(&element, tensor->dtype, 0);
     return FG_OK;

@@ -2,6 +2,7 @@
 #include "src/sparse/operations.h"
 
 #include "jit/support/status.h"
+#include "src/autograd/tape.h"
 
 void fg_sparse_retain(void *attributes)
 {

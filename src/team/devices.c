@@ -32,7 +32,7 @@ static fg_status find_sharing(fg_sharing *out, fg_team *team, int64_t (*reaches)
 {
     const fg_transport *t = &team->transport;
     describe_reach(reaches[t->rank]);
-    FG_TRY(fg_team_exchanged(team, t->max(t->user, N_KINDS * t->n_ranks, *reaches)));
+    FG_TRY(fg_team_exchanged(team, t->max(N_KINDS * t->n_ranks, *reaches, t->user)));
     for (int rank = 0; rank < t->n_ranks; rank++) {
         const bool shares_cores = reaches[rank][CORES] == reaches[t->rank][CORES];
         out->others_on_cores += shares_cores && rank != t->rank;

@@ -70,7 +70,7 @@ static fg_status run_weighted(part *own, const fg_request *request, fg_device *d
     FG_TRY(fg_tensor_transient(&total, device, FG_F64, &(fg_shape){0}, device->workspace.memory));
     FG_TRY(fg_submit_steps(NULL, device, may_overflow ? add_sum_and_mean : add_sum,
                            &(job){request, own, &total}));
-    FG_TRY(fg_tensor_read_scalar(&total, &own->weight));
+    FG_TRY(fg_tensor_item(&total, &own->weight));
     own->divisor = may_overflow && own->weight != 0 ? own->weight : 1;
     return FG_OK;
 }

@@ -95,7 +95,7 @@ static fg_status hear_failure(fg_team *team, int64_t word, fg_status status)
         char message[FG_MESSAGE_BYTES];
     } report = {status};
     snprintf(report.message, sizeof report.message, "%s", fg_last_error());
-    FG_TRY(fg_team_exchanged(team, t->broadcast(t->user, sizeof report, &report, root)));
+    FG_TRY(fg_team_exchanged(team, t->broadcast(sizeof report, &report, root, t->user)));
     const bool names_rank = strncmp(report.message, "rank ", strlen("rank ")) == 0;
     return names_rank ? FG_FAIL(report.status, "%s", report.message)
                       : FG_FAIL(report.status, "rank %d: %s", root, report.message);
@@ -113,13 +113,13 @@ static fg_status find_dissent(fg_team *team, const char *lines, size_t length, f
         const char *own = at < length ? lines + at : "";
         at += strlen(own) + 1;
         snprintf(first, sizeof first, "%s", own);
-        FG_TRY(fg_team_exchanged(team, t->broadcast(t->user, sizeof first, first, 0)));
+        FG_TRY(fg_team_exchanged(team, t->broadcast(sizeof first, first, 0, t->user)));
         if (status == FG_OK && strcmp(own, first) != 0)
             status = FG_FAIL(kind, "rank %d %s %s, but rank 0 %s %s", t->rank, verb,
                              *own ? own : "no more", verb, *first ? first : "no more");
     } while (*first);
     int64_t word = failure_word(team, status);
-    FG_TRY(fg_team_exchanged(team, t->max(t->user, 1, &word)));
+    FG_TRY(fg_team_exchanged(team, t->max(1, &word, t->user)));
     return hear_failure(team, word, status);
 }
 
@@ -136,7 +136,7 @@ static fg_status count_votes(fg_team *team, const char *call, fg_status status)
     mark(ballot + CALL, call, strlen(call));
     mark(ballot + CLAIMS, claims->data, claims->length);
     FG_TRY(
-        fg_team_exchanged(team, team->transport.max(team->transport.user, BALLOT_WORDS, ballot)));
+        fg_team_exchanged(team, team->transport.max(BALLOT_WORDS, ballot, team->transport.user)));
 
     const bool is_in_step = ballot[CALL] == -ballot[CALL_NEGATED];
     if (ballot[FAILURE])
@@ -170,14 +170,14 @@ fg_status fg_team_check(fg_team *team, fg_status status)
 fg_status fg_team_add_up(fg_team *team, int64_t count, double *numbers)
 {
     return team ? fg_team_exchanged(
-                      team, team->transport.sum(team->transport.user, count, numbers, FG_F64))
+                      team, team->transport.sum(count, numbers, FG_F64, team->transport.user))
                 : FG_OK;
 }
 
 fg_status fg_team_copy_first(fg_team *team, size_t bytes, void *data)
 {
     return team ? fg_team_exchanged(team,
-                                    team->transport.broadcast(team->transport.user, bytes, data, 0))
+                                    team->transport.broadcast(bytes, data, 0, team->transport.user))
                 : FG_OK;
 }
 

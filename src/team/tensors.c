@@ -62,7 +62,7 @@ typedef struct load {
 
 static size_t bytes_of(const load *l, int i)
 {
-    return (size_t)fg_tensor_size(l->tensors[i]) * fg_dtype_size(l->dtype);
+    return (size_t)fg_tensor_size(l->tensors[i]) * fg_dtype_bytes(l->dtype);
 }
 
 /* Gives the end of the tensors that travel with `first`. */
@@ -107,7 +107,7 @@ static void weigh(void *values, int64_t count, fg_dtype dtype, double weight)
 {
     const float narrow = (float)weight;
     if (weight == 0)
-        memset(values, 0, (size_t)count * fg_dtype_size(dtype));
+        memset(values, 0, (size_t)count * fg_dtype_bytes(dtype));
     for (int64_t i = 0; dtype == FG_F32 && i < count; i++)
         ((float *)values)[i] *= narrow;
     for (int64_t i = 0; dtype == FG_F64 && i < count; i++)
@@ -124,13 +124,13 @@ fg_status fg_team_add_tensors(fg_team *team, const char *call, fg_status status,
     for (int first = 0, end; first < count; first = end) {
         size_t bytes;
         end = fill(&l, first, &bytes);
-        const int64_t length = (int64_t)(bytes / fg_dtype_size(l.dtype));
+        const int64_t length = (int64_t)(bytes / fg_dtype_bytes(l.dtype));
         if (length == 0)
             continue;
         status = first_of(status, move(&l, first, end, team->bucket, false));
         weigh(team->bucket, length, l.dtype, weight);
         FG_TRY(fg_team_exchanged(
-            team, team->transport.sum(team->transport.user, length, team->bucket, l.dtype)));
+            team, team->transport.sum(length, team->bucket, l.dtype, team->transport.user)));
         status = first_of(status, move(&l, first, end, team->bucket, true));
     }
     return fg_team_vote(team, call, status);

@@ -1,4 +1,5 @@
 /* Operations that a user registers. */
+#include "src/autograd/tape.h"
 #include "tests/autograd/rig.h"
 
 /* A decaying running sum along a vector, whose rule is the same sum run backward. */
@@ -49,7 +50,7 @@ static fg_operation scan_named(const char *name)
 /* A run under compute-sanitizer has all tests in one process. */
 static void enlist(fg_operation op)
 {
-    if (!fg_operation_find(op.name))
+    if (!fg_operation_exists(op.name))
         ASSERT_OK(fg_operation_register(&op));
 }
 

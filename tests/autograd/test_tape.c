@@ -31,7 +31,7 @@ START_TEST(a_reduced_loss_finds_its_gradients_in_the_forward_launch)
     fg_function *cube = parse("x^3");
     const fg_var loss = fg_var_loss(cube, FG_SUM, 1, VARS(parameter(w)));
     fg_function_free(cube);
-    ck_assert_int_eq(fg_device_counter(device, FG_LAUNCHES), 1);
+    ck_assert_int_eq(fg_device_counter(device, FG_COUNTER_LAUNCHES), 1);
 
     /* A write that the tape cannot see shows that backward does not read the input again. */
     fg_tensor *hidden =

@@ -62,7 +62,7 @@ START_TEST(shapes_change_by_views_where_they_can)
     const fg_var tall = fg_var_reshape(x, 3, (int64_t[]){-1, 1, 2});
     ASSERT_SHAPE(value_of(tall), 3, 1, 2);
     ck_assert_ptr_eq(fg_tensor_data(value_of(tall)), fg_tensor_data(m));
-    ck_assert_int_eq(fg_device_counter(device, FG_LAUNCHES), 0);
+    ck_assert_int_eq(fg_device_counter(device, FG_COUNTER_LAUNCHES), 0);
 
     ASSERT_GIVES(fg_var_reshape(flipped, 1, (int64_t[]){6}), 1, 4, 2, 5, 3, 6);
     ASSERT_GIVES(fg_var_concatenate(2, VARS(fg_var_slice(x, 1, 2, 1), x), -1), 3, 1, 2, 3, 6, 4, 5,

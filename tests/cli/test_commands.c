@@ -26,6 +26,10 @@ END_TEST
 START_TEST(has_a_version)
 {
     ASSERT_CONTAINS(output_of(RUN("--version")), fg_version());
+    char of_headers[32];
+    snprintf(of_headers, sizeof of_headers, "%d.%d.%d", FG_VERSION_MAJOR, FG_VERSION_MINOR,
+             FG_VERSION_PATCH);
+    ck_assert_str_eq(fg_version(), of_headers);
 }
 END_TEST
 
@@ -109,7 +113,7 @@ START_TEST(info_lists_devices_and_the_cache)
     setenv("FUSEGRAD_DEVICE", "interp", true);
     json_t *info = json_of(RUN("info", "--json"));
     ck_assert_str_eq(text_at(json_object_get(info, "default"), "name"), "interp");
-    ck_assert_str_eq(text_at(device_named(info, "cpu"), "kernels"), "compiled");
+    ck_assert_str_eq(text_at(device_named(info, "cpu"), "mode"), "compiled");
     ck_assert_pstr_eq(text_at(json_object_get(info, "cache"), "directory"),
                       getenv("FUSEGRAD_CACHE_DIR"));
 

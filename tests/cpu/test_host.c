@@ -79,8 +79,8 @@ START_TEST(without_a_working_compiler_it_interprets_and_says_why)
     device = open_device(ON_CPU);
     assert_mean(device, "x^2", 3, 9);
     assert_mean(device, "x^2", 4, 16);
-    ck_assert_uint_eq(fg_device_counter(device, FG_FALLBACKS), 1);
-    ck_assert_uint_eq(fg_device_counter(device, FG_COMPILES), 0);
+    ck_assert_uint_eq(fg_device_counter(device, FG_COUNTER_FALLBACKS), 1);
+    ck_assert_uint_eq(fg_device_counter(device, FG_COUNTER_COMPILES), 0);
     ck_assert_ptr_nonnull(strstr(fg_device_fallback_reason(device), troubles[_i].reason));
     fg_device_close(device);
 }

@@ -28,12 +28,12 @@ int main(int argc, char **argv)
 
     const char *names[MAX_PARAMETERS];
     fg_tensor *gradients[MAX_PARAMETERS];
-    for (int i = 0; i < fg_layer_count(model); i++) {
+    for (int i = 0; i < fg_layer_parameter_count(model); i++) {
         names[i] = fg_layer_parameter_name(model, i);
         gradients[i] = fg_gradient(fg_layer_parameters(model)[i]);
     }
-    TRY(fg_safetensors_save("gradients.safetensors", fg_layer_count(model), names, gradients, 0,
-                            NULL, NULL));
+    TRY(fg_safetensors_save("gradients.safetensors", fg_layer_parameter_count(model), names,
+                            gradients, 0, NULL, NULL));
     fg_tape_free(tape);
     fg_layer_free(model);
     fg_device_close(device);

@@ -11,12 +11,12 @@ static void save_gradients(const fg_layer *model)
 {
     const char *names[MOST];
     fg_tensor *gradients[MOST];
-    for (int i = 0; i < fg_layer_count(model); i++) {
+    for (int i = 0; i < fg_layer_parameter_count(model); i++) {
         names[i] = fg_layer_parameter_name(model, i);
         gradients[i] = fg_gradient(fg_layer_parameters(model)[i]);
     }
-    TRY(fg_safetensors_save("gradients.safetensors", fg_layer_count(model), names, gradients, 0,
-                            NULL, NULL));
+    TRY(fg_safetensors_save("gradients.safetensors", fg_layer_parameter_count(model), names,
+                            gradients, 0, NULL, NULL));
 }
 
 static void train(fg_device *device)

@@ -151,7 +151,7 @@ static void compile_benchmark(fg_device *device, int n)
     const int64_t shape[] = {256, benchmarks[n].width};
     fg_tensor *loss = make_tensor(device, dtype, reduction == FG_PER_ITEM, shape, NULL);
     ASSERT_OK(find_workload(benchmarks[n].name)->trace(&f));
-    for (int i = 0; i < fg_function_inputs(f); i++) {
+    for (int i = 0; i < fg_function_input_count(f); i++) {
         const bool is_shared = benchmarks[n].shared >> i & 1;
         const bool is_integer = benchmarks[n].integers >> i & 1;
         const int rank = is_shared ? 0 : is_integer || !benchmarks[n].width ? 1 : 2;
@@ -160,11 +160,11 @@ static void compile_benchmark(fg_device *device, int n)
             grads[i] = make_tensor(device, dtype, rank, shape, NULL);
     }
     if (benchmarks[n].differentiated)
-        ASSERT_OK(fg_prepare_value_and_grad(&call, f, reduction, fg_function_inputs(f), in, loss,
-                                            grads, NULL));
+        ASSERT_OK(fg_prepare_value_and_grad(&call, f, reduction, fg_function_input_count(f), in,
+                                            loss, grads, NULL));
     else
-        ASSERT_OK(
-            fg_prepare_map(&call, f, fg_function_inputs(f), in, fg_function_outputs(f), in, NULL));
+        ASSERT_OK(fg_prepare_map(&call, f, fg_function_input_count(f), in,
+                                 fg_function_output_count(f), in, NULL));
     fg_call_free(call);
     free_tensors(COUNT(in), in);
     free_tensors(COUNT(grads), grads);

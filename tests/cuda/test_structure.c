@@ -80,9 +80,9 @@ static outcome solve(fg_device *device, const problem *p)
     fg_options options = FG_OPTIONS_INIT;
     options.math = p->math;
     ASSERT_OK(fg_trace(&f, p->callback, n, NULL));
-    const uint64_t before = fg_device_counter(device, FG_LAUNCHES);
+    const uint64_t before = fg_device_counter(device, FG_COUNTER_LAUNCHES);
     ASSERT_OK(fg_value_and_grad(f, FG_MEAN, n, in, out[MAX_INPUTS], out, &options));
-    outcome o = {.launches = fg_device_counter(device, FG_LAUNCHES) - before};
+    outcome o = {.launches = fg_device_counter(device, FG_COUNTER_LAUNCHES) - before};
     for (int i = 0; i < COUNT(out); i++) {
         o.sizes[i] = out[i] ? fg_tensor_size(out[i]) : 0;
         o.values[i] = calloc((size_t)o.sizes[i] + 1, sizeof(double));
@@ -172,7 +172,8 @@ START_TEST(one_kernel_serves_rows_of_any_length)
             cross_entropy, {{{rows, columns}}, {{rows}, (int)columns}}, .is_in_place = _i};
         check(&p, i == SPLIT ? 3 : 1);
     }
-    ck_assert_uint_eq(fg_device_counter(gpu, FG_COMPILES) + fg_device_counter(gpu, FG_DISK_HITS),
+    ck_assert_uint_eq(fg_device_counter(gpu, FG_COUNTER_COMPILES) +
+                          fg_device_counter(gpu, FG_COUNTER_DISK_HITS),
                       1);
 }
 END_TEST

@@ -247,8 +247,7 @@ static fg_status layers(workspace *w)
     settings.clip_norm = 0.5;
     settings.loss_scale = 4;
     FG_TRY(build_network(w));
-    FG_TRY(fg_optimizer_create(&w->optimizer, fg_layer_count(w->model),
-                               fg_layer_parameters(w->model), &settings));
+    FG_TRY(fg_optimizer_for_layer(&w->optimizer, w->model, &settings));
     FG_TRY(make_indices(w->more, w));
     FG_TRY(fg_tape_create(&w->tape, w->device, NULL));
     const fg_var tokens = fg_var_input(w->tape, w->more[0]);
@@ -270,10 +269,11 @@ static fg_status decoder_files(workspace *w)
     FG_TRY(fg_decoder_save(w->model, w->folder));
     FG_TRY(fg_decoder_load(&w->copy, w->folder, w->device, FG_F32, 0));
     FG_TRY(fg_decoder_cache(&w->cache, w->copy, 1, SIDE));
-    const fg_decoder_settings *s = fg_decoder_settings_of(w->copy);
+    fg_decoder_settings s = FG_DECODER_INIT(0, 0, 0, 0);
+    FG_TRY(fg_decoder_describe(w->copy, &s));
     FG_TRY(note(w, fg_layer_parameter(w->copy, "lm_head.weight")));
-    w->result += s->epsilon + s->rope_base + s->rope_scaling.factor + s->rope_scaling.low_turns +
-                 (double)(s->context + s->hidden + s->kv_heads + s->tied);
+    w->result += s.epsilon + s.rope_base + s.rope_scaling.factor + s.rope_scaling.low_turns +
+                 (double)(s.context + s.hidden + s.kv_heads + s.tied);
     return FG_OK;
 }
 

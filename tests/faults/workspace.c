@@ -19,13 +19,13 @@ fg_status make_indices(fg_tensor **out, const workspace *w)
 }
 
 /* NOLINTBEGIN(readability-non-const-parameter): a team of one has nothing to change */
-static fg_status sum_alone(void *user, int64_t count, void *values, fg_dtype dtype)
+static fg_status sum_alone(int64_t count, void *values, fg_dtype dtype, void *user)
 {
     (void)user, (void)count, (void)values, (void)dtype;
     return FG_OK;
 }
 
-static fg_status max_alone(void *user, int count, int64_t *values)
+static fg_status max_alone(int count, int64_t *values, void *user)
 {
     workspace *w = user;
     for (int i = 0; i < count; i++)
@@ -33,9 +33,9 @@ static fg_status max_alone(void *user, int count, int64_t *values)
     return FG_OK;
 }
 
-static fg_status broadcast_alone(void *user, size_t bytes, void *data, int root)
+static fg_status broadcast_alone(size_t bytes, void *data, int root, void *user)
 {
-    return sum_alone(user, (int64_t)bytes + root, data, FG_U8);
+    return sum_alone((int64_t)bytes + root, data, FG_U8, user);
 }
 /* NOLINTEND(readability-non-const-parameter) */
 

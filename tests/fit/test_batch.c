@@ -70,9 +70,9 @@ START_TEST(a_batch_is_one_launch_that_gives_what_its_fits_give_alone)
     for (fg_dtype dtype = FG_F32; dtype <= FG_F64; dtype++) {
         make_decays(&d, dtype, 5, SAMPLES);
         d.problem.loss = dtype == FG_F32 ? FG_FIT_POISSON : FG_FIT_SQUARES;
-        const uint64_t before = fg_device_counter(device, FG_LAUNCHES);
+        const uint64_t before = fg_device_counter(device, FG_COUNTER_LAUNCHES);
         ASSERT_OK(fg_fit_many(&d.problem, &d.batch, NULL));
-        ck_assert_uint_eq(fg_device_counter(device, FG_LAUNCHES) - before, 1);
+        ck_assert_uint_eq(fg_device_counter(device, FG_COUNTER_LAUNCHES) - before, 1);
         for (int fit = 0; fit < 5; fit++)
             assert_as_alone(&d, fit, dtype == FG_F32 ? 1e-3 : 1e-9);
     }

@@ -3,7 +3,7 @@
 /* Of a function of scalars alone, from the start in `search`. */
 static fg_stop minimize(const char *text, fg_search *search)
 {
-    fg_tensor *inputs[] = {F64(SCALAR, search->values[0]), F64(SCALAR, search->values[1])};
+    fg_tensor *inputs[] = {F64(SCALAR, NAN), F64(SCALAR, NAN)};
     const fg_objective o = FG_OBJECTIVE_INIT(formula(text, NAMES("x", "y")), FG_SUM, 2, 2, inputs);
     ASSERT_OK(fg_minimize(&o, search, NULL));
     ASSERT_HOLDS(inputs[1], search->values[1]);
@@ -36,10 +36,10 @@ END_TEST
 
 START_TEST(a_normal_likelihood_has_the_textbooks_errors)
 {
-    double values[2], errors[2];
     use_tape(_i);
     const fg_function *f = formula("log(s) + ((y - m)/s)^2/2", NAMES("m", "s", "y"));
     for (fg_dtype dtype = FG_F32; dtype <= FG_F64; dtype++) {
+        double values[] = {0, 1}, errors[2];
         fg_tensor *inputs[] = {tensor_of(dtype, SCALAR, VALUES(0)),
                                tensor_of(dtype, SCALAR, VALUES(1)),
                                tensor_of(dtype, SHAPE(8), VALUES(2, 4, 4, 4, 5, 5, 7, 9))};

@@ -31,7 +31,7 @@ static fg_fit_problem curve(const fg_function *f, fg_tensor *x, fg_tensor *y)
 {
     fg_tensor **inputs = (fg_tensor **)zeros(1);
     *inputs = x;
-    return (fg_fit_problem)FG_FIT_PROBLEM_INIT(f, fg_function_inputs(f) - 1, 1, inputs, y);
+    return (fg_fit_problem)FG_FIT_PROBLEM_INIT(f, fg_function_input_count(f) - 1, 1, inputs, y);
 }
 
 /* The best line is 0.8 + 2.3·x, which leaves an rss of 0.3. */
@@ -44,7 +44,7 @@ static fg_fit_problem line(void)
 /* The model's own values at the truth. */
 static fg_fit_problem exact(const fg_function *f, fg_tensor *x, const double *truth)
 {
-    const int n = fg_function_inputs(f) - 1;
+    const int n = fg_function_input_count(f) - 1;
     double *y = values_of(x), in[5];
     for (int i = 0; i < fg_tensor_size(x); i++) {
         memcpy(in, truth, (size_t)n * sizeof *truth);
@@ -81,9 +81,9 @@ START_TEST(the_normal_equations_take_one_launch)
     double cost, gradient[2], matrix[4];
     use_tape(_i);
     const fg_fit_problem p = line();
-    const uint64_t before = fg_device_counter(device, FG_LAUNCHES);
+    const uint64_t before = fg_device_counter(device, FG_COUNTER_LAUNCHES);
     ASSERT_OK(fg_normal_equations(&p, VALUES(1, 1), &cost, gradient, matrix, NULL));
-    ck_assert_uint_eq(fg_device_counter(device, FG_LAUNCHES) - before, 1);
+    ck_assert_uint_eq(fg_device_counter(device, FG_COUNTER_LAUNCHES) - before, 1);
     ASSERT_HOLDS(
         F64(SHAPE(7), cost, gradient[0], gradient[1], matrix[0], matrix[1], matrix[2], matrix[3]),
         10.5, -7, -17, 4, 6, 6, 14);

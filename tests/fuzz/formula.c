@@ -43,7 +43,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     fg_function *f;
     char *formula = strndup((const char *)data, size);
     const fg_status status = fg_parse(&f, formula, 0, NULL);
-    const int n = fg_function_inputs(f);
+    const int n = fg_function_input_count(f);
     PROMISE(status == FG_OK || status == FG_ERR_PARSE || status == FG_ERR_LIMIT);
     if (f && n <= MOST_INPUTS) {
         use(f, n);

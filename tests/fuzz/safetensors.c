@@ -39,7 +39,7 @@ static void resume(const char *path)
             !fg_loader_create(&loader, 1, &samples, &(fg_loader_settings)FG_LOADER_INIT(2)) &&
             !fg_trainer_create(
                 &trainer, &(fg_trainer_settings)FG_TRAINER_INIT(model, optimizer, loader, loss)));
-    fg_layer_load(model, path, FG_ALLOW_EXTRA);
+    fg_layer_load(model, path, FG_LOAD_ALLOW_EXTRA);
     if (fg_trainer_load(trainer, path) == FG_OK)
         PROMISE(fg_trainer_run(trainer, 2, NULL) == FG_OK);
     fg_trainer_free(trainer);

@@ -39,7 +39,7 @@ static CUdeviceptr upload_factor(int values[SIDE][DEPTH], const struct tile *t, 
                           t->is_by_depth[which] ? row * DEPTH + k : k * SIDE + row, values[row][k]);
         }
     }
-    return upload(stored, fg_dtype_size(t->dtype) * SIDE * DEPTH);
+    return upload(stored, fg_dtype_bytes(t->dtype) * SIDE * DEPTH);
 }
 
 START_TEST(a_tile_matches_the_host)

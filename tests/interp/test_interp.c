@@ -21,7 +21,7 @@ START_TEST(it_rounds_after_each_op_and_needs_no_compiler)
                                                    : sqrt((double)x * x + 0.1) / y - (double)x * y);
         free_tensors(2, t);
     }
-    ck_assert_uint_eq(fg_device_counter(device, FG_FALLBACKS), 0);
+    ck_assert_uint_eq(fg_device_counter(device, FG_COUNTER_FALLBACKS), 0);
     fg_function_free(f);
     fg_device_close(device);
 }

@@ -64,7 +64,7 @@ END_TEST
 START_TEST(names_are_found_in_order_of_use)
 {
     fg_function *f = parse("sign*`Time (s)` + sign(λ)*pi + sign");
-    ck_assert_int_eq(fg_function_inputs(f), 3);
+    ck_assert_int_eq(fg_function_input_count(f), 3);
     ck_assert_str_eq(fg_function_input_name(f, 0), "sign");
     ck_assert_str_eq(fg_function_input_name(f, 1), "Time (s)");
     ck_assert_str_eq(fg_function_input_name(f, 2), "λ");

@@ -271,7 +271,7 @@ static void check_higher_orders(fg_device *device, uint64_t seed)
     ASSERT_OK(fg_jvp(f, INPUTS, in, tangents, 1, NULL, &rates, NULL));
     ASSERT_OK(fg_value_grad_hessian(f, FG_SUM, INPUTS, in, NULL, out, matrix, NULL));
     ASSERT_OK(fg_hvp(f, FG_SUM, INPUTS, in, tangents, out, NULL));
-    ck_assert_uint_eq(fg_device_counter(device, FG_LAUNCHES) % 3, 0);
+    ck_assert_uint_eq(fg_device_counter(device, FG_COUNTER_LAUNCHES) % 3, 0);
     read_values(rates, got);
     read_values(matrix, &hessian[0][0]);
 

@@ -239,8 +239,8 @@ static void decode(fg_device *device, flavour f)
         t.v = first_tokens(t.v, lengths[i]);
         assert_forward_is_right(&t);
 
-        const uint64_t so_far =
-            fg_device_counter(device, FG_COMPILES) + fg_device_counter(device, FG_DISK_HITS);
+        const uint64_t so_far = fg_device_counter(device, FG_COUNTER_COMPILES) +
+                                fg_device_counter(device, FG_COUNTER_DISK_HITS);
         ck_assert(i == 0 || so_far == compiles);
         compiles = so_far;
     }
@@ -431,7 +431,7 @@ START_TEST(no_host_compiler_is_needed)
     setenv("FUSEGRAD_STRICT", "0", 1);
     fg_device *device = use_device(ON_CPU, 20);
     try(narrow_cache, busy);
-    ck_assert_uint_gt(fg_device_counter(device, FG_FALLBACKS), 0);
+    ck_assert_uint_gt(fg_device_counter(device, FG_COUNTER_FALLBACKS), 0);
 }
 END_TEST
 

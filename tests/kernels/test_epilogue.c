@@ -254,13 +254,13 @@ START_TEST(a_prepared_layer_reads_its_number_at_each_run)
                                 NULL));
     ASSERT_OK(fg_prepare_matmul_vjp(&calls[1], l.x.tensor, l.weights.tensor, &l.epilogue,
                                     l.residual.tensor, NULL, grad_b.tensor, NULL, NULL));
-    const uint64_t compiles = fg_device_counter(device, FG_COMPILES);
+    const uint64_t compiles = fg_device_counter(device, FG_COUNTER_COMPILES);
     ASSERT_OK(fg_tensor_set_number(l.inputs[SCALE], scale));
     forbid_allocations(true);
     for (int i = 0; i < COUNT(calls); i++)
         ASSERT_OK(fg_call_run(calls[i]));
     forbid_allocations(false);
-    ck_assert_uint_eq(fg_device_counter(device, FG_COMPILES), compiles);
+    ck_assert_uint_eq(fg_device_counter(device, FG_COUNTER_COMPILES), compiles);
     assert_output(&l, output);
     assert_factor_gradient(&l, B, adjoint_of(&l, l.residual.values), grad_b);
     for (int i = 0; i < COUNT(calls); i++)

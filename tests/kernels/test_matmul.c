@@ -181,18 +181,18 @@ START_TEST(warm_and_prepared_calls_compile_and_allocate_nothing)
     fg_call *forward, *backward;
     ASSERT_OK(fg_prepare_matmul(&forward, a, b, NULL, again, NULL));
     ASSERT_OK(fg_prepare_matmul_vjp(&backward, a, b, NULL, again, NULL, grad, NULL, NULL));
-    ck_assert_uint_eq(fg_device_counter(device, FG_LAUNCHES), 0);
+    ck_assert_uint_eq(fg_device_counter(device, FG_COUNTER_LAUNCHES), 0);
 
     uint64_t compiles = 0;
     for (int round = 0; round < 2; round++, forbid_allocations(true)) {
-        compiles = fg_device_counter(device, FG_COMPILES);
+        compiles = fg_device_counter(device, FG_COUNTER_COMPILES);
         ASSERT_OK(fg_matmul(a, b, NULL, c, NULL));
         ASSERT_OK(fg_matmul_vjp(a, b, NULL, c, grad_a, grad_b, NULL, NULL));
     }
     ASSERT_OK(fg_call_run(forward));
     ASSERT_OK(fg_call_run(backward));
     forbid_allocations(false);
-    ck_assert_uint_eq(fg_device_counter(device, FG_COMPILES), compiles);
+    ck_assert_uint_eq(fg_device_counter(device, FG_COUNTER_COMPILES), compiles);
     ASSERT_SAME(again, c);
     ASSERT_SAME(grad, grad_b);
     fg_call_free(forward);

@@ -260,7 +260,7 @@ START_TEST(callbacks_need_no_host_compiler)
     setenv("FUSEGRAD_STRICT", "0", 1);
     fg_device *device = use_device(ON_CPU, 10);
     try_relative_positions(singles);
-    ck_assert_uint_gt(fg_device_counter(device, FG_FALLBACKS), 0);
+    ck_assert_uint_gt(fg_device_counter(device, FG_COUNTER_FALLBACKS), 0);
 }
 END_TEST
 

@@ -253,7 +253,7 @@ START_TEST(warm_and_prepared_calls_compile_and_allocate_nothing)
     ASSERT_OK(fg_prepare_log_softmax(&calls[1], x, prepared[1], NULL));
     ASSERT_OK(fg_prepare_softmax_vjp(&calls[2], prepared[0], x, prepared[2], NULL));
     ASSERT_OK(fg_prepare_log_softmax_vjp(&calls[3], prepared[1], x, prepared[3], NULL));
-    const uint64_t compiles = fg_device_counter(device, FG_COMPILES);
+    const uint64_t compiles = fg_device_counter(device, FG_COUNTER_COMPILES);
 
     for (int round = 0; round < 2; round++, forbid_allocations(true)) {
         for (int i = 0; i < 2; i++) {
@@ -264,7 +264,7 @@ START_TEST(warm_and_prepared_calls_compile_and_allocate_nothing)
     for (int i = 0; i < COUNT(calls); i++)
         ASSERT_OK(fg_call_run(calls[i]));
     forbid_allocations(false);
-    ck_assert_uint_eq(fg_device_counter(device, FG_COMPILES), compiles);
+    ck_assert_uint_eq(fg_device_counter(device, FG_COUNTER_COMPILES), compiles);
     for (int i = 0; i < COUNT(calls); i++) {
         ASSERT_SAME(prepared[i], direct[i]);
         fg_call_free(calls[i]);

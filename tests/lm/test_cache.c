@@ -46,7 +46,8 @@ END_TEST
 
 static uint64_t kernels_loaded(void)
 {
-    return fg_device_counter(device, FG_COMPILES) + fg_device_counter(device, FG_DISK_HITS);
+    return fg_device_counter(device, FG_COUNTER_COMPILES) +
+           fg_device_counter(device, FG_COUNTER_DISK_HITS);
 }
 
 START_TEST(a_longer_context_needs_no_new_kernel)

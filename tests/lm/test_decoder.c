@@ -70,7 +70,7 @@ static fg_var run_subject(fg_tape *own, void *user)
 static void check_layer(fg_layer *layer, fg_tensor *x)
 {
     subject s = {layer, {x}};
-    const int count = fg_layer_count(layer), skipped = fg_tensor_dtype(x) != FG_F64;
+    const int count = fg_layer_parameter_count(layer), skipped = fg_tensor_dtype(x) != FG_F64;
     for (int i = 0; i < count; i++) {
         fg_tensor *t = s.tensors[1 + i] = fg_layer_parameters(layer)[i];
         ASSERT_OK(fg_tensor_write(t, random_values(fg_tensor_size(t), -1, 1), fg_tensor_bytes(t)));
@@ -92,7 +92,7 @@ START_TEST(every_layer_passes_the_checker)
     check_layer(KEPT(fg_layer, fg_layer_embedding(&made, &init, 3, 2)), ids);
     check_layer(KEPT(fg_layer, fg_layer_rms_norm(&made, &init, 2, 0.1)), x);
     check_layer(KEPT(fg_layer, fg_layer_swiglu(&made, &init, 2, 3)), x);
-    check_layer(KEPT(fg_layer, fg_layer_rope(&made, FG_ROPE_INTERLEAVED, 10)), x);
+    check_layer(KEPT(fg_layer, fg_layer_rope(&made, FG_ROPE_INTERLEAVED, 10, NULL)), x);
     check_layer(KEPT(fg_layer, fg_layer_causal_attention(&made, &init, &s)), x);
     if (_i == ON_CUDA) /* too slow on the stand-in, and made of the above */
         return;
@@ -102,7 +102,7 @@ START_TEST(every_layer_passes_the_checker)
         s.head_size = 4;
         s.rope_layout = tied ? FG_ROPE_HALVES : FG_ROPE_INTERLEAVED;
         fg_layer *model = KEPT(fg_layer, fg_layer_decoder(&made, &init, &s));
-        ck_assert_int_eq(fg_layer_count(model), 12 - tied);
+        ck_assert_int_eq(fg_layer_parameter_count(model), 12 - tied);
         check_layer(model, ids);
     }
 }
@@ -111,13 +111,17 @@ END_TEST
 START_TEST(a_rope_layer_takes_its_offset)
 {
     use_tape(ON_INTERP);
-    fg_layer *rope = KEPT(fg_layer, fg_layer_rope(&made, FG_ROPE_HALVES, 100));
+    fg_layer *rope = KEPT(fg_layer, fg_layer_rope(&made, FG_ROPE_HALVES, 100, NULL));
     const fg_var x = input(F64(SHAPE(1, 4), 1, 1, 0, 0));
     ASSERT_HOLDS(value_of(fg_layer_forward(rope, x)), 1, 1, 0, 0);
     ASSERT_VALUES(value_of(fg_layer_apply(rope, 2, VARS(x, fg_var_number(tape, 3)))),
                   VALUES(cos(3), cos(0.3), sin(3), sin(0.3)), 1e-15);
     ASSERT_REFUSED(fg_layer_apply(rope, 2, VARS(x, fg_var_number(tape, 0.5))), FG_ERR_ARGUMENT,
                    "whole number");
+
+    rope = KEPT(fg_layer, fg_layer_rope(&made, FG_ROPE_HALVES, 100, &(fg_rope_scaling){2}));
+    ASSERT_VALUES(value_of(fg_layer_apply(rope, 2, VARS(x, fg_var_number(tape, 6)))),
+                  VALUES(cos(3), cos(0.3), sin(3), sin(0.3)), 1e-15);
 }
 END_TEST
 

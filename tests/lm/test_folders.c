@@ -76,15 +76,26 @@ static void save_part(const char *path, int first, int end, const char *name, fg
     ASSERT_OK(fg_safetensors_save(path, count, names, tensors, 0, NULL, NULL));
 }
 
+static fg_decoder_settings settings_of(const fg_layer *model)
+{
+    fg_decoder_settings s = {0};
+    ASSERT_FAILS(fg_decoder_describe(model, &s), FG_ERR_ARGUMENT, "start from FG_DECODER_INIT");
+    s = (fg_decoder_settings)FG_DECODER_INIT(0, 0, 0, 0);
+    ASSERT_FAILS(fg_decoder_describe(fg_layer_child(model, "lm_head"), &s), FG_ERR_ARGUMENT,
+                 "not from fg_layer_decoder()");
+    ASSERT_OK(fg_decoder_describe(model, &s));
+    return s;
+}
+
 START_TEST(a_saved_model_loads_in_its_stored_type)
 {
     save_tiny(_i, FG_BF16);
-    fg_layer *model = load(0), *wide = load(FG_WEIGHTS_AS_F32);
+    fg_layer *model = load(0), *wide = load(FG_LOAD_AS_F32);
     ck_assert_int_eq(fg_tensor_dtype(fg_layer_parameter(model, EMBEDDING)), FG_BF16);
     ck_assert_int_eq(fg_tensor_dtype(fg_layer_parameter(wide, "lm_head.weight")), FG_F32);
-    ck_assert_int_eq(fg_layer_count(model), fg_layer_count(saved));
-    ck_assert_int_eq(fg_decoder_settings_of(model)->context, 64);
-    ck_assert_int_eq(fg_decoder_settings_of(model)->end_tokens[1], 5);
+    ck_assert_int_eq(fg_layer_parameter_count(model), fg_layer_parameter_count(saved));
+    ck_assert_int_eq(settings_of(model).context, 64);
+    ck_assert_int_eq(settings_of(model).end_tokens[1], 5);
     assert_acts_as_saved(model);
     assert_acts_as_saved(wide);
 }
@@ -100,20 +111,20 @@ START_TEST(each_spelling_of_a_config_is_read)
           "'low_freq_factor':1, 'high_freq_factor':4, 'original_max_position_embeddings':32}");
     assert_acts_as_saved(load(0));
     amend("config.json", "'original_max_position_embeddings':16");
-    ck_assert_int_eq(fg_decoder_settings_of(load(0))->rope_scaling.context, 16);
+    ck_assert_int_eq(settings_of(load(0)).rope_scaling.context, 16);
 
     amend("config.json", "'rope_parameters':null, 'rope_scaling':{'type':'linear', 'factor':2.0}, "
                          "'rms_norm_eps':null");
     FILE *edited = fopen("generation_config.json", "w");
     ck_assert(edited && fputs("\xef\xbb\xbf{\r\n\t\"eos_token_id\": 9\r\n}\r\n", edited) >= 0 &&
               fclose(edited) == 0);
-    const fg_decoder_settings *s = fg_decoder_settings_of(load(0));
-    ck_assert(s->rope_scaling.factor == 2 && s->rope_scaling.context == 0 && s->rope_base == 10000);
-    ck_assert(s->epsilon == 1e-6 && s->n_end_tokens == 1 && s->end_tokens[0] == 9);
+    fg_decoder_settings s = settings_of(load(0));
+    ck_assert(s.rope_scaling.factor == 2 && s.rope_scaling.context == 0 && s.rope_base == 10000);
+    ck_assert(s.epsilon == 1e-6 && s.n_end_tokens == 1 && s.end_tokens[0] == 9);
 
     ASSERT_OK(fg_decoder_save(saved, "."));
-    s = fg_decoder_settings_of(load(0));
-    ck_assert(s->n_end_tokens == 2 && s->start_token == 3 && s->pad_token == -1);
+    s = settings_of(load(0));
+    ck_assert(s.n_end_tokens == 2 && s.start_token == 3 && s.pad_token == -1);
 }
 END_TEST
 
@@ -166,7 +177,7 @@ END_TEST
 START_TEST(shards_load_and_a_missing_one_is_named)
 {
     save_tiny(ON_INTERP, FG_F32);
-    const int count = fg_layer_count(saved);
+    const int count = fg_layer_parameter_count(saved);
     ck_assert_int_eq(unlink("model.safetensors"), 0);
     assert_refused(FG_ERR_IO, "has neither");
     amend(INDEX, "'weight_map':{'" EMBEDDING "':'one', 'model.norm.weight':'two'}");
@@ -188,10 +199,12 @@ START_TEST(a_tied_weight_may_be_under_either_name_or_both)
     save_tiny(ON_INTERP, FG_F32);
     fg_tensor *table = fg_layer_parameter(saved, EMBEDDING);
     for (int first = 0; first < 2; first++) {
-        save_part("model.safetensors", first, fg_layer_count(saved), "lm_head.weight", table);
+        save_part("model.safetensors", first, fg_layer_parameter_count(saved), "lm_head.weight",
+                  table);
         assert_acts_as_saved(load(0));
     }
-    save_part("model.safetensors", 0, fg_layer_count(saved), "lm_head.weight", blank_like(table));
+    save_part("model.safetensors", 0, fg_layer_parameter_count(saved), "lm_head.weight",
+              blank_like(table));
     assert_refused(FG_ERR_FORMAT, "'lm_head.weight' differs");
 }
 END_TEST

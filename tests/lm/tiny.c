@@ -22,7 +22,7 @@ fg_status make_tiny(fg_layer **out, fg_device *device, fg_dtype dtype,
 {
     fg_initializer init = {device, dtype, 7};
     fg_status status = fg_layer_decoder(out, &init, settings);
-    for (int i = 0; status == FG_OK && i < fg_layer_count(*out); i++) {
+    for (int i = 0; status == FG_OK && i < fg_layer_parameter_count(*out); i++) {
         fg_tensor *t = fg_layer_parameters(*out)[i], *values;
         const double middle = fg_tensor_rank(t) == 1;
         status = fg_initialize_uniform(&values, &init, fg_tensor_rank(t), fg_tensor_shape(t),

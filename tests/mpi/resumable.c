@@ -26,7 +26,7 @@ static bool save_or_die(fg_trainer *trainer, const fg_progress *progress, void *
     const run *r = user;
     double step;
     (void)progress;
-    TRY(fg_optimizer_read(r->optimizer, FG_STEPS, &step));
+    TRY(fg_optimizer_read(r->optimizer, FG_OPTIMIZER_STEPS, &step));
     if (step == r->fatal_step && fg_team_rank(r->team) == fg_team_size(r->team) - 1)
         raise(SIGKILL);
     TRY(fg_trainer_save(trainer, r->checkpoint));
@@ -47,8 +47,8 @@ int main(int argc, char **argv)
     for (int i = 0; i < 2; i++)
         TRY(fg_initialize_normal(&data[i], &init, 2, (int64_t[]){SAMPLES, WIDTH}, 1));
     TRY(fg_layer_linear(&model, &init, WIDTH, WIDTH, true));
-    TRY(fg_optimizer_create(&r.optimizer, fg_layer_count(model), fg_layer_parameters(model),
-                            &(fg_optimizer_settings)FG_OPTIMIZER_INIT(FG_ADAM, 0.1)));
+    TRY(fg_optimizer_for_layer(&r.optimizer, model,
+                               &(fg_optimizer_settings)FG_OPTIMIZER_INIT(FG_ADAM, 0.1)));
     fg_loader_settings batches = FG_LOADER_INIT(7);
     batches.team = r.team;
     TRY(fg_loader_create(&loader, 2, data, &batches));
@@ -61,7 +61,7 @@ int main(int argc, char **argv)
     double first_step, losses[EPOCHS];
     if (access(r.checkpoint, F_OK) == 0)
         TRY(fg_trainer_load(trainer, r.checkpoint));
-    TRY(fg_optimizer_read(r.optimizer, FG_STEPS, &first_step));
+    TRY(fg_optimizer_read(r.optimizer, FG_OPTIMIZER_STEPS, &first_step));
     TRY(fg_trainer_run(trainer, EPOCHS, losses));
     if (fg_team_rank(r.team) == 0)
         printf("from step %.0f: %.9g %.9g %.9g\n", first_step, losses[0], losses[1], losses[2]);

@@ -71,8 +71,7 @@ static session start(recipe r)
     rule.clip_norm = 0.5;
     rule.loss_scale = r.loss_scale;
     batches.team = r.team;
-    s.optimizer = KEPT(fg_optimizer, fg_optimizer_create(&made, fg_layer_count(s.model),
-                                                         fg_layer_parameters(s.model), &rule));
+    s.optimizer = KEPT(fg_optimizer, fg_optimizer_for_layer(&made, s.model, &rule));
     s.loader = KEPT(fg_loader, fg_loader_create(&made, 2, data, &batches));
     fg_trainer_settings settings =
         FG_TRAINER_INIT(s.model, s.optimizer, s.loader, r.lacks_gradient ? detached_loss : loss);
@@ -85,7 +84,7 @@ static session start(recipe r)
 
 static void assert_weights(const session *got, const session *want, double tolerance)
 {
-    for (int i = 0; i < fg_layer_count(got->model); i++) {
+    for (int i = 0; i < fg_layer_parameter_count(got->model); i++) {
         fg_tensor *weight = fg_layer_parameters(got->model)[i];
         assert_same_on_all(weight);
         ASSERT_VALUES(weight, values_of(fg_layer_parameters(want->model)[i]), tolerance);
@@ -133,7 +132,7 @@ START_TEST(one_ranks_overflow_skips_the_step_on_all)
     const session s =
         start((recipe){team, 6, 1, .loss_scale = 8, .boost = VALUES(rank == last ? INFINITY : 1)});
     ASSERT_OK(fg_trainer_run(s.trainer, 1, NULL));
-    ASSERT_OK(fg_optimizer_read(s.optimizer, FG_SKIPPED_STEPS, &skipped));
+    ASSERT_OK(fg_optimizer_read(s.optimizer, FG_OPTIMIZER_SKIPPED_STEPS, &skipped));
     ck_assert_double_eq(skipped, last == 0 ? 3 : 2);
     assert_weights(&s, &s, 0);
 }
@@ -194,7 +193,8 @@ END_TEST
 
 static void run_own_loop(const session *s, fg_team *own)
 {
-    ASSERT_OK(fg_team_align(own, s->model, s->optimizer, s->loader, tape));
+    ASSERT_OK(fg_team_align(
+        own, &(fg_checkpoint)FG_CHECKPOINT_INIT(s->model, s->optimizer, s->loader, tape)));
     for (fg_tensor *const *batch; fg_loader_next(s->loader, &batch) == FG_OK && batch;) {
         const int64_t samples = fg_tensor_shape(batch[0])[0];
         fg_status status = FG_OK;

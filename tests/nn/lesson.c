@@ -60,6 +60,6 @@ void set_up(lesson *l, lesson_plan plan)
 
 void assert_weights_agree(const fg_layer *a, const fg_layer *b, double tolerance)
 {
-    for (int i = 0; i < fg_layer_count(a); i++)
+    for (int i = 0; i < fg_layer_parameter_count(a); i++)
         ASSERT_VALUES(fg_layer_parameters(a)[i], values_of(fg_layer_parameters(b)[i]), tolerance);
 }

@@ -7,7 +7,7 @@ enum { EPOCHS = 3 };
 static double loss_scale_of(const lesson *l)
 {
     double scale;
-    ASSERT_OK(fg_optimizer_read(l->optimizer, FG_LOSS_SCALE, &scale));
+    ASSERT_OK(fg_optimizer_read(l->optimizer, FG_OPTIMIZER_LOSS_SCALE, &scale));
     return scale;
 }
 
@@ -95,18 +95,18 @@ START_TEST(wrong_weights_are_named_and_change_nothing)
     file_of(2, NAMES("weight", "bias"), LIST(new_weight, tensor_of(FG_I32, SHAPE(1), NULL)));
     ASSERT_FAILS(fg_layer_load(layer, path, 0), FG_ERR_SHAPE, "'bias' is i32");
     file_of(2, NAMES("weight", "offset"), LIST(new_weight, new_bias));
-    ASSERT_FAILS(fg_layer_load(layer, path, FG_ALLOW_EXTRA), FG_ERR_FORMAT,
+    ASSERT_FAILS(fg_layer_load(layer, path, FG_LOAD_ALLOW_EXTRA), FG_ERR_FORMAT,
                  "for the parameter 'bias'");
-    ASSERT_FAILS(fg_layer_load(layer, path, FG_ALLOW_MISSING), FG_ERR_FORMAT,
+    ASSERT_FAILS(fg_layer_load(layer, path, FG_LOAD_ALLOW_MISSING), FG_ERR_FORMAT,
                  "no parameter 'offset'");
     ASSERT_HOLDS(weight, 1, 2);
 
-    ASSERT_OK(fg_layer_load(layer, path, FG_ALLOW_MISSING | FG_ALLOW_EXTRA));
+    ASSERT_OK(fg_layer_load(layer, path, FG_LOAD_ALLOW_MISSING | FG_LOAD_ALLOW_EXTRA));
     ASSERT_HOLDS(weight, 5, 6);
     ASSERT_HOLDS(bias, 3);
     file_of(1, NAMES("model.weight"), &new_weight);
-    ASSERT_FAILS(fg_layer_load(layer, path, FG_ALLOW_MISSING | FG_ALLOW_EXTRA), FG_ERR_FORMAT,
-                 "none of the model's parameters");
+    ASSERT_FAILS(fg_layer_load(layer, path, FG_LOAD_ALLOW_MISSING | FG_LOAD_ALLOW_EXTRA),
+                 FG_ERR_FORMAT, "none of the model's parameters");
 }
 END_TEST
 

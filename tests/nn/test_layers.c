@@ -113,9 +113,10 @@ START_TEST(an_activation_runs_in_the_epilogue_where_it_can)
                                                 random_tensor(FG_F64, SHAPE(3))));
         const fg_var apart = fg_layer_forward(cases[i].layer, fg_layer_forward(first, x));
         fg_layer *both = SEQUENCE(first, cases[i].layer);
-        const uint64_t before = fg_device_counter(device, FG_LAUNCHES);
+        const uint64_t before = fg_device_counter(device, FG_COUNTER_LAUNCHES);
         const fg_var together = fg_layer_forward(both, x);
-        ck_assert_int_eq(fg_device_counter(device, FG_LAUNCHES) - before, cases[i].launches);
+        ck_assert_int_eq(fg_device_counter(device, FG_COUNTER_LAUNCHES) - before,
+                         cases[i].launches);
         ASSERT_VALUES(value_of(together), values_of(value_of(apart)), 1e-14);
     }
 }
@@ -136,11 +137,12 @@ static fg_var run_subject(fg_tape *own, void *user)
 static void check_layer(fg_layer *layer, shape x)
 {
     subject s = {layer, {random_tensor(FG_F64, x)}, tensor_of(FG_BOOL, SHAPE(3), VALUES(1, 1, 0))};
-    for (int i = 0; i < fg_layer_count(layer); i++) {
+    for (int i = 0; i < fg_layer_parameter_count(layer); i++) {
         fg_tensor *t = s.tensors[1 + i] = fg_layer_parameters(layer)[i];
         ASSERT_OK(fg_tensor_write(t, random_values(fg_tensor_size(t), -1, 1), fg_tensor_bytes(t)));
     }
-    ASSERT_OK(fg_check_backward(run_subject, &s, 1 + fg_layer_count(layer), s.tensors, 1e-6, NULL));
+    ASSERT_OK(fg_check_backward(run_subject, &s, 1 + fg_layer_parameter_count(layer), s.tensors,
+                                1e-6, NULL));
 }
 
 START_TEST(every_layer_passes_the_checker)
@@ -207,7 +209,7 @@ START_TEST(a_users_layer_names_ties_and_freezes_its_parameters)
     fg_layer *twin = MAKE(fg_layer, fg_layer_linear_from(&made, weight, NULL));
     fg_layer *model = MAKE(fg_layer, fg_layer_sequential(&made, LAYERS(own, twin)));
 
-    ck_assert_int_eq(fg_layer_count(model), 2);
+    ck_assert_int_eq(fg_layer_parameter_count(model), 2);
     ck_assert_str_eq(fg_layer_parameter_name(model, 0), "0.gate");
     ck_assert_str_eq(fg_layer_parameter_name(model, 1), "0.body.weight");
     ck_assert_ptr_null(fg_layer_parameter_name(model, 2));

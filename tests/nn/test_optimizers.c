@@ -100,7 +100,7 @@ START_TEST(clipping_takes_the_norm_over_all_parameters)
     fg_tensor *weights[] = {F32(SHAPE(2), 0, 0), F32(SCALAR, 0)};
     fg_optimizer *optimizer = optimizer_of(2, weights, s);
     ASSERT_OK(fg_optimizer_apply(optimizer, 2, LIST(F32(SHAPE(2), 3, 4), F32(SCALAR, 12))));
-    ASSERT_CLOSE(figure(optimizer, FG_GRADIENT_NORM), 13, 0);
+    ASSERT_CLOSE(figure(optimizer, FG_OPTIMIZER_GRADIENT_NORM), 13, 0);
     ASSERT_VALUES(weights[1], VALUES(-6), 1e-6);
     ASSERT_OK(fg_optimizer_apply(optimizer, 2, LIST(F32(SHAPE(2), 3, 4), NULL)));
     ASSERT_VALUES(weights[0], VALUES(-4.5, -6), 1e-6);
@@ -119,15 +119,15 @@ START_TEST(the_rate_warms_up_and_falls_without_a_new_kernel)
     fg_optimizer *optimizer = optimizer_of(1, &weight, s);
     uint64_t kernels = 0;
     for (int i = 0; i < COUNT(rates); i++) {
-        ASSERT_CLOSE(figure(optimizer, FG_NEXT_RATE), rates[i], 1e-15);
+        ASSERT_CLOSE(figure(optimizer, FG_OPTIMIZER_NEXT_RATE), rates[i], 1e-15);
         ASSERT_OK(fg_optimizer_apply(optimizer, 1, &slope));
-        const uint64_t now =
-            fg_device_counter(device, FG_COMPILES) + fg_device_counter(device, FG_DISK_HITS);
+        const uint64_t now = fg_device_counter(device, FG_COUNTER_COMPILES) +
+                             fg_device_counter(device, FG_COUNTER_DISK_HITS);
         ck_assert(i == 0 || now == kernels);
         kernels = now;
     }
     ASSERT_VALUES(weight, VALUES(40), 1e-15);
-    ASSERT_CLOSE(figure(optimizer, FG_STEPS), COUNT(rates), 0);
+    ASSERT_CLOSE(figure(optimizer, FG_OPTIMIZER_STEPS), COUNT(rates), 0);
 }
 END_TEST
 
@@ -155,13 +155,13 @@ START_TEST(a_scaler_skips_overflows_and_adapts)
         take_f16_step(optimizer, weight, 2);
         if (i == 2 || i == 3)
             step_by_hand(&want, 2, &s);
-        ASSERT_CLOSE(figure(optimizer, FG_LOSS_SCALE), scales[i], 0);
+        ASSERT_CLOSE(figure(optimizer, FG_OPTIMIZER_LOSS_SCALE), scales[i], 0);
         ASSERT_VALUES(weight, &want.weight, 1e-5);
     }
-    ASSERT_CLOSE(figure(optimizer, FG_SKIPPED_STEPS), 3, 0);
+    ASSERT_CLOSE(figure(optimizer, FG_OPTIMIZER_SKIPPED_STEPS), 3, 0);
 
     take_f16_step(optimizer, weight, 0x1p-30); /* which f16 could not hold without the scale */
-    ASSERT_CLOSE(figure(optimizer, FG_GRADIENT_NORM), 0x1p-30, 0);
+    ASSERT_CLOSE(figure(optimizer, FG_OPTIMIZER_GRADIENT_NORM), 0x1p-30, 0);
     ASSERT_OK(fg_backward(fg_var_sum(parameter(weight))));
     ASSERT_FAILS(fg_optimizer_step(optimizer), FG_ERR_GRADIENT, "fg_optimizer_backward");
 }

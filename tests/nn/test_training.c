@@ -179,7 +179,7 @@ START_TEST(any_allocation_of_a_step_may_fail)
     const double *want = values_of(fg_gradient(fg_layer_parameter(t.model, "embedding")));
     int failures = 0;
     for (int first = 0; allocations_left <= 0; first += 3) {
-        for (int i = 0; i < fg_layer_count(t.model); i++)
+        for (int i = 0; i < fg_layer_parameter_count(t.model); i++)
             fg_gradient_clear(fg_layer_parameters(t.model)[i]);
         fg_tape_free(t.tape);
         ASSERT_OK(fg_tape_create(&t.tape, device, NULL));

@@ -58,8 +58,7 @@ fg_status begin_training(training *t, fg_device *device)
     settings.epsilon = 1e-4;
     settings.weight_decay = 0.1;
     settings.clip_norm = 1;
-    return fg_optimizer_create(&t->optimizer, fg_layer_count(t->model),
-                               fg_layer_parameters(t->model), &settings);
+    return fg_optimizer_for_layer(&t->optimizer, t->model, &settings);
 }
 
 void end_training(training *t)

@@ -41,12 +41,12 @@ static fg_counter source_of_kernel(int which, int addend)
     fg_device *device = open_device(which);
     add_and_check(device, addend);
     add_and_check(device, addend);
-    const uint64_t compiles = fg_device_counter(device, FG_COMPILES);
-    ck_assert_uint_eq(compiles + fg_device_counter(device, FG_DISK_HITS), 1);
-    ck_assert_uint_eq(fg_device_counter(device, FG_MEMORY_HITS), 1);
-    ck_assert_uint_eq(fg_device_counter(device, FG_LAUNCHES), 2);
+    const uint64_t compiles = fg_device_counter(device, FG_COUNTER_COMPILES);
+    ck_assert_uint_eq(compiles + fg_device_counter(device, FG_COUNTER_DISK_HITS), 1);
+    ck_assert_uint_eq(fg_device_counter(device, FG_COUNTER_MEMORY_HITS), 1);
+    ck_assert_uint_eq(fg_device_counter(device, FG_COUNTER_LAUNCHES), 2);
     fg_device_close(device);
-    return compiles ? FG_COMPILES : FG_DISK_HITS;
+    return compiles ? FG_COUNTER_COMPILES : FG_COUNTER_DISK_HITS;
 }
 
 static void count_entry(const fg_cache_entry *entry, void *count)
@@ -78,8 +78,8 @@ START_TEST(a_kernel_is_compiled_once_and_kept_private)
 {
     struct stat about;
     ck_assert_int_eq(entries(), 0);
-    ck_assert_int_eq(source_of_kernel(_i, 1), FG_COMPILES);
-    ck_assert_int_eq(source_of_kernel(_i, 1), FG_DISK_HITS);
+    ck_assert_int_eq(source_of_kernel(_i, 1), FG_COUNTER_COMPILES);
+    ck_assert_int_eq(source_of_kernel(_i, 1), FG_COUNTER_DISK_HITS);
     ck_assert(stat(folder, &about) == 0 && (about.st_mode & 0777) == 0700);
     ck_assert(stat(only_file(), &about) == 0 && (about.st_mode & 0777) == 0600);
 
@@ -113,8 +113,8 @@ START_TEST(a_damaged_entry_costs_a_recompile)
     } else {
         ck_assert(unlink(path) == 0 && mkfifo(path, 0600) == 0);
     }
-    ck_assert_int_eq(source_of_kernel(ON_CPU, 1), FG_COMPILES);
-    ck_assert_int_eq(source_of_kernel(ON_CPU, 1), FG_DISK_HITS);
+    ck_assert_int_eq(source_of_kernel(ON_CPU, 1), FG_COUNTER_COMPILES);
+    ck_assert_int_eq(source_of_kernel(ON_CPU, 1), FG_COUNTER_DISK_HITS);
 }
 END_TEST
 
@@ -125,8 +125,8 @@ START_TEST(a_cache_that_cannot_be_written_costs_a_recompile)
     setenv("FUSEGRAD_CACHE_DIR", places[_i], 1);
     unsetenv("XDG_CACHE_HOME");
     unsetenv("HOME");
-    ck_assert_int_eq(source_of_kernel(ON_CPU, 1), FG_COMPILES);
-    ck_assert_int_eq(source_of_kernel(ON_CPU, 1), FG_COMPILES);
+    ck_assert_int_eq(source_of_kernel(ON_CPU, 1), FG_COUNTER_COMPILES);
+    ck_assert_int_eq(source_of_kernel(ON_CPU, 1), FG_COUNTER_COMPILES);
 }
 END_TEST
 
@@ -187,7 +187,7 @@ START_TEST(eight_processes_share_a_cold_cache)
     for (int i = 0, status; i < 8; i++)
         ck_assert(wait(&status) > 0 && status == 0);
     only_file();
-    ck_assert_int_eq(source_of_kernel(_i, 1), FG_DISK_HITS);
+    ck_assert_int_eq(source_of_kernel(_i, 1), FG_COUNTER_DISK_HITS);
 }
 END_TEST
 
@@ -201,9 +201,9 @@ START_TEST(memory_is_bounded_but_a_prepared_call_keeps_its_kernel)
     for (int i = 1; i <= FG_MAX_LOADED_KERNELS; i++)
         add_and_check(device, i);
     add_and_check(device, 2);
-    ck_assert_uint_eq(fg_device_counter(device, FG_MEMORY_HITS), 1);
+    ck_assert_uint_eq(fg_device_counter(device, FG_COUNTER_MEMORY_HITS), 1);
     add_and_check(device, 1);
-    ck_assert_uint_eq(fg_device_counter(device, FG_MEMORY_HITS), 1);
+    ck_assert_uint_eq(fg_device_counter(device, FG_COUNTER_MEMORY_HITS), 1);
     ASSERT_OK(fg_call_run(call));
     ck_assert_double_eq(read_scalar(x), 3);
     fg_call_free(call);

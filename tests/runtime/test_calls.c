@@ -83,7 +83,7 @@ START_TEST(maps_have_one_output_or_many_and_work_in_place)
     ASSERT_HOLDS(x, 0, 0, 1, 2);
     ASSERT_OK(fg_map(formula("10 + index()"), 0, NULL, 1, &x, NULL));
     ASSERT_HOLDS(x, 10, 11, 12, 13);
-    ck_assert_uint_eq(fg_device_counter(device, FG_LAUNCHES), 5);
+    ck_assert_uint_eq(fg_device_counter(device, FG_COUNTER_LAUNCHES), 5);
 
     fg_tensor *lone = SCALAR(3);
     ASSERT_OK(fg_map(formula("x*x"), 1, &lone, 1, &lone, NULL));
@@ -112,7 +112,7 @@ START_TEST(a_loss_is_per_item_summed_or_averaged)
     ASSERT_OK(fg_value_and_grad(f, FG_SUM, 3, in, NULL, in, NULL));
     ASSERT_HOLDS(in[0], 30);
     ASSERT_HOLDS(in[1], 6, 12, 18, 24);
-    ck_assert_uint_eq(fg_device_counter(device, FG_LAUNCHES), 4);
+    ck_assert_uint_eq(fg_device_counter(device, FG_COUNTER_LAUNCHES), 4);
 }
 END_TEST
 
@@ -206,7 +206,7 @@ START_TEST(fast_mode_is_a_kernel_of_its_own)
     ASSERT_OK(fg_map(f, 2, in, 1, &out, &fast));
     read_values(out, got);
     ASSERT_CLOSE(got[1], 2, 1e-6);
-    ck_assert_uint_eq(fg_device_counter(device, FG_MEMORY_HITS), 0);
+    ck_assert_uint_eq(fg_device_counter(device, FG_COUNTER_MEMORY_HITS), 0);
 }
 END_TEST
 
@@ -224,7 +224,7 @@ START_TEST(new_sizes_and_numbers_need_no_new_kernel)
         ASSERT_OK(fg_value_and_grad(f, i == 2 ? FG_MEAN : FG_SUM, 2, in, loss, NULL, NULL));
         ASSERT_HOLDS(loss, (double)((i + 1) * sizes[i]));
     }
-    ck_assert_uint_eq(fg_device_counter(device, FG_MEMORY_HITS), COUNT(sizes) - 1);
+    ck_assert_uint_eq(fg_device_counter(device, FG_COUNTER_MEMORY_HITS), COUNT(sizes) - 1);
 }
 END_TEST
 
@@ -238,7 +238,7 @@ START_TEST(warm_and_prepared_calls_allocate_nothing)
     fg_tensor *big_in[] = {a, in[1], big}, *grads[] = {SCALAR(0), VECTOR(0, 0, 0), NULL};
     fg_call *call;
     ASSERT_OK(fg_prepare_value_and_grad(&call, f, FG_SUM, 3, in, loss, grads, NULL));
-    ck_assert_uint_eq(fg_device_counter(device, FG_LAUNCHES), 0);
+    ck_assert_uint_eq(fg_device_counter(device, FG_COUNTER_LAUNCHES), 0);
 
     for (int round = 0; round < 2; round++, forbid_allocations(true)) {
         ASSERT_OK(fg_value_and_grad(f, FG_SUM, 3, in, loss, grads, NULL));

@@ -37,7 +37,7 @@ START_TEST(a_hessian_is_summed_or_per_item)
     assert_holds(shared, (double[]){45, 27, 27, 0});
     ASSERT_OK(fg_value_grad_hessian(f, FG_SUM, 3, t, NULL, LIST(NULL, NULL, dx), each, NULL));
     assert_holds(each, (double[]){270, 540});
-    ck_assert_uint_eq(fg_device_counter(device, FG_LAUNCHES), 2);
+    ck_assert_uint_eq(fg_device_counter(device, FG_COUNTER_LAUNCHES), 2);
 
     ASSERT_FAILS(fg_value_grad_hessian(f, FG_SUM, 3, t, NULL, LIST(da, NULL, dx), shared, NULL),
                  FG_ERR_SHAPE, "must all be shared");

@@ -117,10 +117,10 @@ static void check_gradients(fg_device *device, const fg_function *f, const int64
         *at(&grads[2], items, i) += a;
     }
 
-    const uint64_t before = fg_device_counter(device, FG_LAUNCHES);
+    const uint64_t before = fg_device_counter(device, FG_COUNTER_LAUNCHES);
     ASSERT_OK(fg_value_and_grad(f, FG_SUM, 3, inputs, loss.view, outputs, NULL));
     const bool two_kinds = axes[1] != axes[2] && axes[1] % 7 && axes[2] % 7;
-    ck_assert_uint_le(fg_device_counter(device, FG_LAUNCHES) - before, two_kinds ? 2 : 1);
+    ck_assert_uint_le(fg_device_counter(device, FG_COUNTER_LAUNCHES) - before, two_kinds ? 2 : 1);
     check_and_free(&loss);
     for (int k = 0; k < 3; k++) {
         check_and_free(&in[k]);

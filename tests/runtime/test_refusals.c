@@ -174,8 +174,20 @@ START_TEST(each_allocation_may_fail)
 }
 END_TEST
 
+START_TEST(unknown_input_flags_are_refused)
+{
+    fg_function *f = parse("x*y");
+    const unsigned flags[] = {FG_INPUT_GRADIENT, 4};
+    char *source;
+    ASSERT_FAILS(fg_kernel_source(&source, f, "cpu", FG_F32, FG_SUM, 2, flags, NULL),
+                 FG_ERR_ARGUMENT, "input_flags[1] is 4");
+    fg_function_free(f);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
+    tcase_add_test(tests, unknown_input_flags_are_refused);
     add_device_test(tests, bad_calls_name_their_cause_and_write_nothing);
     tcase_add_test(tests, bad_devices_and_settings_are_refused);
     add_device_test(tests, each_allocation_may_fail);

@@ -132,8 +132,36 @@ START_TEST(overlap_is_decided_exactly)
 }
 END_TEST
 
+START_TEST(a_tensor_is_made_like_a_view_and_one_element_is_read)
+{
+    fg_device *device = open_device(_i);
+    fg_tensor *t = make_tensor(device, FG_I16, 2, (int64_t[]){1, 2}, (double[]){3, -4});
+    fg_tensor *turned, *like, *last, *number, *none;
+    double value = 7, zeros[] = {1, 1};
+    ASSERT_OK(fg_tensor_transpose(&turned, t, 0, 1));
+    ASSERT_OK(fg_tensor_create_like(&like, turned));
+    read_values(like, zeros);
+    ck_assert(fg_tensor_dtype(like) == FG_I16 && fg_tensor_device(like) == device);
+    ck_assert(fg_tensor_shape(like)[0] == 2 && zeros[0] == 0 && zeros[1] == 0);
+
+    ASSERT_FAILS(fg_tensor_item(t, &value), FG_ERR_SHAPE, "[1, 2], and not one element");
+    ck_assert(value == 7);
+    ASSERT_OK(fg_tensor_select(&last, turned, 0, 1));
+    ASSERT_OK(fg_tensor_item(last, &value));
+    ck_assert(value == -4);
+
+    ASSERT_OK(fg_tensor_number(&number, 2.5));
+    ASSERT_OK(fg_tensor_item(number, &value));
+    ck_assert(value == 2.5);
+    ASSERT_FAILS(fg_tensor_create_like(&none, number), FG_ERR_ARGUMENT, "is a number");
+    free_tensors(5, (fg_tensor *[]){t, turned, like, last, number});
+    fg_device_close(device);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
+    add_device_test(tests, a_tensor_is_made_like_a_view_and_one_element_is_read);
     add_device_test(tests, views_share_memory_and_keep_it_alive);
     add_device_test(tests, wrapped_memory_is_used_where_it_is);
     add_device_test(tests, bad_tensors_are_refused);

@@ -62,8 +62,8 @@ START_TEST(host_threads_share_a_handle_or_open_their_own)
         pthread_join(threads[i], NULL);
         assert_same_bits(&outcomes[i], &outcomes[0]);
     }
-    ck_assert_uint_eq(fg_device_counter(shared, FG_LAUNCHES), THREADS);
-    ck_assert_uint_eq(fg_device_counter(shared, FG_MEMORY_HITS), THREADS - 1);
+    ck_assert_uint_eq(fg_device_counter(shared, FG_COUNTER_LAUNCHES), THREADS);
+    ck_assert_uint_eq(fg_device_counter(shared, FG_COUNTER_MEMORY_HITS), THREADS - 1);
     fg_device_close(shared);
 }
 END_TEST

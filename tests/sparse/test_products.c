@@ -133,7 +133,7 @@ START_TEST(values_grad_is_registered_and_has_no_rule)
     const fg_var u = parameter(F32(SHAPE(2), 1, 2)), v = input(F32(SHAPE(2), 3, 4));
     const fg_var grad = fg_var_sparse_values_grad(pattern_of(full_matrix(2, 2)), u, v);
     ASSERT_HOLDS(value_of(grad), 3, 4, 6, 8);
-    ck_assert_ptr_nonnull(fg_operation_find("fg_sparse_values_grad"));
+    ck_assert(fg_operation_exists("fg_sparse_values_grad"));
     ASSERT_FAILS(fg_backward(fg_var_sum(grad)), FG_ERR_GRADIENT,
                  "fg_sparse_values_grad has no derivative rule");
 }

@@ -43,8 +43,8 @@ static fg_expr colours(const fg_expr *in, void *user)
 {
     (void)user;
     fg_expr a[3], b[3];
-    fg_unpack(a, 3, in[0]);
-    fg_unpack(b, 3, in[1]);
+    fg_unpack(in[0], 3, a);
+    fg_unpack(in[1], 3, b);
     return fg_mul(fg_div(fg_dot(3, a, b), 255), fg_sub(fg_at(in[2], 0), fg_at(in[2], 3)));
 }
 

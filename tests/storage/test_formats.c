@@ -65,7 +65,7 @@ static void *bytes_of(const fg_tensor *t)
 static void *patterns_for(const fg_tensor *t)
 {
     void *bytes = room_for(t);
-    const bool has_bytes = fg_dtype_size(fg_tensor_dtype(t)) == 1;
+    const bool has_bytes = fg_dtype_bytes(fg_tensor_dtype(t)) == 1;
     for (int64_t i = 0; i < fg_tensor_size(t); i++) {
         if (has_bytes)
             ((uint8_t *)bytes)[i] = (uint8_t)i;
@@ -264,8 +264,8 @@ START_TEST(large_outputs_go_past_the_cache)
             const fg_dtype dtype = narrow_types[t];
             const void *got = fg_tensor_data(out[t]);
             for (unsigned i = 0; i < STREAMED; i += i < PATTERNS ? 1 : 7) {
-                const unsigned bits = fg_dtype_size(dtype) == 1 ? ((const uint8_t *)got)[i]
-                                                                : ((const uint16_t *)got)[i];
+                const unsigned bits = fg_dtype_bytes(dtype) == 1 ? ((const uint8_t *)got)[i]
+                                                                 : ((const uint16_t *)got)[i];
                 require_same(meaning(dtype, bits), meaning(dtype, i % PATTERNS), dtype, i);
             }
         }

@@ -257,10 +257,10 @@ solution solve(const problem *p)
     s.loss = blank(dtype, SCALAR);
 
     const fg_options options = options_of(p);
-    const uint64_t launches = fg_device_counter(device, FG_LAUNCHES);
-    s.status = assert_ran(p, fg_value_and_grad(p->f, p->reduction, fg_function_inputs(p->f),
+    const uint64_t launches = fg_device_counter(device, FG_COUNTER_LAUNCHES);
+    s.status = assert_ran(p, fg_value_and_grad(p->f, p->reduction, fg_function_input_count(p->f),
                                                p->inputs, s.loss, s.grads, &options));
-    s.launches = fg_device_counter(device, FG_LAUNCHES) - launches;
+    s.launches = fg_device_counter(device, FG_COUNTER_LAUNCHES) - launches;
     return s;
 }
 
@@ -280,7 +280,7 @@ direction hessian_times(const problem *p, const direction *v)
     direction product = {0};
     for (int i = 0; i < MAX_INPUTS; i++)
         product.parts[i] = v->parts[i] ? blank_like(v->parts[i]) : NULL;
-    assert_ran(p, fg_hvp(p->f, p->reduction, fg_function_inputs(p->f), p->inputs, v->parts,
+    assert_ran(p, fg_hvp(p->f, p->reduction, fg_function_input_count(p->f), p->inputs, v->parts,
                          product.parts, &options));
     return product;
 }

@@ -10,7 +10,7 @@ static fg_expr reversed_squares(const fg_expr *in, void *user)
 {
     const int width = *(int *)user;
     fg_expr x[FG_MAX_COMPONENTS], y[FG_MAX_COMPONENTS];
-    fg_unpack(x, width, in[0]);
+    fg_unpack(in[0], width, x);
     for (int k = 0; k < width; k++)
         y[k] = fg_mul(k + 1, fg_square(x[width - 1 - k]));
     return fg_pack(width, y);
@@ -167,14 +167,14 @@ static void vector_helpers(const fg_expr *in, fg_expr *out, void *user)
 {
     (void)user;
     fg_expr a[3], b[3], matrix[6];
-    fg_unpack(a, 3, in[0]);
-    fg_unpack(b, 3, in[1]);
-    fg_unpack(matrix, 6, in[2]);
+    fg_unpack(in[0], 3, a);
+    fg_unpack(in[1], 3, b);
+    fg_unpack(in[2], 6, matrix);
     out[0] = fg_dot(3, a, b);
     out[1] = fg_norm(3, a);
-    fg_cross(a, a, b);
+    fg_cross(a, b, a);
     out[2] = fg_pack(3, a);
-    fg_matvec(b, 2, 3, matrix, b);
+    fg_matvec(2, 3, matrix, b, b);
     out[3] = fg_pack(2, b);
 }
 
@@ -210,9 +210,9 @@ START_TEST(vector_helpers_compute_on_plain_numbers)
     const fg_expr b[] = {fg_const(1), fg_const(2), fg_const(5)};
     ck_assert(fg_value(fg_dot(3, a, b)) == 26 && fg_value(fg_dot(0, NULL, NULL)) == 0);
     ck_assert(fg_value(fg_norm(3, a)) == 5 && fg_value(fg_norm(1, a)) == 0);
-    fg_cross(a, a, b);
+    fg_cross(a, b, a);
     ck_assert(fg_value(a[0]) == 7 && fg_value(a[1]) == 4 && fg_value(a[2]) == -3);
-    fg_matvec(a, 3, 1, b, a);
+    fg_matvec(3, 1, b, a, a);
     ck_assert(fg_value(a[0]) == 7 && fg_value(a[1]) == 14 && fg_value(a[2]) == 35);
 }
 END_TEST
@@ -282,9 +282,9 @@ static fg_expr slope_penalty(const fg_expr *in, void *user)
 {
     (void)user;
     fg_expr point[3], axis[3];
-    fg_unpack(point, 3, in[0]);
-    fg_unpack(axis, 3, in[1]);
-    fg_cross(axis, point, axis);
+    fg_unpack(in[0], 3, point);
+    fg_unpack(in[1], 3, axis);
+    fg_cross(point, axis, axis);
     return fg_square(fg_grad(fg_norm(3, axis), point[1]));
 }
 
@@ -303,8 +303,8 @@ static fg_expr linear_residual(const fg_expr *in, void *user)
 {
     (void)user;
     fg_expr point[2], weights[2];
-    fg_unpack(point, 2, in[0]);
-    fg_unpack(weights, 2, in[1]);
+    fg_unpack(in[0], 2, point);
+    fg_unpack(in[1], 2, weights);
     const fg_expr never = fg_where(fg_gt(point[0], 9), fg_take(in[2], -1), 0);
     const fg_expr u = fg_add(fg_dot(2, point, weights), never);
     return fg_square(fg_sub(fg_grad(u, point[1]), fg_grad(fg_grad(u, point[0]), point[0])));

@@ -356,7 +356,7 @@ START_TEST(warm_and_prepared_calls_allocate_and_compile_nothing)
     p.inputs[2] = random_tensor(FG_F32, SHAPE(30, 40));
     p.inputs[3] = random_indices(FG_I32, SHAPE(9), 30);
     const solution s = solve(&p);
-    const uint64_t compiles = fg_device_counter(device, FG_COMPILES);
+    const uint64_t compiles = fg_device_counter(device, FG_COUNTER_COMPILES);
     fg_tensor *loss[] = {blank_like(s.loss), blank_like(s.loss)};
     fg_tensor *grads[] = {blank_like(s.grads[0]), NULL, blank_like(s.grads[2]), NULL};
     fg_call *call;
@@ -369,7 +369,7 @@ START_TEST(warm_and_prepared_calls_allocate_and_compile_nothing)
     ASSERT_SAME(loss[0], s.loss);
     ASSERT_SAME(loss[1], s.loss);
     ASSERT_SAME(grads[2], s.grads[2]);
-    ck_assert_uint_eq(fg_device_counter(device, FG_COMPILES), compiles);
+    ck_assert_uint_eq(fg_device_counter(device, FG_COUNTER_COMPILES), compiles);
     fg_call_free(call);
 }
 END_TEST

@@ -216,8 +216,8 @@ static fg_expr rows_of_structs(const fg_expr *in, void *user)
 {
     (void)user;
     fg_expr a[2], b[2];
-    fg_unpack(a, 2, fg_take(in[0], in[1]));
-    fg_unpack(b, 2, fg_take(in[0], in[2]));
+    fg_unpack(fg_take(in[0], in[1]), 2, a);
+    fg_unpack(fg_take(in[0], in[2]), 2, b);
     return fg_square(fg_row_sum(fg_dot(2, a, b)));
 }
 

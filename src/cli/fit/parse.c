@@ -52,7 +52,7 @@ static bool check_part(const char *what, const char *text, const model *all)
     if (fg_parse(&f, text, 0, NULL) != FG_OK)
         return fail("in %s: %s", what, fg_last_error());
     bool ok = true;
-    for (int i = 0; all && ok && i < fg_function_inputs(f); i++) {
+    for (int i = 0; all && ok && i < fg_function_input_count(f); i++) {
         const char *name = fg_function_input_name(f, i);
         if (parameter_named(all, name) >= 0)
             ok = fail("%s uses the parameter %s, but may use only columns", what, quote(name).text);

@@ -39,7 +39,7 @@ static int only_column(const study *s)
     fg_function *f;
     int found = -1, count = 0;
     fg_parse(&f, s->curve_text, 0, NULL);
-    for (int i = 0; i < fg_function_inputs(f); i++) {
+    for (int i = 0; i < fg_function_input_count(f); i++) {
         for (int column = 0; column < s->all.n_columns; column++) {
             if (strcmp(s->all.names[s->all.n_parameters + column], fg_function_input_name(f, i)) ==
                     0 &&

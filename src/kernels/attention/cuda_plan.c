@@ -31,7 +31,7 @@ static bool suits_tensor_cores(const fg_attention_job *job, fg_dtype dtype, int 
 
 static bool is_in_chunks(const fg_heads *t, int chunk)
 {
-    const size_t bytes = (size_t)chunk * fg_dtype_size((fg_dtype)t->dtype);
+    const size_t bytes = (size_t)chunk * fg_dtype_bytes((fg_dtype)t->dtype);
     return (t->feature == 1 || !t->data) && (uintptr_t)t->data % bytes == 0 &&
            (t->batch | t->head | t->token) % chunk == 0;
 }
@@ -136,7 +136,7 @@ fg_attention_plan fg_plan_attention(const fg_attention_job *job, fg_dtype dtype,
         .is_decoding = !job->is_backward && job->queries <= MOST_DECODED_QUERIES &&
                        job->heads <= MOST_DECODED_GROUP * job->kv_heads,
         .is_padded = true,
-        .real_bytes = (int)fg_dtype_size(dtype),
+        .real_bytes = (int)fg_dtype_bytes(dtype),
     };
     p.operand_bytes = p.uses_tensor_cores ? 2 : p.real_bytes;
     p.grain = p.uses_tensor_cores ? 16 : 8;

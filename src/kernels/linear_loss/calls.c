@@ -107,7 +107,7 @@ static fg_status run(fg_linear_loss_job *job, const fg_row_loss *row_loss, fg_te
             roster.device->backend->uses_host_memory ? HOST_CHUNK_BYTES : GPU_CHUNK_BYTES;
         const int64_t classes = fg_greatest(job->weight.tensor->shape.extents[0], 1);
         job->chunk_rows =
-            fg_greatest(bytes / (int64_t)fg_dtype_size(job->dtype) / classes, LEAST_CHUNK_ROWS);
+            fg_greatest(bytes / (int64_t)fg_dtype_bytes(job->dtype) / classes, LEAST_CHUNK_ROWS);
     }
     return fg_run_in_chunks(job);
 }

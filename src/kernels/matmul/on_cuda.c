@@ -29,7 +29,7 @@ static bool is_wide(const fg_matmul_job *job, const fg_factor *f, int side, bool
     for (int axis = 1; axis < job->depth_rank; axis++)
         others |= (uint64_t)f->depth_strides[axis];
     return (by_depth ? f->depth_strides[0] : f->strides[side]) == 1 &&
-           ((uintptr_t)f->data | others * fg_dtype_size(f->dtype)) % WIDE_BYTES == 0;
+           ((uintptr_t)f->data | others * fg_dtype_bytes(f->dtype)) % WIDE_BYTES == 0;
 }
 
 typedef struct factors {
@@ -69,7 +69,7 @@ typedef struct tile {
 
 static tile thin_tile(const fg_matmul_job *job, factors f)
 {
-    const int run = WIDE_BYTES / (int)fg_dtype_size(job->b.dtype);
+    const int run = WIDE_BYTES / (int)fg_dtype_bytes(job->b.dtype);
     int rows = 1;
     while (rows < job->extents[1])
         rows *= 2;
@@ -91,7 +91,7 @@ static tile plain_tile(fg_dtype summed, int side, int speed)
                   .columns = side,
                   .depth = depth,
                   .threads = PANEL / PATCH,
-                  .shared_bytes = (int)fg_greatest(panels, sums) * (int)fg_dtype_size(summed),
+                  .shared_bytes = (int)fg_greatest(panels, sums) * (int)fg_dtype_bytes(summed),
                   .group = PATCH,
                   .resident = summed == FG_F64 && side > SQUARE ? 1 : 2,
                   .speed = speed};
@@ -100,7 +100,7 @@ static tile plain_tile(fg_dtype summed, int side, int speed)
 static tile mma_tile(fg_dtype stored, int rows, int columns, int speed)
 {
     enum { STEP_BYTES = 128 };
-    const int size = (int)fg_dtype_size(stored);
+    const int size = (int)fg_dtype_bytes(stored);
     const bool is_small = rows == 64;
     return (tile){.path = "src/kernels/matmul/mma.cu",
                   .rows = rows,
@@ -217,7 +217,7 @@ static size_t schedule(const fg_device *device, fg_pass *pass)
     (void)device;
     const plan *p = pass->schedule;
     return (size_t)(p->splits * groups_to_merge(pass) * p->tile.group) *
-           fg_dtype_size(pass->signature->dtype);
+           fg_dtype_bytes(pass->signature->dtype);
 }
 
 static fg_status launch(fg_device *device, const fg_pass *pass, void *scratch)

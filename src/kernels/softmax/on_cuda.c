@@ -17,7 +17,7 @@ static int run_of(const fg_softmax_job *job, const fg_rows *const tensors[N_TENS
 {
     int64_t size = 1, steps = job->extents[0];
     for (int i = 0; i < N_TENSORS; i++) {
-        size = fg_greatest(size, (int64_t)fg_dtype_size(tensors[i]->dtype));
+        size = fg_greatest(size, (int64_t)fg_dtype_bytes(tensors[i]->dtype));
         steps |= tensors[i]->strides[0] != 1;
         for (int axis = 1; axis < job->rank; axis++)
             steps |= tensors[i]->strides[axis];
@@ -30,7 +30,7 @@ static bool is_wide(const fg_rows *const tensors[N_TENSORS], int run)
     bool is_aligned = run > 1;
     for (int i = 0; i < N_TENSORS; i++)
         is_aligned &=
-            (uintptr_t)tensors[i]->data % ((size_t)run * fg_dtype_size(tensors[i]->dtype)) == 0;
+            (uintptr_t)tensors[i]->data % ((size_t)run * fg_dtype_bytes(tensors[i]->dtype)) == 0;
     return is_aligned;
 }
 
@@ -48,7 +48,7 @@ static int team_for(const plan *p, int64_t length)
 static plan plan_for(const fg_pass *pass, int run)
 {
     const fg_softmax_job *job = pass->job;
-    plan p = {run, HELD_BYTES / (int)fg_dtype_size(pass->signature->dtype), SHORT_THREADS};
+    plan p = {run, HELD_BYTES / (int)fg_dtype_bytes(pass->signature->dtype), SHORT_THREADS};
     if (job->extents[0] > (int64_t)p.threads * p.held) {
         p.threads = LONG_THREADS;
         p.held *= job->is_backward || pass->signature->dtype == FG_F64 ? 1 : 2;

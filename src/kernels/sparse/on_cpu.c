@@ -12,7 +12,7 @@ static void configure(const fg_device *device, fg_pass *pass)
     t->path = "src/kernels/sparse/cpu_products.c";
     fg_define(t, "IS_GRADIENT", job->is_gradient);
     fg_define(t, "IS_LARGE",
-              job->n_entries * (int64_t)fg_dtype_size(pass->signature->dtype) > CACHED_BYTES);
+              job->n_entries * (int64_t)fg_dtype_bytes(pass->signature->dtype) > CACHED_BYTES);
     fg_define(t, "HAS_MODELS", job->lines.models != NULL);
     fg_define(t, "HAS_SOURCES", job->lines.sources != NULL);
     fg_define(t, "IS_ONE_PACKED_COLUMN",

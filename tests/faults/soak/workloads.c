@@ -61,7 +61,7 @@ static double value_at_two(fg_function *f)
     double inputs[FG_MAX_INPUTS], value;
     for (int i = 0; i < FG_MAX_INPUTS; i++)
         inputs[i] = 2;
-    MUST(fg_function_eval(f, fg_function_inputs(f), inputs, 1, &value));
+    MUST(fg_function_eval(f, fg_function_input_count(f), inputs, 1, &value));
     fg_function_free(f);
     return value;
 }
@@ -237,8 +237,8 @@ static fg_layer *make_network(fg_device *device, int count)
 static fg_optimizer *make_optimizer(const fg_layer *model)
 {
     fg_optimizer *optimizer;
-    MUST(fg_optimizer_create(&optimizer, fg_layer_count(model), fg_layer_parameters(model),
-                             &(fg_optimizer_settings)FG_OPTIMIZER_INIT(FG_ADAM, 0.5)));
+    MUST(fg_optimizer_for_layer(&optimizer, model,
+                                &(fg_optimizer_settings)FG_OPTIMIZER_INIT(FG_ADAM, 0.5)));
     return optimizer;
 }
 
@@ -246,7 +246,8 @@ static fg_optimizer *make_optimizer(const fg_layer *model)
 static double finish_network(double start, double value, fg_layer *model)
 {
     const double seconds = cpu_seconds() - start;
-    ASSERT_CLOSE(read_scalar(fg_layer_parameters(model)[fg_layer_count(model) - 1]), value, 1e-6);
+    ASSERT_CLOSE(read_scalar(fg_layer_parameters(model)[fg_layer_parameter_count(model) - 1]),
+                 value, 1e-6);
     fg_layer_free(model);
     return seconds;
 }
@@ -348,7 +349,7 @@ static void save_in_shards(const fg_layer *model, const char *folder)
     snprintf(path, sizeof path, "%s/model.safetensors.index.json", folder);
     FILE *index = fopen(path, "w");
     ck_assert(index && fputs("{\"weight_map\":", index) >= 0);
-    for (int first = 0, n; first < fg_layer_count(model); first += n) {
+    for (int first = 0, n; first < fg_layer_parameter_count(model); first += n) {
         const char *names[PER_SHARD];
         for (n = 0; n < PER_SHARD && (names[n] = fg_layer_parameter_name(model, first + n)); n++)
             fprintf(index, "%c\"%s\":\"%d\"", first + n ? ',' : '{', names[n], first);
