@@ -2,7 +2,7 @@ pages = files('../../README.md')
 foreach name : [
   'architecture', 'autograd', 'benchmarks', 'command', 'derivatives', 'devices', 'files', 'fitting',
   'gpu-bundle', 'guide', 'interop', 'kernels', 'language-models', 'mpi', 'numerics', 'python',
-  'simulator', 'sparse', 'structure', 'training',
+  'simulator', 'sparse', 'structure', 'training', 'tutorial',
 ]
   pages += files('../../docs' / name + '.md')
 endforeach
@@ -11,7 +11,7 @@ samples = custom_target(
   command: [
     find_program('../../tools/extract_samples.py'), '@OUTPUT@',
     '--pages', pages,
-    '--tests', files('test_calls.c', 'test_cpp.cpp', 'test_jobs.c', 'test_mpi.c'),
+    '--tests', files('test_calls.c', 'test_cpp.cpp', 'test_jobs.c', 'test_mpi.c', 'test_tutorial.c'),
   ],
 )
 exported = custom_target(
@@ -23,7 +23,7 @@ exported = custom_target(
 lenient = ['-Wno-unused-parameter', '-Wno-unused-variable', '-Wno-unused-but-set-variable', '-Wno-shadow']
 manual_env = test_env
 manual_env.append('ASAN_OPTIONS', 'detect_leaks=0')
-programs = {'calls': ['test_calls.c', exported], 'jobs': 'test_jobs.c'}
+programs = {'calls': ['test_calls.c', exported], 'jobs': 'test_jobs.c', 'tutorial': 'test_tutorial.c'}
 if has_cpp
   programs += {'cpp': 'test_cpp.cpp'}
 endif
@@ -46,3 +46,13 @@ foreach name, sources : programs
     test('manual-' + name, program, env: manual_env, suite: 'driver', timeout: 300)
   endif
 endforeach
+
+test(
+  'manual-shell',
+  find_program('shell.py'),
+  args: [meson.project_build_root(), pages],
+  depends: fusegrad_cli,
+  env: test_env,
+  suite: 'driver',
+  timeout: 300,
+)
