@@ -116,12 +116,12 @@ START_TEST(a_rope_layer_takes_its_offset)
     ASSERT_HOLDS(value_of(fg_layer_forward(rope, x)), 1, 1, 0, 0);
     ASSERT_VALUES(value_of(fg_layer_apply(rope, 2, VARS(x, fg_var_number(tape, 3)))),
                   VALUES(cos(3), cos(0.3), sin(3), sin(0.3)), 1e-15);
-    ASSERT_REFUSED(fg_layer_apply(rope, 2, VARS(x, fg_var_number(tape, 0.5))), FG_ERR_ARGUMENT,
-                   "whole number");
 
     rope = KEPT(fg_layer, fg_layer_rope(&made, FG_ROPE_HALVES, 100, &(fg_rope_scaling){2}));
     ASSERT_VALUES(value_of(fg_layer_apply(rope, 2, VARS(x, fg_var_number(tape, 6)))),
                   VALUES(cos(3), cos(0.3), sin(3), sin(0.3)), 1e-15);
+    ASSERT_REFUSED(fg_layer_apply(rope, 2, VARS(x, fg_var_number(tape, 0.5))), FG_ERR_ARGUMENT,
+                   "whole number");
 }
 END_TEST
 

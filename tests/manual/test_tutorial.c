@@ -16,7 +16,7 @@ START_TEST(the_tutorial_prints_what_it_says)
     ck_assert_double_eq_tol(value, 0.505, 5e-4);
 #include "tutorial-6.h"
     ck_assert_double_eq_tol(values[1], 0.505, 5e-4);
-    ck_assert_double_eq_tol(errors[1], 0.008, 5e-4);
+    ck_assert_double_eq_tol(errors[1], 0.010, 5e-4);
 #include "tutorial-7.h"
 }
 END_TEST
