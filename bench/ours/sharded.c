@@ -1,4 +1,4 @@
-/* Our side of a loss that is sharded over MPI's ranks. Rank 0 follows the protocol of ../process.py.
+/* Our side of a loss sharded over MPI's ranks. Rank 0 follows the protocol of ../process.py.
  */
 #include "../clock.h"
 #include "workloads.h"

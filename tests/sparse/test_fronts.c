@@ -85,8 +85,8 @@ END_TEST
 
 START_TEST(too_much_fill_and_unfit_pivots_are_left_to_others)
 {
-    static const double values[][4] = {{0, 1, 1, 1}, {0.009, 1, 1, 1},  {1, 1, 1, 1},
-                                       {1, 1, 1, 2e6}, {1, 1, 1, NAN}, {0.011, 1, 1, 1}};
+    static const double values[][4] = {{0, 1, 1, 1},   {0.009, 1, 1, 1}, {1, 1, 1, 1},
+                                       {1, 1, 1, 2e6}, {1, 1, 1, NAN},   {0.011, 1, 1, 1}};
     subject = (system_by_rows){2, {0, 2, 4}, {0, 1, 0, 1}, {0, 1}, {0, 1}};
     ck_assert_ptr_null(plan_for(&subject, 0));
     fg_fronts *plan = plan_for(&subject, 1);
