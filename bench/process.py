@@ -15,6 +15,7 @@ import json
 import subprocess
 import tempfile
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -31,7 +32,8 @@ Figures = dict[str, Any]
 class Process:
     child: subprocess.Popen[str]
     log: IO[str]
-    limit: float
+    limit: float  # on the time spent waiting for it, which leaves out the other sides' turns
+    waited: float = 0
     has_expired: bool = False
     figures: Figures = field(default_factory=dict)
 
@@ -46,17 +48,30 @@ class Process:
 
     def reply(self) -> Figures:
         assert self.child.stdout
-        if not (line := self.child.stdout.readline()).endswith("\n"):
+        with self._waiting():
+            line = self.child.stdout.readline()
+        if not line.endswith("\n"):
             raise self._failure()
         return dict(json.loads(line))
 
     def finish(self) -> Figures:
-        self.child.communicate()
+        with self._waiting():
+            self.child.communicate()
         if self.child.returncode:
             raise self._failure()
         return self.figures
 
-    def expire(self) -> None:
+    @contextmanager
+    def _waiting(self) -> Iterator[None]:
+        begin, timer = time.monotonic(), threading.Timer(self.limit - self.waited, self._expire)
+        timer.start()
+        try:
+            yield
+        finally:
+            timer.cancel()
+            self.waited += time.monotonic() - begin
+
+    def _expire(self) -> None:
         self.has_expired = True
         self.child.kill()
 
@@ -72,7 +87,7 @@ class Process:
 def started(
     command: Sequence[str], problem: Problem, device: str, environment: dict[str, str], limit: float
 ) -> Iterator[Process]:
-    """After its first call, which is checked. It is killed after `limit` seconds."""
+    """After its first call, which is checked. It is killed after `limit` seconds of its own."""
     if limit <= 0:
         raise Failure("no time was left")
     with (
@@ -88,8 +103,6 @@ def started(
         ) as child,
     ):
         process = Process(child, log, limit)
-        timer = threading.Timer(limit, process.expire)
-        timer.start()
         try:
             process.figures = process.reply()
             if "missing" in process.figures:
@@ -97,7 +110,6 @@ def started(
             process.figures["error"] = problem.check_outputs()
             yield process
         finally:
-            timer.cancel()
             child.kill()  # if it is still there, its result was wrong
             with suppress(BrokenPipeError):
                 child.communicate()

@@ -1,6 +1,7 @@
 #include "jit/emit_c_loop.h"
 
 #include "jit/emit_c_memory.h"
+#include "jit/emit_c_sweep.h"
 
 /* Within a factor of two, this does not matter on Zen 5. */
 enum { PREFETCH_BYTES = 2048 };
@@ -316,6 +317,9 @@ static void write_line_loop(const loop *l)
     if (l->kind == WIDE_SWEEP) {
         fg_line(w, "const struct row *r = tile->rows + line / LANES;");
         fg_line(w, "const int lane = line & (LANES - 1);");
+        fg_line(w, "const i64 kept_spacing = tile->axis_spacing / LANES;");
+        fg_line(w, "real *kept = tile->kept ? (real *)tile->kept + line * %d * kept_spacing : 0;",
+                w->program->n_kept);
         write_row_values(l);
         write_reductions_start(l);
     }
@@ -360,6 +364,7 @@ void fg_write_tile_loop(fg_writer *w, int stage)
               fg_combine_name(w->program->signature->combine)};
     mark_reads(&l);
     fg_enter_stage(w, stage);
+    w->write_op = l.kind == WIDE_SWEEP ? fg_write_op_in_sweep : fg_write_op;
     write_pointers(&l);
     if (l.kind != WIDE_SWEEP)
         write_reductions_start(&l);

@@ -19,14 +19,19 @@ typedef struct fg_stage {
     int n_sums;       /* among those of a row, sums come before maxima */
 } fg_stage;
 
+enum { FG_MAX_KEPT = 4 };
+
 typedef struct fg_program {
     fg_signature *signature;
-    fg_node
-        *nodes; /* the slot of an input is a parameter, and of a row reduction a running number */
+    /* The slot of an input is a parameter, and of a row reduction a running number. So is that of a
+     * heavy op that several sweeps repeat, from 1 on: a back end may keep the first one's value. */
+    fg_node *nodes;
     fg_ref n_nodes;
     fg_stage stages[FG_MAX_STAGES];
     int last_stage; /* that of the totals */
     int n_totals, n_sweeps, n_row_reductions;
+    int n_kept;
+    fg_ref first_kept[FG_MAX_KEPT];
     int fault_stage;
     /* For each written parameter, its node. For FG_SCOPE_AXES that is each item's term, which the
      * back end combines and then divides by the pass's divisor. */

@@ -1,5 +1,5 @@
 /* Within a stage, nodes keep the order in which they were built: each adjoint is then used soon
- * after it is made. A sweep computes anew whatever it needs of its items. */
+ * after it is made. A sweep has nodes of its own for whatever it needs of its items. */
 #include "jit/stages.h"
 
 #include "jit/support/memory.h"
@@ -71,6 +71,16 @@ static fg_ref append(sorter *s, fg_node node)
     return s->program->n_nodes++;
 }
 
+static uint32_t kept_number(fg_program *program, fg_ref earlier)
+{
+    fg_node *node = &program->nodes[earlier];
+    if (node->slot == 0 && program->n_kept < FG_MAX_KEPT) {
+        program->first_kept[program->n_kept++] = earlier;
+        node->slot = (uint32_t)program->n_kept;
+    }
+    return node->slot;
+}
+
 static void move(sorter *s, fg_ref ref)
 {
     fg_node node = s->graph->nodes[ref];
@@ -81,6 +91,8 @@ static void move(sorter *s, fg_ref ref)
                                : seen_from(s, s->stage - reduces, node.operands[k]);
     if (fg_ops[node.op].reduces_row)
         node.slot = (uint32_t)s->program->n_row_reductions++;
+    if (fg_ops[node.op].heavy && s->places[ref].moved)
+        node.slot = kept_number(s->program, s->places[ref].moved);
     s->program->stages[s->stage].n_reductions += reduces;
     s->program->stages[s->stage].n_sums += node.op == FG_OP_ROW_SUM;
     s->places[ref].moved = append(s, node);

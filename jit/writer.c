@@ -146,6 +146,7 @@ fg_status fg_write_kernel(fg_text *out, const fg_program *program, const char *f
                    .program = program,
                    .folder = folder,
                    .n_phases = 1,
+                   .write_op = fg_write_op,
                    .write_part = fg_write_nodes};
     fg_status status = lay_out(&w, in_phases);
     if (status == FG_OK) {
@@ -269,7 +270,7 @@ void fg_paste_template(fg_writer *w, const fg_template *t)
     fg_paste(w, "", t->path, "");
 }
 
-static void write_op(fg_writer *w, fg_ref ref)
+void fg_write_op(fg_writer *w, fg_ref ref)
 {
     static const char *const calls[] = {NULL, "const %s %v = %s%s(%v);",
                                         "const %s %v = %s%s(%v, %v);",
@@ -303,7 +304,7 @@ void fg_write_nodes(fg_writer *w, fg_ref begin, fg_ref end)
         if (w->homes[ref] != w->section)
             continue;
         if (!is_leaf(node))
-            write_op(w, ref);
+            w->write_op(w, ref);
         if (w->escapes[ref])
             fg_line(w, "%s%v%s = %v;", keeper_of(node), ref,
                     is_kept_per_vector(w, node) ? "[j]" : "", ref);

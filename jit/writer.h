@@ -29,7 +29,8 @@ typedef struct fg_writer {
     uint32_t section; /* the one being written */
     int depth;
 
-    /* fg_write_nodes(), unless the emitter has a way of its own. */
+    /* fg_write_op() and fg_write_nodes(), unless the emitter has ways of its own. */
+    void (*write_op)(struct fg_writer *w, fg_ref ref);
     void (*write_part)(struct fg_writer *w, fg_ref begin, fg_ref end);
     void *part_context;
 } fg_writer;
@@ -53,6 +54,9 @@ void fg_paste_template(fg_writer *w, const fg_template *t);
  * `attributes`, and begin with the line `prologue`. The shared stage's host must set s->tableN to
  * the address of each parameter N that fg_is_table(). */
 void fg_write_parts(fg_writer *w, const char *attributes, const char *prologue);
+
+/* Defines a node that is not a leaf. */
+void fg_write_op(fg_writer *w, fg_ref ref);
 
 /* Writes those nodes of a range that the current section defines. */
 void fg_write_nodes(fg_writer *w, fg_ref begin, fg_ref end);

@@ -14,7 +14,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MIN_SAMPLES = 3 };
+enum { MIN_SAMPLES = 2 }; /* in a turn */
 
 static const double MIB = 1 << 20;
 

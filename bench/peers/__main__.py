@@ -17,7 +17,7 @@ from types import ModuleType
 from peers import Case, Device, Missing
 from problem import load
 
-MIN_SAMPLES = 3
+MIN_SAMPLES = 2  # in a turn
 
 
 def least_time(device: Device, call: Case, seconds: float, batch: int) -> float:

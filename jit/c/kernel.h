@@ -31,6 +31,8 @@ typedef struct fg_tile {
     void *partials;
     long long partial_spacing, chunk_spacing;
     int n_chunks;
+    /* [row][kept value][axis_spacing], for what a later sweep would compute again; or NULL. */
+    void *kept;
 } fg_tile;
 
 typedef void fg_tile_function(const fg_binding *, struct shared *, struct carried *,

@@ -21,6 +21,15 @@ INLINE mask spread_mask(const mask *rows, int lane)
     return fg_eq(spread_real(&numbers, lane), splat(1));
 }
 
+/* Which of a row's columns from `first` on is its label. Nearly always none is, and a branch finds
+ * that out for less than a comparison of 64-bit lanes costs. */
+INLINE mask is_label(i64 first, integer label)
+{
+    if (__builtin_expect((u64)INT_LANE(label, 0) - (u64)first >= LANES, 1))
+        return fg_lt(splat(0), splat(0));
+    return int_eq(int_add(int_ramp(1), int_splat(first)), label);
+}
+
 /* One for each of the tile's rows. */
 INLINE scalar *partials_of(const fg_tile *tile, int reduction)
 {

@@ -18,6 +18,9 @@ enum {
     /* A task keeps a sum for every column, so these bound the scratch memory. */
     MAX_SUMMING_TASKS = 64,
     MIN_SUMMED_ROWS = 16,
+    /* Of the values that sweeps keep for each other: in a tile, and in all workers' tiles. */
+    MAX_KEPT_BYTES = 1 << 20,
+    MAX_ALL_KEPT_BYTES = 8 << 20,
 };
 
 static int64_t columns_of(const fg_pass *pass)
@@ -79,6 +82,15 @@ static void deal_tasks(fg_row_tiling *t, const fg_pass *pass, int lanes, int n_t
         fg_workers_for(t->n_tasks * t->n_chunks, (double)t->n_tiles * (double)tile_cost, n_threads);
 }
 
+/* With none, each sweep computes those values anew, to the same bits. */
+static size_t kept_bytes(const fg_row_tiling *t, const fg_pass *pass)
+{
+    const size_t bytes = (size_t)(t->tile_rows * t->axis_spacing) * pass->kernel->footprint.n_kept *
+                         fg_dtype_bytes(pass->signature->dtype);
+    const bool fits = bytes <= MAX_KEPT_BYTES && bytes * (size_t)t->n_workers <= MAX_ALL_KEPT_BYTES;
+    return fits && t->n_chunks == 1 && pass->signature->column_axis == 0 ? bytes : 0;
+}
+
 static size_t place_scratch(fg_row_tiling *t, const fg_pass *pass, int lanes)
 {
     const fg_footprint *footprint = &pass->kernel->footprint;
@@ -97,6 +109,8 @@ static size_t place_scratch(fg_row_tiling *t, const fg_pass *pass, int lanes)
         fg_reserve(&t->worker_bytes, fg_cascade_bytes(footprint->n_totals,
                                                       fg_greatest(t->tiles_per_task, t->n_tasks)));
     t->axis_levels = fg_reserve(&t->worker_bytes, fg_cascade_bytes(axis_values, most_flushes));
+    t->kept_bytes = kept_bytes(t, pass);
+    t->kept = fg_reserve(&t->worker_bytes, t->kept_bytes);
     fg_reserve(&t->carried_bytes, kernel_of(pass)->carried_bytes);
     t->task_bytes = t->n_tasks > 1 ? (footprint->n_totals + axis_values) * sizeof(double) : 0;
 
@@ -161,7 +175,8 @@ static worker start_worker(const run *r, int number)
                  .partials = own + t->partials,
                  .partial_spacing = t->partial_spacing,
                  .chunk_spacing = t->partial_spacing * footprint->n_row_reductions,
-                 .n_chunks = (int)t->n_chunks},
+                 .n_chunks = (int)t->n_chunks,
+                 .kept = t->kept_bytes ? own + t->kept : NULL},
         {(double *)(own + t->total_levels), footprint->n_totals, FG_COMBINE_SUM},
         {(double *)(own + t->axis_levels), (size_t)(r->pass->n_axis_sums * t->axis_spacing),
          FG_COMBINE_SUM},

@@ -21,7 +21,7 @@ typedef struct fg_row_tiling {
 
     /* Offsets into the scratch memory, into each worker's part, and into each task's. */
     size_t shared, carried, carried_bytes, task_sums, task_bytes, workers, worker_bytes;
-    size_t rows, partials, axis_sums, total_levels, axis_levels;
+    size_t rows, partials, axis_sums, total_levels, axis_levels, kept, kept_bytes;
 } fg_row_tiling;
 
 /* Has vectors run along the rows if the columns would leave most lanes idle. */

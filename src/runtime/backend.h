@@ -17,7 +17,7 @@ typedef struct fg_backend fg_backend;
 
 /* What scheduling needs to know of a program. It is cached with the code. */
 typedef struct fg_footprint {
-    uint32_t n_totals, n_sweeps, n_row_reductions, cost;
+    uint32_t n_totals, n_sweeps, n_row_reductions, n_kept, cost;
     uint32_t reads_first_input;
 } fg_footprint;
 

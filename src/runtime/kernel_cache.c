@@ -43,8 +43,11 @@ static fg_footprint footprint_of(const fg_program *program)
     bool reads_first_input = false;
     for (const fg_node *node = program->nodes; node < program->nodes + program->n_nodes; node++)
         reads_first_input |= node->op == FG_OP_INPUT && node->slot == 0;
-    return (fg_footprint){(uint32_t)program->n_totals, (uint32_t)program->n_sweeps,
-                          (uint32_t)program->n_row_reductions, fg_program_cost(program),
+    return (fg_footprint){(uint32_t)program->n_totals,
+                          (uint32_t)program->n_sweeps,
+                          (uint32_t)program->n_row_reductions,
+                          (uint32_t)program->n_kept,
+                          fg_program_cost(program),
                           reads_first_input};
 }
 

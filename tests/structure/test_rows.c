@@ -113,6 +113,38 @@ START_TEST(very_long_rows_and_very_many_keep_their_accuracy)
 }
 END_TEST
 
+/* Five functions that both sweeps need, which is one more than the CPU keeps between them. */
+static fg_expr many_functions(const fg_expr *in, void *user)
+{
+    fg_expr x = in[0], terms = fg_add(fg_exp(x), fg_exp(fg_mul(0.5, x)));
+    terms = fg_add(fg_add(terms, fg_exp(fg_tanh(x))), fg_exp(fg_neg(x)));
+    return fg_log(fg_row_sum(terms));
+}
+
+START_TEST(sweeps_share_functions_whether_or_not_they_keep_them)
+{
+    use_device(ON_CPU, 2);
+    const fg_function *f = traced(many_functions, 1, NULL);
+    static const int64_t sizes[][2] = {{70, 3}, {70, 37}, {33, 9001}, {33, 40001}, {2, 9001}};
+    for (int k = 0; k < COUNT(sizes); k++) {
+        const int64_t rows = sizes[k][0], columns = sizes[k][1];
+        describe_case("%d rows of %d", (int)rows, (int)columns);
+        fg_tensor *x = random_tensor(FG_F64, SHAPE(rows, columns));
+        double *want = values_of(x);
+        for (double *row = want; row < want + rows * columns; row += columns) {
+            long double sum = 0;
+            for (double *v = row; v < row + columns; v++)
+                sum += exp(*v) + exp(*v / 2) + exp(tanh(*v)) + exp(-*v);
+            for (double *v = row; v < row + columns; v++)
+                *v = (exp(*v) + exp(*v / 2) / 2 + exp(tanh(*v)) / pow(cosh(*v), 2) - exp(-*v)) /
+                     (double)sum;
+        }
+        ASSERT_OK(fg_value_and_grad(f, FG_SUM, 1, &x, blank(FG_F64, SCALAR), &x, NULL));
+        ASSERT_VALUES(x, want, rounding_of(FG_F64));
+    }
+}
+END_TEST
+
 START_TEST(rows_may_have_any_rank_and_strides)
 {
     use_device(_i, 3);
@@ -352,6 +384,7 @@ void add_tests(TCase *tests)
     tcase_add_checked_fixture(tests, NULL, clear_rig);
     add_device_test(tests, rows_of_any_length_match_plain_loops);
     add_device_test(tests, very_long_rows_and_very_many_keep_their_accuracy);
+    tcase_add_test(tests, sweeps_share_functions_whether_or_not_they_keep_them);
     add_device_test(tests, rows_may_have_any_rank_and_strides);
     add_device_test(tests, infinities_nan_and_ties_follow_the_contract);
     add_device_test(tests, a_loss_for_each_row_counts_once_and_takes_targets_like_labels);

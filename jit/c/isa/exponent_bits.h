@@ -12,12 +12,23 @@ INLINE real power_of_two(real n)
     return (real)((word)(n + (ROUNDER + EXPONENT_BIAS)) << FRACTION_BITS);
 }
 
-/* Two factors reach twice as far as one, and the first product is exact. */
+#define TWICE_BIASED (ROUNDER + 2 * EXPONENT_BIAS)
+
+/* Two factors of 2^n, from n + TWICE_BIASED. They reach twice as far as one, and a product with the
+ * first is exact. */
+INLINE real first_factor(real biased)
+{
+    return (real)((word)biased >> 1 << FRACTION_BITS);
+}
+
+INLINE real second_factor(real biased)
+{
+    return (real)(((word)biased - ((word)biased >> 1)) << FRACTION_BITS);
+}
+
 INLINE real scale_by(real x, real n)
 {
-    word both = (word)(n + (ROUNDER + 2 * EXPONENT_BIAS));
-    word half = both >> 1;
-    return x * (real)(half << FRACTION_BITS) * (real)((both - half) << FRACTION_BITS);
+    return x * first_factor(n + TWICE_BIASED) * second_factor(n + TWICE_BIASED);
 }
 
 /* normalize() for a positive, normal x. */

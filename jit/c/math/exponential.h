@@ -52,8 +52,10 @@ INLINE real exp_of_sum_scaled(real x, real tail, real k)
 #else
 INLINE real exp_of_sum_scaled(real x, real tail, real k)
 {
-    real n, r = reduce_by_ln2(at_most(at_least(x, splat(-EXP_LIMIT)), splat(EXP_LIMIT)), &n);
-    return scale_by(1 + reduced_expm1(r + tail), n + k);
+    x = at_most(at_least(x, splat(-EXP_LIMIT)), splat(EXP_LIMIT));
+    real biased = mul_add(x, splat(LOG2_E), splat(TWICE_BIASED));
+    real r = minus_ln2_times(x, biased - TWICE_BIASED) + tail, factor = first_factor(biased + k);
+    return mul_add(reduced_expm1(r), factor, factor) * second_factor(biased + k);
 }
 #endif
 
