@@ -1,43 +1,91 @@
 #include "jit/phases.h"
 
-/* Less work than this after the only functions does not pay for storing their results. */
-enum { MIN_TAIL = 8 };
+#include "jit/support/memory.h"
+#include "jit/support/status.h"
 
-static bool is_heavy(const fg_program *program, fg_ref ref)
+enum {
+    /* Rough latencies, in cycles. */
+    PLAIN_CYCLES = 3,
+    DIVISION_CYCLES = 13,
+    FUNCTION_CYCLES = 50,
+    /* The longest chain that a slow op may end. From 60 to 80 does equally well on Zen 3. */
+    MAX_CHAIN_CYCLES = 75,
+    /* Less work than this after the last slow ops does not pay for storing their results. */
+    MIN_TAIL = 8,
+};
+
+/* When a node's value can be ready. */
+typedef struct moment {
+    int phase, cycles;
+    bool follows_slow_op; /* of its own phase */
+} moment;
+
+static int cycles_of(const fg_node *node)
 {
-    return fg_ops[program->nodes[ref].op].heavy;
+    if (node->op == FG_OP_DIV || node->op == FG_OP_SQRT)
+        return DIVISION_CYCLES;
+    return fg_ops[node->op].heavy ? FUNCTION_CYCLES : fg_ops[node->op].arity ? PLAIN_CYCLES : 0;
 }
 
-/* Ranks each node by the most functions on a path to it, its own included. Gives the phases. */
-static int rank_nodes(const fg_program *program, uint8_t *ranks)
+static bool is_slow(const fg_node *node)
 {
-    int highest = 0, tail = program->n_totals;
-    FG_EACH_NODE (ref, program, FG_STAGE_BODY) {
-        const fg_node *node = &program->nodes[ref];
-        for (int k = 0; k < fg_ops[node->op].arity; k++) {
-            if (ranks[node->operands[k]] > ranks[ref])
-                ranks[ref] = ranks[node->operands[k]];
+    return cycles_of(node) > PLAIN_CYCLES;
+}
+
+static moment earliest(const fg_node *node, const moment *moments)
+{
+    moment at = {0};
+    for (int k = 0; k < fg_ops[node->op].arity; k++) {
+        const moment operand = moments[node->operands[k]];
+        if (operand.phase > at.phase) {
+            at = operand;
+        } else if (operand.phase == at.phase) {
+            at.cycles = operand.cycles > at.cycles ? operand.cycles : at.cycles;
+            at.follows_slow_op |= operand.follows_slow_op;
         }
-        tail += ranks[ref] > 0;
-        ranks[ref] += is_heavy(program, ref) && ranks[ref] < FG_MAX_PHASES;
-        highest = ranks[ref] > highest ? ranks[ref] : highest;
     }
-    return highest > 1 ? highest : highest == 1 && tail >= MIN_TAIL ? 2 : 1;
+    /* One phase is left for the tail. */
+    if (is_slow(node) && at.cycles + cycles_of(node) > MAX_CHAIN_CYCLES &&
+        at.phase + 2 < FG_MAX_PHASES)
+        at = (moment){at.phase + 1};
+    return (moment){at.phase, at.cycles + cycles_of(node), at.follows_slow_op || is_slow(node)};
 }
 
-/* Everything else waits until it is needed, so that few values cross from phase to phase. */
-int fg_assign_phases(const fg_program *program, uint8_t *phases)
+static int count_phases(const fg_program *program, const moment *moments)
 {
-    const int count = rank_nodes(program, phases);
+    int last = 0, tail = program->n_totals;
+    bool has_functions = false;
+    FG_EACH_NODE (ref, program, FG_STAGE_BODY) {
+        last = moments[ref].phase > last ? moments[ref].phase : last;
+        has_functions |= fg_ops[program->nodes[ref].op].heavy;
+    }
     FG_EACH_NODE (ref, program, FG_STAGE_BODY)
-        phases[ref] = (uint8_t)((is_heavy(program, ref) ? phases[ref] : count) - 1);
-    for (fg_ref ref = program->stages[FG_STAGE_BODY].end;
-         ref-- > program->stages[FG_STAGE_BODY].begin;) {
+        tail += moments[ref].phase == last && moments[ref].follows_slow_op &&
+                !is_slow(&program->nodes[ref]);
+    return last + 1 + (has_functions && tail >= MIN_TAIL);
+}
+
+/* Slow ops run as early as they can. Everything else waits until it is needed, so that few values
+ * cross from phase to phase. */
+fg_status fg_assign_phases(const fg_program *program, uint32_t *phases, int *count)
+{
+    const fg_stage *body = &program->stages[FG_STAGE_BODY];
+    moment *moments = fg_allocate(program->n_nodes, sizeof *moments);
+    if (!moments)
+        return FG_ERR_NOMEM;
+    FG_EACH_NODE (ref, program, FG_STAGE_BODY)
+        moments[ref] = earliest(&program->nodes[ref], moments);
+    *count = count_phases(program, moments);
+    FG_EACH_NODE (ref, program, FG_STAGE_BODY)
+        phases[ref] = (uint32_t)(is_slow(&program->nodes[ref]) ? moments[ref].phase : *count - 1);
+    fg_free(moments);
+
+    for (fg_ref ref = body->end; ref-- > body->begin;) {
         const fg_node *node = &program->nodes[ref];
         for (int k = 0; k < fg_ops[node->op].arity; k++) {
-            if (phases[ref] < phases[node->operands[k]])
+            if (node->operands[k] >= body->begin && phases[ref] < phases[node->operands[k]])
                 phases[node->operands[k]] = phases[ref];
         }
     }
-    return count;
+    return FG_OK;
 }

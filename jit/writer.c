@@ -86,13 +86,9 @@ static void cut_into_parts(fg_writer *w)
 
 static fg_status cut_into_phases(fg_writer *w)
 {
-    uint8_t *phases = fg_allocate(w->program->n_nodes, sizeof *phases);
-    if (!phases)
-        return FG_ERR_NOMEM;
-    w->n_phases = fg_assign_phases(w->program, phases);
+    FG_TRY(fg_assign_phases(w->program, w->homes, &w->n_phases));
     FG_EACH_NODE (ref, w->program, FG_STAGE_BODY)
-        w->homes[ref] = phase_section(phases[ref]);
-    fg_free(phases);
+        w->homes[ref] = phase_section((int)w->homes[ref]);
     return FG_OK;
 }
 
