@@ -14,7 +14,8 @@ double fg_value(fg_expr plain)
 {
     if (fg_is_plain(plain))
         return plain.as.number;
-    fg_set_error("fg_value: a traced expression has no value; choose with fg_where(), not `if`");
+    fg_graph_refuse(NULL,
+                    "fg_value: a traced expression has no value; choose with fg_where(), not `if`");
     return NAN;
 }
 

@@ -163,7 +163,7 @@ static fg_expr block_of(const jacobian *j, fg_output output, int column, int com
     fg_expr values[FG_MAX_COMPONENTS];
     const int width = fg_width(components), size = fg_width(output.components) * width;
     if (size > FG_MAX_COMPONENTS)
-        return fg_graph_refuse(NULL, "a derivative would have more than FG_MAX_COMPONENTS entries");
+        return fg_graph_exceed(NULL, "a derivative would have more than FG_MAX_COMPONENTS entries");
     for (int i = 0; i < size; i++)
         values[i] = j->matrix[(output.root + i / width) * j->n_columns + column + i % width].value;
     return output.components || components ? fg_pack(size, values) : values[0];

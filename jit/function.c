@@ -123,13 +123,16 @@ fg_expr fg_trace_input(fg_graph *trace, int position)
     return fg_graph_leaf(trace, FG_OP_INPUT, FG_REAL, FG_LEVEL_ITEM, position);
 }
 
+/* So many expressions of no trace follow the inputs, so that too small a count is an error. */
+enum { N_GUARDS = 64 };
+
 static fg_status run_callback(fg_graph *trace, fg_callback_many *callback, int n_inputs,
                               fg_expr *inputs, int n_outputs, fg_expr *outputs, void *user)
 {
     const fg_expr unset = {NULL, {.node = 0x7ff8756e73657421}}; /* a NaN that no op gives */
 
-    for (int i = 0; i < n_inputs; i++)
-        inputs[i] = fg_trace_input(trace, i);
+    for (int i = 0; i < n_inputs + N_GUARDS; i++)
+        inputs[i] = i < n_inputs ? fg_trace_input(trace, i) : (fg_expr){trace};
     for (int i = 0; i < n_outputs; i++)
         outputs[i] = unset;
     FG_TRY(fg_graph_status(trace));
@@ -151,10 +154,10 @@ fg_status fg_trace_many(fg_function **out, fg_callback_many *callback, int n_inp
     if (n_outputs == 0)
         return FG_FAIL(FG_ERR_ARGUMENT, "a function needs at least one output");
 
-    fg_expr *inputs = fg_allocate((size_t)n_inputs + (size_t)n_outputs, sizeof *inputs);
+    fg_expr *inputs = fg_allocate((size_t)n_inputs + N_GUARDS + (size_t)n_outputs, sizeof *inputs);
     if (!inputs)
         return FG_ERR_NOMEM;
-    fg_expr *outputs = inputs + n_inputs;
+    fg_expr *outputs = inputs + n_inputs + N_GUARDS;
     fg_graph trace;
     fg_graph_open(&trace, FG_MAX_NODES);
     fg_status status = run_callback(&trace, callback, n_inputs, inputs, n_outputs, outputs, user);

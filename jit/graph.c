@@ -93,8 +93,8 @@ fg_status fg_graph_status(const fg_graph *graph)
     case FG_OK:
         return FG_OK;
     case FG_ERR_TRACE:
-        return FG_FAIL(FG_ERR_TRACE, "an expression from another trace was used; "
-                                     "pass such a value in as an input");
+        return FG_FAIL(FG_ERR_TRACE, "an expression from another trace was used, or an input past "
+                                     "the count; pass each value in as an input");
     case FG_ERR_LIMIT:
         return FG_FAIL(FG_ERR_LIMIT, "the graph grew past the limit of %u nodes", graph->limit);
     default:

@@ -143,12 +143,18 @@ static fg_expr input_named(parser *p, const char *name, size_t length)
 
 static fg_expr parse_comparison(parser *p);
 
+static bool is_logarithm(const char *name, size_t length)
+{
+    return (length == 2 && strncmp(name, "ln", 2) == 0) || strncmp(name, "log", 3) == 0;
+}
+
 static fg_expr parse_call(parser *p, const char *name, size_t length)
 {
     fg_op op = 0;
     while (strncmp(fg_ops[op].name, name, length) != 0 || fg_ops[op].name[length]) {
         if (++op == FG_PUBLIC_OP_COUNT)
-            return fail(p, FG_ERR_PARSE, name, "unknown function '%.*s'", shown(length), name);
+            return fail(p, FG_ERR_PARSE, name, "unknown function '%.*s'%s", shown(length), name,
+                        is_logarithm(name, length) ? "; log() is the natural logarithm" : "");
     }
 
     fg_expr operands[FG_MAX_ARITY + 1];

@@ -39,8 +39,12 @@ void fg_matvec(int rows, int columns, const fg_expr *row_major_matrix, const fg_
                fg_expr *out)
 {
     fg_expr product[FG_MAX_COMPONENTS];
-    if (rows < 1 || rows > FG_MAX_COMPONENTS || !out || !row_major_matrix) {
-        fg_graph_refuse(NULL, "fg_matvec() needs its arrays, and 1 to FG_MAX_COMPONENTS rows");
+    if (rows < 1 || !out || !row_major_matrix) {
+        fg_graph_refuse(NULL, "fg_matvec() needs its arrays, and at least one row");
+        return;
+    }
+    if (rows > FG_MAX_COMPONENTS) {
+        fg_graph_exceed(NULL, "fg_matvec() has rows past the limit of FG_MAX_COMPONENTS");
         return;
     }
     for (ptrdiff_t i = 0; i < rows; i++)

@@ -48,6 +48,7 @@ static double read_seconds(const fg_team *team)
     MPI_Ibcast(&seconds, 1, MPI_DOUBLE, 0, MPI_COMM_WORLD, &request);
     for (int is_done = false; !is_done; MPI_Test(&request, &is_done, MPI_STATUS_IGNORE))
         usleep(20000);
+    MPI_Wait(&request, MPI_STATUS_IGNORE); /* it is done, which clang-tidy cannot tell */
     return seconds;
 }
 

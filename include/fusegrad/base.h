@@ -1,9 +1,9 @@
 /* What every part of the API shares: errors, element types and limits.
  *
  * Conventions: a constructor's result comes first and is NULL after a failure, and any other
- * result follows what it is computed from; an array comes after its count; every free function
- * accepts NULL; a call that refuses its arguments writes no output. The library never prints, exits
- * or aborts on bad input.
+ * result follows what it is computed from, but for a copy's, which is first as in memcpy(); an
+ * array comes after its count; every free function accepts NULL; a call that refuses its arguments
+ * writes no output. The library never prints, exits or aborts on bad input.
  *
  * A program keeps working with every later release, built again or not. Those may add functions,
  * enumerators, and fields at the end of a struct that starts with `size`, and may raise a limit

@@ -1,4 +1,4 @@
-/* Weights and checkpoints, as safetensors files. Only in a build that has Jansson.
+/* Weights and checkpoints, as safetensors files. The functions need a build with Jansson.
  *
  * Saving is atomic. Loading checks the whole file first, and changes nothing if it refuses it. */
 #ifndef FUSEGRAD_CHECKPOINT_H
@@ -9,7 +9,7 @@
 /** The parameters under their names. */
 FG_API fg_status fg_layer_save(const fg_layer *layer, const char *path);
 
-/** For fg_layer_load(), which otherwise wants the same names in the file as in the layer. */
+/** The flags of fg_layer_load(), which otherwise wants the file to have the layer's names. */
 enum {
     FG_LOAD_ALLOW_MISSING = 1, /**< a parameter that the file lacks stays as it is */
     FG_LOAD_ALLOW_EXTRA = 2,   /**< a tensor that the layer lacks is ignored */

@@ -93,7 +93,8 @@ FG_API fg_var fg_decoder_loss(fg_layer *model, fg_var tokens, fg_var labels);
 
 /* Folders as transformers has them. Only in a build that has Jansson. */
 
-enum { FG_LOAD_AS_F32 = 4 }; /**< for training, which loses small steps on 16-bit weights */
+/** The only flag of fg_decoder_load(). For training, which loses small steps on 16-bit weights. */
+enum { FG_LOAD_AS_F32 = 4 };
 
 /**
  * Read config.json, and model.safetensors or its shards. Weights keep their stored type, and are

@@ -20,7 +20,7 @@ typedef struct fg_expr {
 /** A plain number as an expression. */
 FG_API fg_expr fg_const(double number);
 
-/** The number that a plain expression holds. NaN, with the last error set, for a traced one. */
+/** The number that a plain expression holds. A traced one gives NaN, and fails the trace. */
 FG_API double fg_value(fg_expr plain);
 
 /* Arithmetic. fg_pow() with a plain whole exponent of at most 16 in size multiplies. */

@@ -50,7 +50,8 @@ typedef struct fg_fit_problem {
     int n_parameters, n_inputs;
 
     /* These broadcast against each other, and each position is a point. If the model gives several
-     * values, `observed` has a last axis for them. Without it, the model gives the residuals. */
+     * values, `observed` has a last axis for them. Without it, the model gives the residuals.
+     * Outside a batch, it must be a scalar or have a value for every point. */
     fg_tensor *const *inputs;
     fg_tensor *observed;
     fg_tensor *weights; /**< optional. A weight of 0 leaves its point out, even a NaN */

@@ -73,7 +73,7 @@ FG_API fg_status fg_optimizer_step(fg_optimizer *optimizer);
 
 /**
  * A step from the caller's gradients, one for each parameter, with no tape. Those that are NULL
- * leave theirs as it is. With a scaler, they are of the loss times the reported `loss_scale`.
+ * leave theirs as it is. With a scaler, they are of the loss times FG_OPTIMIZER_LOSS_SCALE.
  */
 FG_API fg_status fg_optimizer_apply(fg_optimizer *optimizer, int n_grads, fg_tensor *const *grads);
 

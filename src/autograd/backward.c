@@ -238,8 +238,7 @@ fg_status fg_backward_from(fg_var output, fg_tensor *cotangent)
 fg_status fg_gradient_start(fg_tensor *parameter)
 {
     if (!parameter->gradient)
-        FG_TRY(fg_tensor_create(&parameter->gradient, parameter->device, parameter->dtype,
-                                parameter->shape.rank, parameter->shape.extents, NULL));
+        FG_TRY(fg_tensor_create_like(&parameter->gradient, parameter));
     parameter->has_gradient = true;
     return FG_OK;
 }

@@ -4,6 +4,7 @@
 #include "src/fit/information.h"
 #include "src/fit/lbfgs.h"
 #include "src/fit/search.h"
+#include "src/runtime/call.h"
 #include "src/team/team.h"
 
 #include <float.h>

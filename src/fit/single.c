@@ -200,12 +200,28 @@ static fg_status run(evaluator *e, fg_search *search)
     return FG_OK;
 }
 
+/* A column beside a row would fit every input to every observed value, and converge. */
+static fg_status gather_points(fg_fit_data *data, const fg_fit_problem *problem)
+{
+    FG_TRY(fg_fit_data_of(data, problem));
+    if (!problem->observed || problem->observed->shape.rank == 0)
+        return FG_OK;
+    int64_t n_points;
+    FG_TRY(fg_shape_size(&data->points, 1, &n_points));
+    if (n_points <= problem->observed->size / problem->model->n_roots)
+        return FG_OK;
+    return FG_FAIL(FG_ERR_SHAPE,
+                   "observed has shape %s, but the other tensors broadcast it to points of shape "
+                   "%s, which repeats its values",
+                   fg_describe(&problem->observed->shape).text, fg_describe(&data->points).text);
+}
+
 static fg_status prepare_fit(evaluator *e, fg_fit_data *data, fg_search *search)
 {
     const fg_fit_problem *problem = data->problem;
     FG_TRY(fg_reset_search(search));
     FG_REQUIRE(search->values);
-    FG_TRY(fg_fit_data_of(data, problem));
+    FG_TRY(gather_points(data, problem));
     for (int k = 0; fg_team_rank(problem->team) == 0 && k < problem->n_parameters; k++)
         FG_TRY(fg_check_start(search, k, search->values[k], problem->model->input_names[k]));
     fg_claim_bounds(problem->team, search, problem->n_parameters);
@@ -241,7 +257,7 @@ fg_status fg_normal_equations(const fg_fit_problem *problem, const double *value
     evaluator e = {&data, options};
     double sums[MAX_SUMS];
     fg_status status =
-        values ? fg_fit_data_of(&data, problem) : FG_FAIL(FG_ERR_ARGUMENT, "values is NULL");
+        values ? gather_points(&data, problem) : FG_FAIL(FG_ERR_ARGUMENT, "values is NULL");
     status = agree(&e, "fg_normal_equations()",
                    status == FG_OK ? open_evaluator(&e, FG_TERMS_PLAIN) : status);
     if (status == FG_OK)

@@ -76,7 +76,8 @@ static fg_status check_member(const fg_member *m, const fg_member *first)
                        name_of(m).text);
     if (t->device && t->device != first->tensor->device)
         return FG_FAIL(FG_ERR_DEVICE,
-                       "%s is on %s, but %s is on %s: a call's tensors need one device handle",
+                       "%s is on %s, but %s is on %s: a call's tensors need one device handle, "
+                       "from one fg_device_open()",
                        name_of(m).text, t->device->name, first->name, first->tensor->device->name);
     if (!fg_is_floating(t->dtype) && !(m->use & FG_ANY_TYPE))
         return FG_FAIL(FG_ERR_ARGUMENT, "%s of shape %s is %s, but must be f32, f64, f16 or bf16",

@@ -109,7 +109,7 @@ fg_status fg_layer_load(fg_layer *layer, const char *path, unsigned flags)
     fg_state state = {0};
     fg_safetensors *file;
     FG_REQUIRE(layer);
-    if (flags > (FG_LOAD_ALLOW_MISSING | FG_LOAD_ALLOW_EXTRA))
+    if (flags & ~(unsigned)(FG_LOAD_ALLOW_MISSING | FG_LOAD_ALLOW_EXTRA))
         return FG_FAIL(FG_ERR_ARGUMENT, "the flags (%u) are unknown", flags);
     FG_TRY(fg_safetensors_open(&file, path));
     const fg_status status =
@@ -178,9 +178,7 @@ static fg_status check_version(const fg_safetensors *file, const char *path)
 static fg_status list_parts(fg_state *state, const fg_checkpoint *parts, const fg_safetensors *file,
                             const char *path)
 {
-    FG_REQUIRE(parts);
-    FG_TRY(fg_check_struct_size("parts", parts->size, sizeof *parts, "FG_CHECKPOINT_INIT"));
-    FG_REQUIRE(parts->model);
+    FG_TRY(fg_check_parts(parts));
     FG_TRY(file ? check_version(file, path) : check_between_steps(parts->optimizer));
     fg_state_add_setting(state, VERSION_KEY, FORMAT_VERSION);
     FG_TRY(list_weights(state, parts->model, file, path, 0));

@@ -51,7 +51,7 @@ static fg_status copy_optimizer(fg_team *team, fg_optimizer *o, const fg_layer *
     return fg_team_broadcast(team, 4, (fg_tensor *[]){o->counts, o->scale, o->streak, o->skipped});
 }
 
-static fg_status check_parts(const fg_checkpoint *parts)
+fg_status fg_check_parts(const fg_checkpoint *parts)
 {
     FG_REQUIRE(parts);
     FG_TRY(fg_check_struct_size("parts", parts->size, sizeof *parts, "FG_CHECKPOINT_INIT"));
@@ -61,7 +61,7 @@ static fg_status check_parts(const fg_checkpoint *parts)
 
 fg_status fg_team_align(fg_team *team, const fg_checkpoint *parts)
 {
-    const fg_status status = check_parts(parts);
+    const fg_status status = fg_check_parts(parts);
     if (!team || status != FG_OK)
         return fg_team_vote(team, ALIGN, status);
     fg_layer *model = parts->model;

@@ -9,6 +9,9 @@
 
 fg_team *fg_trainer_team(const fg_trainer *trainer);
 
+/* Of a job that is to be aligned, saved or loaded. */
+fg_status fg_check_parts(const fg_checkpoint *parts);
+
 /* As fg_team_align(), for all that a trainer has. Its tapes get the same state. */
 fg_status fg_trainer_align(fg_trainer *trainer, const char *call, fg_status status);
 

@@ -78,8 +78,9 @@ static fg_status read_count(uint64_t *value, const fg_stored_count *count,
     const bool is_number = isdigit((unsigned char)*text) && !*end && errno == 0;
     if (is_number && (count->value ? *value <= count->limit : *value == count->limit))
         return FG_OK;
-    return FG_FAIL(FG_ERR_FORMAT, "%s: '%s' is %.40s, but here it must be %s%" PRIu64, path,
-                   count->name, text, count->value ? "from 0 to " : "", count->limit);
+    return FG_FAIL(FG_ERR_FORMAT, "%s: '%s' is %.40s, but here it must be %s%" PRIu64 "%s", path,
+                   count->name, text, count->value ? "from 0 to " : "", count->limit,
+                   count->value ? "" : "; resume with the optimizer and settings that saved it");
 }
 
 static fg_status check_tensor(const fg_tensor *t, const char *name, const fg_safetensors *file,

@@ -24,6 +24,9 @@ void fg_call_destroy(fg_call *call);
 /* Refuses a function, reduction or number of inputs that a loss cannot have. */
 fg_status fg_check_loss(const fg_function *f, fg_reduction reduction, int n_inputs);
 
+/* The same, for one that must be a sum or a mean. */
+fg_status fg_check_reduced_loss(const fg_function *f, fg_reduction reduction, int n_inputs);
+
 /* Runs a request at once if `out` is NULL, and else prepares it. */
 fg_status fg_submit(fg_call **out, const fg_request *request);
 

@@ -14,6 +14,14 @@ fg_status fg_check_loss(const fg_function *f, fg_reduction reduction, int n_inpu
     return FG_OK;
 }
 
+fg_status fg_check_reduced_loss(const fg_function *f, fg_reduction reduction, int n_inputs)
+{
+    FG_TRY(fg_check_loss(f, reduction, n_inputs));
+    if (reduction == FG_PER_ITEM)
+        return FG_FAIL(FG_ERR_ARGUMENT, "the reduction must be FG_SUM or FG_MEAN");
+    return FG_OK;
+}
+
 static fg_status loss_and_derivatives(fg_call **out, const fg_function *f, fg_reduction reduction,
                                       int n_inputs, fg_tensor *const *inputs, fg_tensor *loss,
                                       fg_tensor *const *grads, fg_tensor *hessian,

@@ -131,7 +131,8 @@ static fg_status check_devices(const fg_request *request, const fg_device *devic
                            fg_name_of(request, it).text);
         if (own && own != device)
             return FG_FAIL(FG_ERR_DEVICE,
-                           "%s is on %s, but %s is on %s: a call's tensors need one device handle",
+                           "%s is on %s, but %s is on %s: a call's tensors need one device handle, "
+                           "from one fg_device_open()",
                            fg_name_of(request, it).text, own->name,
                            fg_name_of(request, &a->list[a->first_output]).text, device->name);
         if (own && it->tensor->dtype == FG_F64)

@@ -89,14 +89,6 @@ static fg_status run_own(part *own, const fg_request *request)
     return status;
 }
 
-fg_status fg_check_reduced_loss(const fg_function *f, fg_reduction reduction, int n_inputs)
-{
-    FG_TRY(fg_check_loss(f, reduction, n_inputs));
-    if (reduction == FG_PER_ITEM)
-        return FG_FAIL(FG_ERR_ARGUMENT, "the reduction must be FG_SUM or FG_MEAN");
-    return FG_OK;
-}
-
 static fg_status scale_own(int count, fg_tensor *const *grads, double factor,
                            const fg_options *options)
 {

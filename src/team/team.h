@@ -47,9 +47,6 @@ fg_status fg_team_copy_first(fg_team *team, size_t bytes, void *data);
 fg_status fg_team_add_tensors(fg_team *team, const char *call, fg_status status, double weight,
                               int count, fg_tensor *const *tensors);
 
-/* As fg_check_loss(), for one that ranks can add up: a sum or a mean. */
-fg_status fg_check_reduced_loss(const fg_function *f, fg_reduction reduction, int n_inputs);
-
 /* Asks a rank's own watcher, which may be NULL. Gives false if any says stop, or on a failure. */
 bool fg_team_goes_on(fg_team *team, bool (*watcher)(int64_t, int64_t, void *), int64_t done,
                      int64_t total, void *user);

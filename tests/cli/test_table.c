@@ -156,6 +156,8 @@ static const struct {
     {"t,x,y\n1,2,3\n#4,5,6\n", "line 3, column 1: # could begin a comment or a cell"},
     {"id,x,y\na,1,2\nb,3,4\nTotal:,4,6\n", "line 4, column 1 ('id'): 'Total:' seems to sum up"},
     {"id,x,y\na,1,2\nb,3,4\nMean,2,3\nSD,1,1\n", "'Mean' seems to sum up"},
+    {"id,x,y\na,1,2\nb,3,4\nMean,2,3\nSD,1,1\nMin,1,2\nMax,3,4\n", "'Mean' seems to sum up"},
+    {"id,x,y\na,1,2\nb,3,4\nAll,4,6\n", "'All' seems to sum up"},
     /* Headers. */
     {"", "is empty"},
     {"\n \n", "has no header that names 'x'"},

@@ -342,6 +342,8 @@ START_TEST(a_fit_that_cannot_begin_is_refused)
                  FG_ERR_SHAPE, "fewer points (0)");
     ASSERT_FAILS(try_fit(curve(p.model, x, F64(SHAPE(3), 1, 2, 3)), 1, 1), FG_ERR_SHAPE,
                  "observed has shape [3]");
+    ASSERT_FAILS(try_fit(curve(p.model, x, F64(SHAPE(4, 1), 1, 2, 3, 4)), 1, 1), FG_ERR_SHAPE,
+                 "to points of shape [4, 4], which repeats its values");
     ASSERT_FAILS(try_fit(curve(p.model, x, F64(SHAPE(4), 1, NAN, 3, 4)), 1, 1), FG_ERR_ARGUMENT,
                  "point 1: the observed value");
     ASSERT_FAILS(try_fit(curve(formula("a/(x - b)", NAMES("a", "b", "x")), x, y), 1, 2),

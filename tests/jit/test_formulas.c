@@ -44,7 +44,7 @@ static const struct {
     {"exp(x", "expected ',' or ')'"},
     {"exp(x, x, x, x, x)", "exp takes 1 argument,"},
     {"atan2()", "atan2 takes 2 arguments"},
-    {"ln(x)", "unknown function 'ln'"},
+    {"ln(x)", "unknown function 'ln'; log() is the natural logarithm"},
     {"powi(x, 2)", "unknown function 'powi'"},
     {"x + σ + y", "unknown name 'σ', at position 5"},
     {"0 < x < 1", "comparisons do not chain"},

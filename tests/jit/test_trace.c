@@ -256,6 +256,8 @@ START_TEST(bad_traces_are_refused)
     fg_function *f;
     ASSERT_FAILS(fg_trace(NULL, product, 2, NULL), FG_ERR_ARGUMENT, "out is NULL");
     ASSERT_FAILS(fg_trace(&f, NULL, 2, NULL), FG_ERR_ARGUMENT, "callback is NULL");
+    ASSERT_FAILS(fg_trace(&f, product, 1, NULL), FG_ERR_TRACE, "an input past the count");
+    ASSERT_FAILS(fg_trace(&f, product, 0, NULL), FG_ERR_TRACE, "an input past the count");
     ASSERT_FAILS(fg_trace(&f, product, -1, NULL), FG_ERR_ARGUMENT, "negative");
     ASSERT_FAILS(fg_trace(&f, product, FG_MAX_INPUTS + 1, NULL), FG_ERR_LIMIT, "1024");
     ASSERT_FAILS(fg_trace_many(&f, forgets_an_output, 1, 2, NULL), FG_ERR_ARGUMENT, "output 1");

@@ -46,6 +46,11 @@ static fg_expr misuse(const fg_expr *in, void *user)
         return fg_grad(fg_at(x, 0), x);
     case 17:
         return fg_grad(fg_weighted(x, i), x);
+    case 18:
+        return fg_value(x) > 0 ? x : fg_neg(x);
+    case 19:
+        fg_matvec(FG_MAX_COMPONENTS + 1, 0, in, in, (fg_expr[1]){0});
+        return sum;
     default:
         return fg_dot(-1, in, in);
     }
@@ -72,6 +77,8 @@ START_TEST(a_trace_names_the_builder_that_was_misused)
         "what fg_pack() gives must be a result",
         "fg_grad(y, x) needs an input as x",
         "from before fg_pack() or fg_weighted()",
+        "choose with fg_where(), not `if`",
+        "fg_matvec() has rows past the limit",
         "a vector needs a count",
     };
     for (int which = 0; which < COUNT(complaints); which++) {

@@ -116,6 +116,7 @@ END_TEST
 /* Five functions that both sweeps need, which is one more than the CPU keeps between them. */
 static fg_expr many_functions(const fg_expr *in, void *user)
 {
+    (void)user;
     fg_expr x = in[0], terms = fg_add(fg_exp(x), fg_exp(fg_mul(0.5, x)));
     terms = fg_add(fg_add(terms, fg_exp(fg_tanh(x))), fg_exp(fg_neg(x)));
     return fg_log(fg_row_sum(terms));

@@ -25,6 +25,13 @@ static bool fail_missing(reader *r, const char *name)
     for (int i = 0; i < n && i < MAX_LISTED; i++)
         elaborate("%s%s", i ? ", " : "", quote(headings[i]).text);
     elaborate("%s.", n > MAX_LISTED ? " and more" : "");
+    for (int i = 0; i < n; i++) {
+        if (strncasecmp(headings[i], name, strlen(name)) == 0 && strpbrk(headings[i], " ([/")) {
+            elaborate(" In a formula, a name such as %s goes in backticks.",
+                      quote(headings[i]).text);
+            break;
+        }
+    }
     free(headings);
     return false;
 }

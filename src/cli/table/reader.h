@@ -31,9 +31,9 @@ typedef struct reader {
 
     int first_row_cells;
     mark_evidence marks[2];
-    long hashed_line, plain_line; /* the first rows that do and do not begin with # */
-    sighting summary;             /* the first label such as "Total" */
-    size_t summary_row;
+    long hashed_line, plain_line;     /* the first rows that do and do not begin with # */
+    sighting summary;                 /* the first label such as "Total" */
+    size_t summary_row, n_statistics; /* rows below it such as "SD" */
 } reader;
 
 static inline sighting sight(const reader *r, int position)

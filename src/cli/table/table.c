@@ -6,25 +6,33 @@
 
 #include <string.h>
 
-enum { MAX_FOOTER_ROWS = 3 }; /* such as "Mean", "SD" and "n" */
+enum { MAX_FOOTER_ROWS = 3 }; /* beside those that a statistic labels */
+
+static const char *const TOTALS[] = {"total", "totals", "grand total", "all",
+                                     "sum",   "mean",   "average",     NULL};
+static const char *const STATISTICS[] = {"sd",  "std", "stdev",  "se", "sem",   "variance",
+                                         "min", "max", "median", "n",  "count", NULL};
+
+static bool is_labelled(const char *cell, const char *const *labels)
+{
+    const size_t length = strcspn(cell, ":");
+    while (*labels && (strlen(*labels) != length || strncasecmp(cell, *labels, length) != 0))
+        labels++;
+    return *labels;
+}
 
 static void note_summary(reader *r)
 {
-    static const char *const labels[] = {"total", "totals", "grand total",
-                                         "sum",   "mean",   "average"};
-    if (r->summary.line)
-        return;
     int position = 0;
     while (!*row_cell(&r->row, position))
         position++;
 
     const char *cell = row_cell(&r->row, position);
-    size_t length = strcspn(cell, ":");
-    for (size_t i = 0; i < sizeof labels / sizeof *labels; i++) {
-        if (strlen(labels[i]) == length && strncasecmp(cell, labels[i], length) == 0) {
-            r->summary = sight(r, position);
-            r->summary_row = r->table->n_rows;
-        }
+    if (r->summary.line) {
+        r->n_statistics += is_labelled(cell, STATISTICS);
+    } else if (is_labelled(cell, TOTALS)) {
+        r->summary = sight(r, position);
+        r->summary_row = r->table->n_rows;
     }
 }
 
@@ -36,7 +44,8 @@ static bool check_all_rows_are_data(const reader *r)
                     r->file.name, r->hashed_line);
 
     /* A label that also occurs further up is a category. */
-    if (r->summary_row > 0 && r->table->n_rows - r->summary_row <= MAX_FOOTER_ROWS)
+    if (r->summary_row > 0 &&
+        r->table->n_rows - r->summary_row - r->n_statistics <= MAX_FOOTER_ROWS)
         return fail_at(
             r, r->summary,
             "seems to sum up the rows above; remove its row, or relabel it if it is data");
@@ -107,7 +116,8 @@ static bool store_cell(reader *r, int position)
     size_t index = r->table->n_rows - 1;
     char *cell = row_cell(&r->row, position);
     if (!*cell && (column || r->texts[position]))
-        return fail_at(r, (sighting){r->row.line, position, {"the cell"}}, "is empty");
+        return fail_at(r, (sighting){r->row.line, position, {"the cell"}},
+                       "is empty; write nan for a missing value");
     if (r->texts[position])
         r->texts[position]->texts[index] = allocated(strdup(cell));
     if (!column) {
