@@ -6,6 +6,10 @@
 /* Within a factor of two, this does not matter on Zen 5. */
 enum { PREFETCH_BYTES = 2048 };
 
+/* From this many outputs on, streaming them side by side would thrash the write-combining buffers.
+ * They are held until a block's end, and then streamed in turn. */
+enum { MIN_HELD_OUTPUTS = 3 };
+
 /* What the lanes of a vector hold. */
 typedef enum loop_kind {
     ITEMS,        /* of a call without rows */
@@ -20,6 +24,7 @@ typedef struct loop {
     int stage;
     loop_kind kind;
     const char *combine;
+    bool holds_outputs;
     bool reads[FG_MAX_PARAMETERS];
 } loop;
 
@@ -60,6 +65,26 @@ static bool is_packed(fg_parameter parameter)
 {
     return parameter.access == FG_CONTIGUOUS ||
            (fg_is_transposed(parameter) && parameter.component == 0);
+}
+
+static bool can_be_held(const loop *l, int slot)
+{
+    const fg_parameter p = fg_parameter_at(l->w, slot);
+    return is_stored(l, slot) && p.access == FG_CONTIGUOUS &&
+           (p.dtype == FG_F32 || p.dtype == FG_F64);
+}
+
+static bool should_hold_outputs(const loop *l)
+{
+    int count = 0;
+    FG_EACH_SLOT (slot, l->w)
+        count += can_be_held(l, slot);
+    return l->kind == ITEMS && !l->w->is_large && count >= MIN_HELD_OUTPUTS;
+}
+
+static bool is_held(const loop *l, int slot)
+{
+    return l->holds_outputs && can_be_held(l, slot);
 }
 
 /* Reductions */
@@ -143,7 +168,9 @@ static void write_results(const loop *l, fg_move move)
     write_terms(l, move);
     FG_EACH_SLOT (slot, w) {
         const fg_ref value = l->program->results[slot];
-        if (is_stored(l, slot)) {
+        if (move == FG_MOVE_STREAMING && is_held(l, slot)) {
+            fg_line(w, "held%d[j] = %v;", slot, value);
+        } else if (is_stored(l, slot)) {
             fg_write_store(w, slot, move);
         } else if (sums_lines(l, slot)) {
             fg_line(w, "next = merge_%s(line%d, %v);", l->combine, slot, value);
@@ -266,13 +293,24 @@ static void write_phase(const loop *l, int phase)
         fg_write_phase(l->w);
 }
 
+static void write_held_streams(const loop *l)
+{
+    FG_EACH_SLOT (slot, l->w) {
+        if (!is_held(l, slot))
+            continue;
+        fg_line(l->w, "for (i64 j = 0; streams && j < (end - first) / LANES; j++)");
+        fg_line(l->w, "    stream_%s(p%d + first + j * LANES, held%d[j]);",
+                fg_dtype_name(fg_parameter_at(l->w, slot).dtype), slot, slot);
+    }
+}
+
 /* All of an item's loads come before any of its stores, which makes a call in place safe. */
 static void write_vector_loops(const loop *l)
 {
     fg_writer *w = l->w;
-    const char *block = w->n_phases > 1         ? "BLOCK"
-                        : l->kind == WIDE_SWEEP ? "FG_TILE_VECTORS"
-                                                : NULL;
+    const char *block = w->n_phases > 1 || l->holds_outputs ? "BLOCK"
+                        : l->kind == WIDE_SWEEP             ? "FG_TILE_VECTORS"
+                                                            : NULL;
     fg_line(w, "for (i64 first = 0, end; first < width; first = end) {");
     if (block)
         fg_line(w, "end = first + %s * LANES < width ? first + %s * LANES : width;", block, block);
@@ -286,6 +324,7 @@ static void write_vector_loops(const loop *l)
     }
     write_outputs(l);
     fg_line(w, "}");
+    write_held_streams(l);
     if (l->kind == WIDE_SWEEP)
         write_carries(l);
     fg_line(w, "}");
@@ -346,6 +385,8 @@ static void write_pointers(const loop *l)
             fg_write_pointer(w, slot, axis);
             fg_line(w, "const i64 line_step%d = b[%d].strides[1];", slot, slot);
         }
+        if (is_held(l, slot))
+            fg_line(w, "real held%d[BLOCK];", slot);
     }
 }
 
@@ -362,6 +403,7 @@ void fg_write_tile_loop(fg_writer *w, int stage)
 {
     loop l = {w, w->program, stage, kind_of_loop(w->program, stage),
               fg_combine_name(w->program->signature->combine)};
+    l.holds_outputs = should_hold_outputs(&l);
     mark_reads(&l);
     fg_enter_stage(w, stage);
     w->write_op = l.kind == WIDE_SWEEP ? fg_write_op_in_sweep : fg_write_op;

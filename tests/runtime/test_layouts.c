@@ -206,9 +206,47 @@ START_TEST(a_large_call_reaches_every_item)
 }
 END_TEST
 
+enum { N_MULTIPLES = 4 };
+
+static void multiples_of_index(const fg_expr *in, fg_expr *out, void *user)
+{
+    (void)user;
+    for (int k = 0; k < N_MULTIPLES; k++)
+        out[k] = fg_mul(fg_add(in[0], k), fg_index(in[0]));
+}
+
+/* The CPU holds these back for a block, which the last items do not fill. */
+START_TEST(several_large_outputs_reach_every_item)
+{
+    fg_device *device = open_device(ON_CPU);
+    const int64_t n = (1 << 20) + 1051;
+    fg_function *f;
+    ASSERT_OK(fg_trace_many(&f, multiples_of_index, 1, N_MULTIPLES, NULL));
+    fg_tensor *w = make_scalar(device, FG_F32, 2), *out[N_MULTIPLES];
+    for (int k = 0; k < N_MULTIPLES; k++)
+        out[k] = make_vector(device, _i && k > 0 ? FG_F64 : FG_F32, n, NULL);
+    ASSERT_OK(fg_map(f, 1, &w, N_MULTIPLES, out, NULL));
+
+    double *got = malloc((size_t)n * sizeof *got);
+    for (int k = 0; k < N_MULTIPLES; k++) {
+        read_values(out[k], got);
+        int64_t i = 0;
+        while (i < n && got[i] == (double)((2 + k) * i))
+            i++;
+        ck_assert_int_eq(i, n);
+    }
+    free(got);
+    free_tensors(N_MULTIPLES, out);
+    fg_tensor_free(w);
+    fg_function_free(f);
+    fg_device_close(device);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     add_device_test(tests, gradients_are_summed_over_broadcast_axes);
     add_device_test(tests, every_set_of_axes_reduces);
     add_device_test(tests, a_large_call_reaches_every_item);
+    tcase_add_loop_test(tests, several_large_outputs_reach_every_item, 0, 2);
 }
