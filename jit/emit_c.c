@@ -169,5 +169,6 @@ static void write_kernel(fg_writer *w, const void *context)
 
 fg_status fg_emit_c(fg_text *out, const fg_program *program, const fg_template *t, const char *isa)
 {
-    return fg_write_kernel(out, program, "jit/c/", !t, write_kernel, &(target){isa, t});
+    return fg_write_kernel(out, program, "jit/c/", !t || t->in_phases, write_kernel,
+                           &(target){isa, t});
 }

@@ -24,6 +24,7 @@ static void write_state(fg_writer *w)
     fg_line(w, "struct shared shared;");
     fg_line(w, "struct carried carried;");
     fg_line(w, "const fg_binding *bindings;");
+    fg_line(w, "i64 first;");
     FG_EACH_SLOT (slot, w) {
         if (is_walked(w, slot))
             fg_line(w, is_index(w, slot) ? "%s p%d;" : "%s *p%d;", type_at(w, slot), slot);
@@ -59,17 +60,17 @@ static void write_pointer(fg_writer *w, int slot)
         fg_line(w, "const integer ramp%d = int_ramp(step%d);", slot, slot);
 }
 
-static void write_loads(fg_writer *w)
+static void write_loads(fg_writer *w, int phase)
 {
     FG_EACH_NODE (ref, w->program, FG_STAGE_BODY) {
         const fg_node *node = &w->program->nodes[ref];
-        if (!w->is_large && fg_is_loaded(node))
+        if (!w->is_large && fg_is_loaded(node) && fg_is_in_phase(w, ref, phase))
             fg_line(w, "%s %v;", fg_kind_type(node->kind), ref);
     }
     fg_line(w, "if (n == LANES) {");
-    fg_write_loads(w, FG_STAGE_BODY, 0, FG_MOVE_WHOLE);
+    fg_write_loads(w, FG_STAGE_BODY, phase, FG_MOVE_WHOLE);
     fg_line(w, "} else {");
-    fg_write_loads(w, FG_STAGE_BODY, 0, FG_MOVE_PARTIAL);
+    fg_write_loads(w, FG_STAGE_BODY, phase, FG_MOVE_PARTIAL);
     fg_line(w, "}");
 }
 
@@ -87,21 +88,51 @@ static void write_results(fg_writer *w, fg_move move)
     }
 }
 
-static void write_call(fg_writer *w)
+static void write_scope(fg_writer *w)
 {
-    fg_line(w, "INLINE void splice(struct splice *at, i64 line, i64 i, int n,");
-    fg_line(w, "    const real *supplied, real *returned)");
     fg_line(w, "{");
     fg_line(w, "const fg_binding *b = at->bindings;");
     fg_line(w, "struct shared *s = &at->shared;");
     fg_line(w, "struct carried *c = &at->carried;");
-    fg_enter_stage(w, FG_STAGE_BODY);
     FG_EACH_SLOT (slot, w) {
         if (is_walked(w, slot))
             write_pointer(w, slot);
     }
-    write_loads(w);
-    fg_write_stage(w, FG_STAGE_BODY);
+}
+
+static void write_phase(fg_writer *w, int phase)
+{
+    fg_enter_phase(w, phase);
+    write_loads(w, phase);
+    if (phase == 0)
+        fg_write_stage(w, FG_STAGE_BODY);
+    else
+        fg_write_phase(w);
+}
+
+static void write_ahead(fg_writer *w)
+{
+    fg_line(w, "INLINE void splice_ahead(struct splice *at, i64 line, i64 first, i64 end)");
+    write_scope(w);
+    fg_line(w, "at->first = first;");
+    for (int phase = 0; phase + 1 < w->n_phases; phase++) {
+        fg_line(w, "for (i64 i = first, j = 0; i < end; i += LANES, j++) {");
+        fg_line(w, "const int n = end - i < LANES ? end - i : LANES;");
+        write_phase(w, phase);
+        fg_line(w, "}");
+    }
+    fg_line(w, "}");
+    fg_line(w, "");
+}
+
+static void write_call(fg_writer *w)
+{
+    fg_line(w, "INLINE void splice(struct splice *at, i64 line, i64 i, int n,");
+    fg_line(w, "    const real *supplied, real *returned)");
+    write_scope(w);
+    if (w->n_phases > 1)
+        fg_line(w, "const i64 j = (u64)(i - at->first) / LANES;");
+    write_phase(w, w->n_phases - 1);
     fg_line(w, "if (n == LANES) {");
     write_results(w, FG_MOVE_WHOLE);
     fg_line(w, "} else {");
@@ -118,5 +149,6 @@ void fg_write_c_splice(fg_writer *w)
     fg_paste(w, "", "tasks", ".h");
     write_state(w);
     write_begin(w);
+    write_ahead(w);
     write_call(w);
 }

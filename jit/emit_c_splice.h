@@ -6,7 +6,10 @@
  *
  * The first call fixes the pass's axes from 2 on at `index`. The second runs the function for `n`
  * items from `i` along axis 0, at `line` along axis 1. Supplied inputs are found by their position.
- * So do supplied values come back, and a supplied gradient as result 1. */
+ * So do supplied values come back, and a supplied gradient as result 1.
+ *
+ * A template that is in phases goes by blocks of at most BLOCK vectors, and begins each with
+ * splice_ahead(&at, line, first, end). That runs all phases but the last. */
 #ifndef FG_JIT_EMIT_C_SPLICE_H
 #define FG_JIT_EMIT_C_SPLICE_H
 

@@ -32,7 +32,10 @@ typedef struct fg_template {
     int n_definitions;
     fg_definition definitions[FG_MAX_DEFINITIONS];
 
-    /* Only for CUDA. The path and the definitions must settle these. */
+    /* The path and the definitions must settle the rest. */
+    bool in_phases; /* on the CPU: it calls splice_ahead(), and supplies no item's input */
+
+    /* Only for CUDA. */
     int group; /* items that a thread hands to the function at a time */
     fg_entry_point entries[FG_MAX_ENTRY_POINTS];
 } fg_template;

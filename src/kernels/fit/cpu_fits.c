@@ -32,19 +32,28 @@ static void plan(fg_task_plan *plan, const void *fits, int n_threads)
     plan->cost = 8.0 * job->count * SPLICE_COST * (job->n_samples / LANES + 4);
 }
 
+INLINE void add_samples(real *sums, struct splice *at, i64 line, i64 i, int n)
+{
+    real terms[N_SUMS];
+    splice(at, line, i, n, 0, terms);
+    _Pragma("GCC unroll 256") for (int k = 0; k < N_SUMS; k++) sums[k] +=
+        n == LANES ? terms[k] : fg_where(first_lanes(n), terms[k], splat(0));
+}
+
 /* Gives the sums in the lanes of `totals`. */
 static __attribute__((flatten)) void sum_run(real *totals, struct splice *at, i64 line, i64 i,
                                              i64 end)
 {
-    real sums[SUM_VECTORS * LANES], terms[N_SUMS];
+    real sums[SUM_VECTORS * LANES];
     _Pragma("GCC unroll 256") for (int k = 0; k < SUM_VECTORS * LANES; k++) sums[k] = splat(0);
-    for (; i < end; i += LANES) {
-        const int n = (int)least(LANES, end - i);
-        const mask is_sample = first_lanes(n);
-        splice(at, line, i, n, 0, terms);
-        _Pragma("GCC unroll 256") for (int k = 0; k < N_SUMS; k++) sums[k] =
-            fg_where(is_sample, sums[k] + terms[k], sums[k]);
+    for (i64 first = i; first < end; first += BLOCK * LANES) {
+        const i64 block_end = least(first + BLOCK * LANES, end);
+        splice_ahead(at, line, first, block_end);
+        for (; i + LANES <= block_end; i += LANES)
+            add_samples(sums, at, line, i, LANES);
     }
+    if (i < end)
+        add_samples(sums, at, line, i, (int)((end - i) & (LANES - 1)));
     UNROLLED (v, SUM_VECTORS)
         totals[v] = sum_each(sums + v * LANES);
 }
