@@ -142,11 +142,13 @@ fg_expr fg_gap_error(fg_expr a, fg_expr b)
     return fg_stop_gradient(fg_where(fg_lt(fg_abs(error), 1), error, 0));
 }
 
+/* The gap's rounding error is made up for last, by the slope r / (1 + r), taken as r - r² / 2. */
 fg_expr fg_expand_logaddexp(const fg_expr *x)
 {
-    const fg_expr gap = fg_gap(x[0], x[1]), error = fg_gap_error(x[0], x[1]), rough = decay(gap);
-    const fg_expr ratio = fg_fma(rough, fg_where(fg_lt(gap, 0), error, fg_neg(error)), rough);
-    return fg_add(fg_max(x[0], x[1]), fg_log1p(ratio));
+    const fg_expr gap = fg_gap(x[0], x[1]), error = fg_gap_error(x[0], x[1]), ratio = decay(gap);
+    const fg_expr slope = fg_mul(ratio, fg_fma(ratio, -0.5, 1));
+    return fg_fma(slope, fg_where(fg_lt(gap, 0), error, fg_neg(error)),
+                  fg_add(fg_max(x[0], x[1]), fg_log1p(ratio)));
 }
 
 fg_expr fg_expand_xlogy(const fg_expr *x)
