@@ -24,7 +24,7 @@ LABELS = {
     "fit-batch": "100,000 curve fits",
 }
 ROW = re.compile(r"^\| `([\w-]+)` \|[^|]*\|[^|,]*, ([^|]*) \| \**([\d.]+)\** \|", re.MULTILINE)
-WIDTH, TOP, LINE, LEVEL, DOUBLING = 720, 56, 22, 330, 56  # in pixels; LEVEL is at a ratio of 1
+WIDTH, TOP, LINE, LEVEL, DOUBLING = 720, 56, 22, 376, 56  # in pixels; LEVEL is at a ratio of 1
 TITLE = "The fastest peer's time over fusegrad's, on two CPU cores"
 
 
@@ -64,7 +64,7 @@ def chart(page: str) -> str:
         '<rect width="100%" height="100%" fill="#fff"/>',
         text(WIDTH // 2, 20, "middle", TITLE),
     ]
-    for doublings in range(-2, 5):
+    for doublings in range(-3, 5):
         lines += tick(2.0**doublings, bottom)
     for i, (name, label) in enumerate(LABELS.items()):
         lines += bar(TOP + LINE * i, label, *results[name])
