@@ -14,6 +14,16 @@
 
 static const char *const DEVICES[] = {"interp", "cpu", "cuda"};
 
+#ifdef __SANITIZE_ADDRESS__
+/* gcc 12's leak checker guesses the bounds of a loaded library's thread-local block, and at some
+ * addresses guesses wrong and crashes. It still looks for leaks without them. */
+__attribute__((visibility("default"))) const char *__asan_default_options(void);
+const char *__asan_default_options(void)
+{
+    return "intercept_tls_get_addr=0";
+}
+#endif
+
 typedef struct outcome {
     double result;
     glob_t files;
