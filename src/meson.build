@@ -32,6 +32,7 @@ runtime_sources = files(
   'runtime/convert.c',
   'runtime/device.c',
   'runtime/disk_cache.c',
+  'runtime/dump.c',
   'runtime/entry_points.c',
   'runtime/fault.c',
   'runtime/fault_stamp.c',

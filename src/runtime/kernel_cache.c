@@ -4,6 +4,7 @@
 #include "jit/support/status.h"
 #include "src/runtime/disk_cache.h"
 #include "src/runtime/float_mode.h"
+#include "src/runtime/settings.h"
 
 #include <string.h>
 
@@ -51,44 +52,77 @@ static fg_footprint footprint_of(const fg_program *program)
                           reads_first_input};
 }
 
-static fg_status compile_image(fg_text *image, fg_device *device, const order *o)
+static fg_status generate(fg_text *source, fg_footprint *footprint, fg_device *device,
+                          const order *o)
 {
     fg_program *program;
     FG_TRY(fg_plan(&program, o->f, o->signature, device->backend->rewrites));
-    fg_footprint footprint = footprint_of(program);
-    fg_text source = {0};
-    fg_status status = device->backend->emit(&source, &footprint, program, o->into, device);
-    fg_text_append(image, &footprint, sizeof footprint);
+    *footprint = footprint_of(program);
+    const fg_status status = device->backend->emit(source, footprint, program, o->into, device);
     fg_program_free(program);
+    return status;
+}
+
+static fg_status compile_image(fg_text *image, fg_device *device, const order *o)
+{
+    fg_footprint footprint = {0};
+    fg_text source = {0};
+    fg_status status = generate(&source, &footprint, device, o);
+    fg_text_append(image, &footprint, sizeof footprint);
     if (status == FG_OK)
         status = device->backend->compile(image, &source, o->signature, o->into, device);
     fg_text_free(&source);
     return status == FG_OK ? fg_text_status(image) : status;
 }
 
-static bool load_from_disk(cached_kernel *entry, fg_device *device, const order *o)
+/* The disk cache keeps no source, so this generates it again. */
+static fg_status dump(const char *folder, fg_key key, const fg_text *image, fg_device *device,
+                      const order *o)
 {
-    fg_text image = {0};
-    const bool loaded = fg_disk_cache_read(&image, entry->key, device->backend->name) &&
-                        image.length > sizeof(fg_footprint) &&
-                        load_image(&entry->kernel, device, o, &image) == FG_OK;
-    fg_text_free(&image);
+    const char *suffix = device->backend->processor == FG_ON_CUDA ? "cu" : "c";
+    fg_footprint footprint;
+    fg_text source = {0};
+    fg_status status = generate(&source, &footprint, device, o);
+    if (status == FG_OK)
+        status = fg_dump_file(folder, key, suffix, source.data, source.length);
+    fg_text_free(&source);
+    FG_TRY(status);
+    return fg_dump_file(folder, key, "bin", image->data + sizeof footprint,
+                        image->length - sizeof footprint);
+}
+
+static bool load_from_disk(fg_text *image, cached_kernel *entry, fg_device *device, const order *o)
+{
+    const bool loaded = fg_disk_cache_read(image, entry->key, device->backend->name) &&
+                        image->length > sizeof(fg_footprint) &&
+                        load_image(&entry->kernel, device, o, image) == FG_OK;
     if (loaded)
         fg_device_count(device, FG_COUNTER_DISK_HITS);
     return loaded;
 }
 
-static fg_status compile(cached_kernel *entry, fg_device *device, const order *o)
+static fg_status compile(fg_text *image, cached_kernel *entry, fg_device *device, const order *o)
 {
-    fg_text image = {0};
-    fg_status status = compile_image(&image, device, o);
-    if (status == FG_OK)
-        status = load_image(&entry->kernel, device, o, &image);
-    if (status == FG_OK) {
-        fg_disk_cache_write(&image, entry->key, device->backend->name);
-        fg_device_count(device, FG_COUNTER_COMPILES);
+    FG_TRY(compile_image(image, device, o));
+    FG_TRY(load_image(&entry->kernel, device, o, image));
+    fg_disk_cache_write(image, entry->key, device->backend->name);
+    fg_device_count(device, FG_COUNTER_COMPILES);
+    return FG_OK;
+}
+
+static fg_status load_or_compile(cached_kernel *entry, fg_device *device, const order *o)
+{
+    const char *dump_folder = fg_setting("FUSEGRAD_DUMP_DIR");
+    fg_text stored = {0}, compiled = {0};
+    const bool was_stored = load_from_disk(&stored, entry, device, o);
+    fg_status status = was_stored ? FG_OK : compile(&compiled, entry, device, o);
+    if (status == FG_OK && dump_folder) {
+        status = dump(dump_folder, entry->key, was_stored ? &stored : &compiled, device, o);
+        if (status != FG_OK)
+            device->backend->unload(device, entry->kernel.code);
     }
-    fg_text_free(&image);
+    fg_text_free(&stored);
+    fg_text_free(&compiled);
     return status;
 }
 
@@ -106,9 +140,7 @@ static fg_status create(cached_kernel *entry, fg_device *device, const order *o)
 {
     if (!device->backend->compile)
         return interpret(&entry->kernel, device, o, FG_COUNTER_COMPILES);
-    if (load_from_disk(entry, device, o))
-        return FG_OK;
-    const fg_status status = compile(entry, device, o);
+    const fg_status status = load_or_compile(entry, device, o);
     if (status != FG_ERR_COMPILE || !device->backend->uses_host_memory || device->strict)
         return status;
 

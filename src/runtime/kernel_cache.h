@@ -14,4 +14,8 @@ void fg_kernel_release(fg_kernel *kernel);
 
 void fg_kernels_free(fg_device *device);
 
+/* Writes FOLDER/KEY.SUFFIX, unless that exists. */
+fg_status fg_dump_file(const char *folder, fg_key key, const char *suffix, const char *bytes,
+                       size_t length);
+
 #endif

@@ -191,6 +191,43 @@ START_TEST(eight_processes_share_a_cold_cache)
 }
 END_TEST
 
+static size_t count_files(const char *in, const char *pattern)
+{
+    glob_t found;
+    ck_assert_int_eq(chdir(in), 0);
+    const size_t count = glob(pattern, 0, NULL, &found) == 0 ? found.gl_pathc : 0;
+    globfree(&found);
+    return count;
+}
+
+START_TEST(a_kernel_is_dumped_whether_it_is_compiled_or_stored)
+{
+    const fg_counter sources[] = {FG_COUNTER_COMPILES, FG_COUNTER_DISK_HITS};
+    for (int run = 0; run < COUNT(sources); run++) {
+        const char *dumps = scratch_folder();
+        setenv("FUSEGRAD_DUMP_DIR", dumps, 1);
+        ck_assert_int_eq(source_of_kernel(_i, 1), sources[run]);
+        ck_assert_uint_eq(count_files(dumps, _i == ON_CPU ? "*.c" : "*.cu"), 1);
+        ck_assert_uint_eq(count_files(dumps, "*.bin"), 1);
+    }
+}
+END_TEST
+
+START_TEST(a_dump_that_cannot_be_written_fails_the_call)
+{
+    fg_device *device = open_device(ON_CPU);
+    fg_function *f = parse("3*x");
+    fg_tensor *x = make_scalar(device, FG_F64, 1);
+    ck_assert_int_eq(chdir(scratch_folder()), 0);
+    setenv("FUSEGRAD_DUMP_DIR", "absent", 1);
+    ASSERT_FAILS(fg_map(f, 1, &x, 1, &x, NULL), FG_ERR_IO, "FUSEGRAD_DUMP_DIR");
+    ck_assert_double_eq(read_scalar(x), 1);
+    fg_tensor_free(x);
+    fg_function_free(f);
+    fg_device_close(device);
+}
+END_TEST
+
 START_TEST(memory_is_bounded_but_a_prepared_call_keeps_its_kernel)
 {
     fg_device *device = open_device(ON_INTERP);
@@ -222,5 +259,8 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_full_disk_leaves_the_cache_as_it_was);
     tcase_add_test(tests, the_least_recently_used_entry_goes_first);
     tcase_add_loop_test(tests, eight_processes_share_a_cold_cache, ON_CPU, device_count());
+    tcase_add_loop_test(tests, a_kernel_is_dumped_whether_it_is_compiled_or_stored, ON_CPU,
+                        device_count());
+    tcase_add_test(tests, a_dump_that_cannot_be_written_fails_the_call);
     tcase_add_test(tests, memory_is_bounded_but_a_prepared_call_keeps_its_kernel);
 }
