@@ -1,7 +1,7 @@
 #include "tests/harness.h"
 
-#include "jit/support/memory.h"
-#include "src/runtime/host_memory.h"
+#include "src/base/base.h"
+#include "src/runtime/device/host.h"
 
 #include <errno.h>
 #include <ftw.h>

@@ -6,26 +6,30 @@ import re
 import sys
 from pathlib import Path
 
+BACK_ENDS = ("src/backends/interp", "src/backends/cpu", "src/backends/cuda")
+
 # A folder may use itself and those before it, but no other of its own tuple.
 LAYERS = (
-    ("jit/support",),
-    ("jit",),
-    ("src/runtime",),
-    ("src/interp", "src/cpu", "src/cuda"),
+    ("src/base",),
+    ("jit/ir",),
+    ("jit/front",),
+    ("jit/autodiff",),
+    ("jit/lower",),
+    ("jit/schedule",),
+    ("jit/emit",),
+    ("src/runtime/device",),
+    ("src/tensor",),
+    ("src/runtime/cache", "src/runtime/bind"),
+    ("src/runtime/call",),
+    BACK_ENDS,
     ("src/kernels",),
     ("src/team", "src/io", "src/autograd"),
     ("src/nn", "src/sparse", "src/fit"),
     ("src/lm",),
 )
-CLIENTS = (
-    "include",
-    "src/mpi",
-    "src/cli",
-    "python",
-    "examples",
-    "bench",
-)  # of the public API alone
-KNOW_DEVICES = ("src/interp", "src/cpu", "src/cuda", "src/kernels")
+# These use the public API alone.
+CLIENTS = ("include", "src/mpi", "src/cli", "python", "examples", "bench")
+KNOW_DEVICES = (*BACK_ENDS, "src/kernels")
 
 DEPTHS = {folder: depth for depth, layer in enumerate(LAYERS) for folder in layer}
 
@@ -39,8 +43,7 @@ def may_use(own: str, other: str) -> bool:
         return True
     if own in CLIENTS or other in CLIENTS:
         return False
-    is_back_end = other in KNOW_DEVICES and other != "src/kernels"
-    return DEPTHS[other] < DEPTHS[own] and (own in KNOW_DEVICES or not is_back_end)
+    return DEPTHS[other] < DEPTHS[own] and (own in KNOW_DEVICES or other not in BACK_ENDS)
 
 
 def complaints(path: str) -> list[str]:

@@ -34,7 +34,7 @@ def main() -> None:
         arrays.append(f"static const unsigned char text{number}[] = {{\n{text}}};\n")
         rows.append(f'    {{"{name}", (const char *)text{number}}},\n')
     args.output.write_text(
-        '#include "jit/embedded.h"\n\n'
+        '#include "src/base/embedded.h"\n\n'
         + "".join(arrays)
         + f"const fg_embedded_file fg_embedded_files[] = {{\n{''.join(rows)}}};\n"
         + f"const int fg_embedded_count = {len(rows)};\n"

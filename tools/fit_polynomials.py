@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
-"""Derives the coefficients and tables of the CPU kernels' maths, in jit/c/fits/.
+"""Derives the coefficients and tables of the CPU kernels' maths, in jit/emit/c/prelude/fits/.
 
-    tools/fit_polynomials.py jit/c/fits [NAME...]
+    tools/fit_polynomials.py jit/emit/c/prelude/fits [NAME...]
 
 Needs mpmath and clang-format, and takes under a minute. Prints each fit's worst error, in units of
 the precision's epsilon / 2.

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Print the constants of jit/special.c, which explains the form of each function.
+"""Print the constants of jit/lower/special.c, which explains the form of each function.
 
 Needs mpmath. Paste the output over the old tables and run clang-format.
 

@@ -1,7 +1,6 @@
 #include "src/autograd/arena.h"
 
-#include "jit/support/memory.h"
-#include "jit/support/status.h"
+#include "src/base/base.h"
 
 enum { ALIGNMENT = 256 };
 

@@ -6,7 +6,7 @@
 #ifndef FG_AUTOGRAD_ARENA_H
 #define FG_AUTOGRAD_ARENA_H
 
-#include "src/runtime/tensor.h"
+#include "src/tensor/tensor.h"
 
 typedef struct fg_arena {
     fg_device *device;

@@ -1,8 +1,8 @@
 /* One sweep over the records checks all that backward will cross, and a second crosses it. */
 #include "src/autograd/tape.h"
-#include "src/runtime/fault.h"
-#include "src/runtime/fault_stamp.h"
-#include "src/runtime/formula.h"
+#include "src/runtime/call/fault_stamp.h"
+#include "src/runtime/call/formula.h"
+#include "src/runtime/device/fault.h"
 
 static fg_slot *slot_of(const fg_tape *tape, const fg_record *record, int edge)
 {

@@ -1,8 +1,8 @@
 /* The gradient checker for a tape. */
-#include <fusegrad/check.h>
-
-#include "jit/support/memory.h"
 #include "src/autograd/ops/builtin.h"
+#include "src/base/base.h"
+
+#include <fusegrad/check.h>
 
 typedef struct subject {
     fg_tape *tape;

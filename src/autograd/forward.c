@@ -1,7 +1,7 @@
 /* Running an operation, and recording it. */
-#include "jit/dtypes.h"
 #include "src/autograd/ops/builtin.h"
 #include "src/autograd/tape.h"
+#include "src/base/dtypes.h"
 
 #include <string.h>
 

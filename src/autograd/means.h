@@ -5,8 +5,8 @@
 #ifndef FG_AUTOGRAD_MEANS_H
 #define FG_AUTOGRAD_MEANS_H
 
-#include "jit/support/list.h"
 #include "src/autograd/arena.h"
+#include "src/base/base.h"
 
 #include <fusegrad/operation.h>
 

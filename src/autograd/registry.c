@@ -1,5 +1,5 @@
-#include "jit/support/memory.h"
 #include "src/autograd/ops/builtin.h"
+#include "src/base/base.h"
 
 #include <string.h>
 

@@ -1,9 +1,9 @@
 /* A tape's life, its errors, and the variables that no operation gives. */
 #include "src/autograd/tape.h"
 
-#include "jit/dtypes.h"
-#include "jit/support/memory.h"
-#include "src/runtime/request.h"
+#include "src/base/base.h"
+#include "src/base/dtypes.h"
+#include "src/runtime/bind/request.h"
 
 #include <stdio.h>
 

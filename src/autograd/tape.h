@@ -1,10 +1,9 @@
 #ifndef FG_AUTOGRAD_TAPE_H
 #define FG_AUTOGRAD_TAPE_H
 
-#include "jit/support/list.h"
-#include "jit/support/status.h"
 #include "src/autograd/arena.h"
 #include "src/autograd/means.h"
+#include "src/base/base.h"
 
 #include <fusegrad/operation.h>
 

@@ -2,9 +2,9 @@
  * carries the loss's coefficient through sums and constant factors, down to the terms. */
 #include "src/autograd/terms.h"
 
-#include "jit/dtypes.h"
-#include "jit/support/memory.h"
 #include "src/autograd/ops/builtin.h"
+#include "src/base/base.h"
+#include "src/base/dtypes.h"
 
 #include <string.h>
 

@@ -1,10 +1,9 @@
 /* A batch of fits: checking its tensors, and launching its kernel. */
-#include "jit/support/memory.h"
-#include "jit/support/status.h"
+#include "src/base/base.h"
 #include "src/fit/problem.h"
 #include "src/kernels/fit/editions.h"
 #include "src/kernels/roster.h"
-#include "src/runtime/axes.h"
+#include "src/runtime/bind/bind.h"
 
 #include <time.h>
 

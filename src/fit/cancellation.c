@@ -1,7 +1,7 @@
 #include "src/fit/cancellation.h"
 
-#include "jit/rebuild.h"
-#include "jit/support/memory.h"
+#include "jit/ir/rebuild.h"
+#include "src/base/base.h"
 
 #include <float.h>
 

@@ -5,7 +5,7 @@
 #ifndef FG_FIT_CANCELLATION_H
 #define FG_FIT_CANCELLATION_H
 
-#include "jit/graph.h"
+#include "jit/ir/graph.h"
 
 /* Makes each value 0 wherever it is below its own rounding error. One that cannot cancel stays as
  * it is, and so costs nothing more. */

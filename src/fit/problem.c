@@ -1,6 +1,6 @@
 #include "src/fit/problem.h"
 
-#include "jit/support/status.h"
+#include "src/base/base.h"
 #include "src/fit/search.h"
 
 #include <stdio.h>

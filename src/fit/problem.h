@@ -5,7 +5,7 @@
 #include "src/fit/terms.h"
 #include "src/kernels/fit/job.h"
 #include "src/kernels/fit/sums.h"
-#include "src/runtime/call.h"
+#include "src/runtime/call/call.h"
 
 enum { FG_MAX_FIT_DATA = FG_MAX_FIT_INPUTS + FG_FIT_EXTRAS };
 

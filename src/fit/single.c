@@ -1,6 +1,5 @@
 /* One fit: the solver runs on the host, and each evaluation is an ordinary fused call. */
-#include "jit/support/memory.h"
-#include "jit/support/status.h"
+#include "src/base/base.h"
 #include "src/fit/problem.h"
 #include "src/fit/search.h"
 #include "src/kernels/fit/on_host.h"

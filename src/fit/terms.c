@@ -1,8 +1,7 @@
 #include "src/fit/terms.h"
 
-#include "jit/differentiate.h"
-#include "jit/support/memory.h"
-#include "jit/support/status.h"
+#include "jit/autodiff/differentiate.h"
+#include "src/base/base.h"
 #include "src/fit/cancellation.h"
 #include "src/fit/inline.h"
 #include "src/fit/vanishing.h"

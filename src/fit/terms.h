@@ -2,7 +2,7 @@
 #ifndef FG_FIT_TERMS_H
 #define FG_FIT_TERMS_H
 
-#include "jit/function.h"
+#include "jit/front/function.h"
 
 #include <fusegrad/fit.h>
 

@@ -1,6 +1,6 @@
 #include "src/fit/vanishing.h"
 
-#include "jit/support/memory.h"
+#include "src/base/base.h"
 
 /* A value of the last two kinds can be made 0 by the data, whatever the parameters are. */
 typedef enum kind { NONZERO_CONSTANT, OF_PARAMETERS, WITH_DATA_FACTOR, DATA } kind;

@@ -2,7 +2,7 @@
 #ifndef FG_FIT_VANISHING_H
 #define FG_FIT_VANISHING_H
 
-#include "jit/graph.h"
+#include "jit/ir/graph.h"
 
 /* Sets bit k of `bits` if slope k has a factor of data alone. The graph's inputs from
  * `first_parameter` on are not data. */

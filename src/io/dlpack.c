@@ -1,9 +1,9 @@
-#include <fusegrad/dlpack.h>
-
-#include "jit/support/memory.h"
-#include "jit/support/status.h"
+#include "src/base/base.h"
 #include "src/io/dlpack_abi.h"
-#include "src/runtime/fault.h"
+#include "src/runtime/device/fault.h"
+#include "src/tensor/tensor.h"
+
+#include <fusegrad/dlpack.h>
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,7 +1,6 @@
 #include "src/io/header.h"
 
-#include "jit/support/memory.h"
-#include "jit/support/status.h"
+#include "src/base/base.h"
 #include "src/io/format.h"
 #include "src/io/json.h"
 

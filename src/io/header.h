@@ -2,7 +2,7 @@
 #ifndef FG_IO_HEADER_H
 #define FG_IO_HEADER_H
 
-#include "src/runtime/shape.h"
+#include "src/tensor/shape.h"
 
 #include <jansson.h>
 

@@ -1,8 +1,8 @@
 #include "src/io/json.h"
 
-#include "jit/support/status.h"
+#include "src/base/base.h"
+#include "src/base/text.h"
 #include "src/io/replace.h"
-#include "src/runtime/files.h"
 
 #include <errno.h>
 #include <fcntl.h>

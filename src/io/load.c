@@ -1,12 +1,11 @@
 /* An open safetensors file, and the tensors that come from it. */
 #include "src/io/load.h"
 
-#include "jit/support/memory.h"
-#include "jit/support/status.h"
+#include "src/base/base.h"
+#include "src/base/text.h"
 #include "src/io/format.h"
 #include "src/io/header.h"
-#include "src/runtime/files.h"
-#include "src/runtime/tensor.h"
+#include "src/tensor/tensor.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,7 +1,7 @@
 #include "src/io/replace.h"
 
-#include "jit/support/status.h"
-#include "src/runtime/files.h"
+#include "src/base/base.h"
+#include "src/base/text.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,10 +1,9 @@
 /* Writing a safetensors file. */
-#include "jit/support/memory.h"
-#include "jit/support/status.h"
+#include "src/base/base.h"
+#include "src/base/text.h"
 #include "src/io/format.h"
 #include "src/io/replace.h"
-#include "src/runtime/files.h"
-#include "src/runtime/tensor.h"
+#include "src/tensor/tensor.h"
 
 #include <inttypes.h>
 #include <jansson.h>

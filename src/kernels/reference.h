@@ -3,10 +3,10 @@
 #ifndef FG_KERNELS_REFERENCE_H
 #define FG_KERNELS_REFERENCE_H
 
-#include "src/interp/interp.h"
-#include "src/runtime/device.h"
-#include "src/runtime/float_mode.h"
-#include "src/runtime/host_memory.h"
+#include "src/backends/interp/interp.h"
+#include "src/base/base.h"
+#include "src/runtime/device/device.h"
+#include "src/runtime/device/host.h"
 
 /* Splits a number into an index for each axis from `first` on, innermost first. */
 static inline void fg_unravel(int64_t *index, int64_t number, const long long *extents, int first,

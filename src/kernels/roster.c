@@ -1,6 +1,6 @@
 #include "src/kernels/roster.h"
 
-#include "jit/support/status.h"
+#include "src/base/base.h"
 
 #include <stdio.h>
 

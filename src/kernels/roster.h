@@ -2,7 +2,7 @@
 #ifndef FG_KERNELS_ROSTER_H
 #define FG_KERNELS_ROSTER_H
 
-#include "src/runtime/call.h"
+#include "src/runtime/call/call.h"
 
 enum {
     FG_READ = 0,

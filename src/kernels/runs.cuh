@@ -3,8 +3,8 @@
 #ifndef FG_KERNELS_RUNS_CUH
 #define FG_KERNELS_RUNS_CUH
 
-#include "jit/cuda/halves.cuh"
-#include "jit/cuda/memory.cuh"
+#include "jit/emit/cuda/prelude/halves.cuh"
+#include "jit/emit/cuda/prelude/memory.cuh"
 
 INLINE void get_element(float &x, const unsigned *words, int i)
 {

@@ -5,7 +5,7 @@
 #ifndef FG_KERNELS_TENSOR_CORES_CUH
 #define FG_KERNELS_TENSOR_CORES_CUH
 
-#include "jit/cuda/halves.cuh"
+#include "jit/emit/cuda/prelude/halves.cuh"
 
 #define PTX static __device__ __forceinline__
 

@@ -1,6 +1,6 @@
 /* A decoder's settings, and its tree of layers around weights that are new or loaded. */
-#include "jit/dtypes.h"
 #include "src/autograd/ops/rope.h"
+#include "src/base/dtypes.h"
 #include "src/lm/decoder.h"
 
 #include <inttypes.h>

@@ -1,6 +1,6 @@
 #include "src/lm/config.h"
 
-#include "jit/support/status.h"
+#include "src/base/base.h"
 #include "src/io/json.h"
 
 #include <string.h>

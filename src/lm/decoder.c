@@ -5,7 +5,7 @@
 #include "src/autograd/ops/rope.h"
 #include "src/kernels/attention/kv_cache.h"
 #include "src/nn/linear.h"
-#include "src/runtime/formula.h"
+#include "src/runtime/call/formula.h"
 
 #include <inttypes.h>
 

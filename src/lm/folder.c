@@ -1,5 +1,5 @@
 /* A decoder from a folder, and to one. */
-#include "jit/dtypes.h"
+#include "src/base/dtypes.h"
 #include "src/io/json.h"
 #include "src/io/load.h"
 #include "src/lm/config.h"

@@ -1,7 +1,6 @@
 #include "src/lm/shards.h"
 
-#include "jit/support/memory.h"
-#include "jit/support/status.h"
+#include "src/base/base.h"
 #include "src/io/json.h"
 #include "src/io/load.h"
 

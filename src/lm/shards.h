@@ -2,8 +2,8 @@
 #ifndef FG_LM_SHARDS_H
 #define FG_LM_SHARDS_H
 
-#include "jit/support/list.h"
-#include "jit/support/lookup.h"
+#include "src/base/base.h"
+#include "src/base/lookup.h"
 
 #include <fusegrad/safetensors.h>
 

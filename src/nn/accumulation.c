@@ -2,7 +2,7 @@
 
 #include "src/autograd/tape.h"
 #include "src/nn/table.h"
-#include "src/runtime/formula.h"
+#include "src/runtime/call/formula.h"
 
 #include <fusegrad/var.h>
 

@@ -1,10 +1,10 @@
 #include "src/nn/batches.h"
 
-#include "jit/integers.h"
+#include "src/base/integers.h"
 #include "src/nn/loader.h"
 #include "src/nn/parallel.h"
 #include "src/nn/running_loss.h"
-#include "src/runtime/fault.h"
+#include "src/runtime/device/fault.h"
 
 static const char STEP[] = "a step of fg_trainer_run()";
 static const char FOR_LOSS[] = "set the trainer's loss_weight to what each batch's loss counts for";

@@ -2,8 +2,8 @@
  * scale of its own. So one pass over the gradients does, and no square leaves the range. */
 #include "src/nn/clipping.h"
 
-#include "jit/support/status.h"
-#include "src/runtime/formula.h"
+#include "src/base/base.h"
+#include "src/runtime/call/formula.h"
 
 #include <fusegrad/structure.h>
 

@@ -1,10 +1,10 @@
 /* Random parameters, drawn on the device. */
-#include <fusegrad/layer.h>
+#include "src/base/base.h"
+#include "src/base/dtypes.h"
+#include "src/base/integers.h"
+#include "src/runtime/call/formula.h"
 
-#include "jit/dtypes.h"
-#include "jit/integers.h"
-#include "jit/support/status.h"
-#include "src/runtime/formula.h"
+#include <fusegrad/layer.h>
 
 #include <math.h>
 

@@ -1,9 +1,9 @@
 /* The tree of layers, and the names of its parameters. */
 #include "src/nn/layer.h"
 
-#include "jit/dtypes.h"
-#include "jit/support/memory.h"
-#include "jit/support/text.h"
+#include "src/base/base.h"
+#include "src/base/dtypes.h"
+#include "src/base/text.h"
 
 #include <string.h>
 

@@ -1,8 +1,8 @@
 #ifndef FG_NN_LAYER_H
 #define FG_NN_LAYER_H
 
-#include "jit/support/lookup.h"
 #include "src/autograd/tape.h"
+#include "src/base/lookup.h"
 
 #include <fusegrad/layer.h>
 

@@ -1,6 +1,6 @@
 #include "src/nn/linear.h"
 
-#include "jit/dtypes.h"
+#include "src/base/dtypes.h"
 #include "src/nn/traced.h"
 
 #include <inttypes.h>

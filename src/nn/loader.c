@@ -1,9 +1,8 @@
 #include "src/nn/loader.h"
 
-#include "jit/integers.h"
-#include "jit/support/memory.h"
-#include "jit/support/status.h"
-#include "src/runtime/formula.h"
+#include "src/base/base.h"
+#include "src/base/integers.h"
+#include "src/runtime/call/formula.h"
 #include "src/team/team.h"
 
 #include <fusegrad/structure.h>

@@ -1,7 +1,7 @@
 #ifndef FG_NN_LOADER_H
 #define FG_NN_LOADER_H
 
-#include "src/runtime/tensor.h"
+#include "src/tensor/tensor.h"
 
 #include <fusegrad/loader.h>
 

@@ -1,9 +1,8 @@
 /* An optimizer's settings and state. */
 #include "src/nn/optimizer.h"
 
-#include "jit/dtypes.h"
-#include "jit/support/memory.h"
-#include "jit/support/status.h"
+#include "src/base/base.h"
+#include "src/base/dtypes.h"
 #include "src/nn/clipping.h"
 #include "src/team/team.h"
 

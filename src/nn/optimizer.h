@@ -1,8 +1,8 @@
 #ifndef FG_NN_OPTIMIZER_H
 #define FG_NN_OPTIMIZER_H
 
-#include "jit/support/lookup.h"
-#include "jit/support/text.h"
+#include "src/base/lookup.h"
+#include "src/base/text.h"
 #include "src/kernels/foreach/foreach.h"
 
 #include <fusegrad/optimizer.h>

@@ -1,12 +1,12 @@
 #include "src/nn/parallel.h"
 
-#include "jit/integers.h"
-#include "jit/support/memory.h"
 #include "src/autograd/tape.h"
+#include "src/base/base.h"
+#include "src/base/integers.h"
 #include "src/nn/layer.h"
 #include "src/nn/loader.h"
 #include "src/nn/optimizer.h"
-#include "src/runtime/fault_stamp.h"
+#include "src/runtime/call/fault_stamp.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -3,7 +3,7 @@
 #include "src/nn/loader.h"
 #include "src/nn/optimizer.h"
 #include "src/nn/parallel.h"
-#include "src/runtime/fault.h"
+#include "src/runtime/device/fault.h"
 
 #include <fusegrad/structure.h>
 

@@ -2,8 +2,8 @@
 #ifndef FG_NN_RECOVERY_H
 #define FG_NN_RECOVERY_H
 
-#include "jit/support/list.h"
-#include "src/runtime/tensor.h"
+#include "src/base/base.h"
+#include "src/tensor/tensor.h"
 
 #include <fusegrad/trainer.h>
 

@@ -1,9 +1,9 @@
 /* Deciding on the device whether a step's gradients may have met a bad index. */
-#include "jit/support/status.h"
+#include "src/base/base.h"
 #include "src/nn/optimizer.h"
-#include "src/runtime/fault.h"
-#include "src/runtime/fault_stamp.h"
-#include "src/runtime/formula.h"
+#include "src/runtime/call/fault_stamp.h"
+#include "src/runtime/call/formula.h"
+#include "src/runtime/device/fault.h"
 
 #include <math.h>
 

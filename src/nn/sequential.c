@@ -1,5 +1,5 @@
 /* Layers that run one after another. */
-#include "jit/support/memory.h"
+#include "src/base/base.h"
 #include "src/nn/linear.h"
 
 #include <stdio.h>

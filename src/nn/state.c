@@ -1,9 +1,8 @@
 #include "src/nn/state.h"
 
-#include "jit/dtypes.h"
-#include "jit/support/memory.h"
-#include "jit/support/status.h"
-#include "src/runtime/fault.h"
+#include "src/base/base.h"
+#include "src/base/dtypes.h"
+#include "src/runtime/device/fault.h"
 
 #include <ctype.h>
 #include <errno.h>

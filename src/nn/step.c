@@ -1,10 +1,10 @@
 /* An optimizer's step. */
-#include "jit/dtypes.h"
 #include "src/autograd/tape.h"
+#include "src/base/dtypes.h"
 #include "src/nn/clipping.h"
 #include "src/nn/optimizer.h"
 #include "src/nn/updates.h"
-#include "src/runtime/fault.h"
+#include "src/runtime/device/fault.h"
 
 static fg_status check_gradients(const fg_optimizer *o, fg_tensor *const *grads)
 {

@@ -1,8 +1,7 @@
 #include "src/nn/table.h"
 
-#include "jit/integers.h"
-#include "jit/support/memory.h"
-#include "jit/support/status.h"
+#include "src/base/base.h"
+#include "src/base/integers.h"
 
 #include <string.h>
 

@@ -1,10 +1,10 @@
 #include "src/nn/traced.h"
 
-#include "jit/dtypes.h"
-#include "jit/function.h"
-#include "jit/support/memory.h"
-#include "src/runtime/axes.h"
-#include "src/runtime/formula.h"
+#include "jit/front/function.h"
+#include "src/base/base.h"
+#include "src/base/dtypes.h"
+#include "src/runtime/bind/bind.h"
+#include "src/runtime/call/formula.h"
 
 #include <string.h>
 

@@ -1,11 +1,11 @@
 #include "src/nn/trainer.h"
 
-#include "jit/support/memory.h"
+#include "src/base/base.h"
 #include "src/nn/batches.h"
 #include "src/nn/loader.h"
 #include "src/nn/parallel.h"
 #include "src/nn/running_loss.h"
-#include "src/runtime/fault.h"
+#include "src/runtime/device/fault.h"
 
 #include <inttypes.h>
 #include <math.h>

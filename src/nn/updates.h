@@ -2,7 +2,7 @@
 #ifndef FG_NN_UPDATES_H
 #define FG_NN_UPDATES_H
 
-#include "src/runtime/formula.h"
+#include "src/runtime/call/formula.h"
 
 /* A rule's inputs. It gives the weight and then the moments that it has, and ignores the others. */
 enum {

@@ -1,5 +1,5 @@
 /* Hager's estimate of a condition number. KLU has one, but it could not undo our scaling. */
-#include "jit/support/memory.h"
+#include "src/base/base.h"
 #include "src/sparse/factors.h"
 
 #include <math.h>

@@ -3,8 +3,7 @@
  * entries up to itself. */
 #include "src/sparse/fronts.h"
 
-#include "jit/support/memory.h"
-#include "jit/support/status.h"
+#include "src/base/base.h"
 #include "src/sparse/pattern.h"
 
 #include <string.h>

@@ -1,6 +1,6 @@
 /* The arithmetic of the fronts: factoring, and solving. */
-#include "jit/support/memory.h"
-#include "src/runtime/backend.h"
+#include "src/base/base.h"
+#include "src/runtime/device/backend.h"
 #include "src/sparse/fronts.h"
 
 #include <math.h>

@@ -1,8 +1,7 @@
 /* Factors of tensors: moving those to and from the host, and what a pattern keeps between calls. */
 #include "src/sparse/lu.h"
 
-#include "jit/support/memory.h"
-#include "jit/support/status.h"
+#include "src/base/base.h"
 #include "src/kernels/roster.h"
 #include "src/sparse/factors.h"
 

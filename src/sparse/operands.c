@@ -1,5 +1,5 @@
 /* Refusing tensors that do not suit a sparse matrix. */
-#include "jit/support/status.h"
+#include "src/base/base.h"
 #include "src/sparse/pattern.h"
 
 #include <inttypes.h>

@@ -1,8 +1,8 @@
 /* The products on a tape. */
 #include "src/sparse/operations.h"
 
-#include "jit/support/status.h"
 #include "src/autograd/tape.h"
+#include "src/base/base.h"
 
 void fg_sparse_retain(void *attributes)
 {

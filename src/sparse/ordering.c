@@ -5,13 +5,12 @@
  * pieces. CAMD orders within the sets that this gives. METIS would do, but it reseeds rand(). */
 #include "src/sparse/ordering.h"
 
-#include "jit/support/memory.h"
-
-#include <suitesparse/camd.h>
+#include "src/base/base.h"
 
 #include <limits.h>
 #include <math.h>
 #include <string.h>
+#include <suitesparse/camd.h>
 
 enum { LEAF_NODES = 256, MAX_DEPTH = 32, NONE = -1 };
 

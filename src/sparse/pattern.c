@@ -1,8 +1,7 @@
 /* Checking a pattern, and grouping its entries by row and by column. */
 #include "src/sparse/pattern.h"
 
-#include "jit/support/memory.h"
-#include "jit/support/status.h"
+#include "src/base/base.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -2,7 +2,7 @@
 #define FG_SPARSE_PATTERN_H
 
 #include "src/kernels/sparse/job.h"
-#include "src/runtime/tensor.h"
+#include "src/tensor/tensor.h"
 
 #include <fusegrad/sparse.h>
 

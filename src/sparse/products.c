@@ -1,5 +1,5 @@
 /* The products of tensors. */
-#include "jit/support/status.h"
+#include "src/base/base.h"
 #include "src/kernels/roster.h"
 #include "src/kernels/sparse/editions.h"
 #include "src/sparse/pattern.h"

@@ -1,7 +1,6 @@
 /* Solving with factors, and refining the solution until its residual is that of rounding. */
-#include "jit/support/memory.h"
-#include "jit/support/status.h"
-#include "src/runtime/backend.h"
+#include "src/base/base.h"
+#include "src/runtime/device/backend.h"
 #include "src/sparse/factors.h"
 
 #include <math.h>

@@ -1,6 +1,5 @@
 /* Scaling rows and columns. Until the end the scales are exponents, so that nothing underflows. */
-#include "jit/support/memory.h"
-#include "jit/support/status.h"
+#include "src/base/base.h"
 #include "src/sparse/factors.h"
 
 #include <math.h>

@@ -1,5 +1,5 @@
 /* The solve on a tape. Backward takes λ = A⁻ᵀ·x̄ from the same factors: b̄ = λ, and Ā = -λ·xᵀ. */
-#include "jit/support/status.h"
+#include "src/base/base.h"
 #include "src/sparse/lu.h"
 #include "src/sparse/operations.h"
 

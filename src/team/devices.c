@@ -1,6 +1,5 @@
 /* Dividing a host among its ranks. */
-#include "jit/support/memory.h"
-#include "src/runtime/settings.h"
+#include "src/base/base.h"
 #include "src/team/team.h"
 
 #include <limits.h>

@@ -1,7 +1,7 @@
 /* A loss over the items of all ranks. */
-#include "src/runtime/call.h"
-#include "src/runtime/fault_stamp.h"
-#include "src/runtime/formula.h"
+#include "src/runtime/call/call.h"
+#include "src/runtime/call/fault_stamp.h"
+#include "src/runtime/call/formula.h"
 #include "src/team/team.h"
 
 #include <math.h>

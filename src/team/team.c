@@ -1,8 +1,7 @@
 /* Teams and their votes. */
 #include "src/team/team.h"
 
-#include "jit/support/hash.h"
-#include "jit/support/memory.h"
+#include "src/base/base.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -6,9 +6,9 @@
 #ifndef FG_TEAM_TEAM_H
 #define FG_TEAM_TEAM_H
 
-#include "jit/support/status.h"
-#include "jit/support/text.h"
-#include "src/runtime/tensor.h"
+#include "src/base/base.h"
+#include "src/base/text.h"
+#include "src/tensor/tensor.h"
 
 #include <fusegrad/team.h>
 

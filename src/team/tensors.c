@@ -1,5 +1,5 @@
 /* Moving tensors between ranks, through a bucket of host memory. */
-#include "jit/support/memory.h"
+#include "src/base/base.h"
 #include "src/team/team.h"
 
 #include <string.h>

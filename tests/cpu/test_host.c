@@ -1,5 +1,5 @@
 /* The CPU device in an unhelpful process: no compiler, a fork, other floating-point modes. */
-#include "src/runtime/float_mode.h"
+#include "src/base/base.h"
 #include "tests/harness.h"
 
 #include <fenv.h>

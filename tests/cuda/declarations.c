@@ -3,8 +3,8 @@
 #include <nvrtc.h>
 
 #define FG_HAVE_CUDA_H
-#include "src/cuda/driver.h"
-#include "src/cuda/nvrtc.h"
+#include "src/backends/cuda/driver.h"
+#include "src/backends/cuda/nvrtc.h"
 
 #define SAME_TYPE(name, type) _Static_assert(_Generic(&(name), type : 1, default : 0), #name);
 #define DRIVER_CALL(name, ...) SAME_TYPE(name, CUresult (*)(__VA_ARGS__))

@@ -1,5 +1,5 @@
 /* Poses as NVRTC 12.8 or 13.0, by MAJOR, as far as saying which architectures it knows. */
-#include "src/cuda/nvrtc.h"
+#include "src/backends/cuda/nvrtc.h"
 
 #include <string.h>
 

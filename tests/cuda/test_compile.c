@@ -1,9 +1,9 @@
 /* Every kind of kernel through the real NVRTC and ptxas, for sm_80 and sm_90. No driver is needed:
  * the calls are prepared on a device that binds and compiles as CUDA does, but loads nothing. */
 #include "bench/ours/workloads.h"
-#include "jit/ops.h"
-#include "src/cuda/nvrtc.h"
-#include "src/runtime/device.h"
+#include "jit/ir/ops.h"
+#include "src/backends/cuda/nvrtc.h"
+#include "src/runtime/device/device.h"
 #include "tests/harness.h"
 
 #include <stdlib.h>

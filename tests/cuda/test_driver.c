@@ -1,5 +1,5 @@
 /* The CUDA back end against a driver that is missing, odd or failing. Needs the stand-in. */
-#include "src/cuda/nvrtc.h"
+#include "src/backends/cuda/nvrtc.h"
 #include "tests/cli/run.h"
 #include "tests/gpusim/control.h"
 #include "tests/harness.h"

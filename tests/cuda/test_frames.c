@@ -1,6 +1,6 @@
 /* The driver reserves a kernel's stack frame for every thread that the card can hold. So however
  * large a call is, and in whichever way, its frame must be small and its results right. */
-#include "src/cuda/driver.h"
+#include "src/backends/cuda/driver.h"
 #include "tests/structure/rig.h"
 
 #include <dlfcn.h>

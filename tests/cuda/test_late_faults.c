@@ -1,5 +1,5 @@
 /* Which call reports a bad index that a GPU has met. These run on a real driver too. */
-#include "src/cuda/driver.h"
+#include "src/backends/cuda/driver.h"
 #include "src/io/dlpack_abi.h"
 #include "tests/autograd/rig.h"
 #include "tests/gpusim/control.h"

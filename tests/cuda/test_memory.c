@@ -1,5 +1,5 @@
 /* Pooled and scratch memory. The tests that count what the driver does need the stand-in. */
-#include "src/cuda/driver.h"
+#include "src/backends/cuda/driver.h"
 #include "tests/gpusim/control.h"
 #include "tests/harness.h"
 

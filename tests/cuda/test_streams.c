@@ -1,6 +1,6 @@
 /* Sharing a GPU with the rest of a program. These run on a real driver too. */
-#include "src/cuda/driver.h"
-#include "src/cuda/symbols.h"
+#include "src/backends/cuda/driver.h"
+#include "src/backends/cuda/symbols.h"
 #include "src/io/dlpack_abi.h"
 #include "tests/gpusim/control.h"
 #include "tests/harness.h"

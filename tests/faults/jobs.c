@@ -1,6 +1,6 @@
 #include "jobs.h"
 
-#include "jit/support/status.h"
+#include "src/base/base.h"
 #include "src/io/dlpack_abi.h"
 #include "workspace.h"
 

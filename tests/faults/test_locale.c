@@ -1,6 +1,6 @@
 /* In a locale with a decimal comma, each job gives the same results, texts, files and kernels. */
 #include "jobs.h"
-#include "src/runtime/files.h"
+#include "src/base/text.h"
 #include "tests/harness.h"
 
 #include <fcntl.h>

@@ -1,7 +1,7 @@
 /* Each allocation, file operation and compiler run of each job fails in turn. The job then gives
  * its usual result or an error that says why, and leaves no damage. */
-#include "jit/support/memory.h"
 #include "jobs.h"
+#include "src/base/base.h"
 #include "tests/harness.h"
 
 #include <errno.h>

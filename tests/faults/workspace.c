@@ -1,6 +1,6 @@
 #include "workspace.h"
 
-#include "jit/support/status.h"
+#include "src/base/base.h"
 
 #include <stdio.h>
 #include <string.h>

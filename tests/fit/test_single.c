@@ -1,6 +1,6 @@
 #include "models.h"
 
-#include "jit/support/memory.h"
+#include "src/base/base.h"
 
 typedef struct result {
     double values[4], errors[4], covariance[16];

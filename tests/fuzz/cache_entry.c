@@ -1,7 +1,7 @@
 /* An entry is used only as it was written, and clearing the cache spares every other file. An input
  * is a file's name, a line's end, and an image whose first three bytes say how to damage its entry.
  */
-#include "src/runtime/disk_cache.h"
+#include "src/runtime/cache/cache.h"
 #include "target.h"
 
 #include <fcntl.h>

@@ -1,5 +1,5 @@
 /* In place of libFuzzer: runs a target on each file of a folder. */
-#include "src/runtime/files.h"
+#include "src/base/text.h"
 #include "target.h"
 
 #include <dirent.h>

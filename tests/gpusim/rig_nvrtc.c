@@ -1,8 +1,8 @@
 /* Compiling the tests' kernels. The library's own way takes no include paths, which CUB needs. */
 #include "rig.h"
-#include "src/cuda/nvrtc.h"
-#include "src/runtime/disk_cache.h"
-#include "src/runtime/files.h"
+#include "src/backends/cuda/nvrtc.h"
+#include "src/base/text.h"
+#include "src/runtime/cache/cache.h"
 
 #include <errno.h>
 #include <fcntl.h>

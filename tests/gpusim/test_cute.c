@@ -1,7 +1,7 @@
 /* Calibration of the tensor cores on CuTe. A layout that we had misread in both the stand-in and
  * our own kernels would pass every other test. */
 #include "rig.h"
-#include "src/runtime/host_memory.h"
+#include "src/runtime/device/host.h"
 
 #include <stdlib.h>
 #include <unistd.h>

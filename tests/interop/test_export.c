@@ -1,5 +1,5 @@
-#include "src/cuda/driver.h"
-#include "src/cuda/nvrtc.h"
+#include "src/backends/cuda/driver.h"
+#include "src/backends/cuda/nvrtc.h"
 #include "tests/cli/files.h"
 #include "tests/structure/rig.h"
 

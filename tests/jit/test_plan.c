@@ -1,5 +1,5 @@
 /* What the planner leaves for each item to do. */
-#include "jit/plan.h"
+#include "jit/schedule/plan.h"
 #include "tests/harness.h"
 
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 /* Seeded random graphs. A recipe run on plain numbers builds no graph and meets no rewrite, so it
  * is the reference for the simplified graph; that in turn is the reference for each device. */
-#include "jit/ops.h"
+#include "jit/ir/ops.h"
 #include "tests/harness.h"
 
 #include <math.h>

@@ -1,5 +1,5 @@
 /* Tracing: one callback three ways, sharing, keys, and misuse. */
-#include "jit/function.h"
+#include "jit/front/function.h"
 #include "tests/harness.h"
 
 #include <pthread.h>

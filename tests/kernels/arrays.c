@@ -1,6 +1,6 @@
 #include "tests/kernels/arrays.h"
 
-#include "src/runtime/host_memory.h"
+#include "src/runtime/device/host.h"
 
 #include <float.h>
 #include <string.h>

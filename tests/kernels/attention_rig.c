@@ -1,6 +1,6 @@
 #include "tests/kernels/attention_rig.h"
 
-#include "src/runtime/host_memory.h"
+#include "src/runtime/device/host.h"
 #include "tests/kernels/arrays.h"
 
 #include <float.h>

@@ -1,6 +1,6 @@
 #include "tests/kernels/targets.h"
 
-#include "src/cuda/gpu.h"
+#include "src/backends/cuda/gpu.h"
 #include "tests/structure/rig.h"
 
 #include <stdio.h>

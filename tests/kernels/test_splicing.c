@@ -1,5 +1,5 @@
 /* Whatever a callback can hold must compile beside each kernel's own names, and mean the same. */
-#include "jit/ops.h"
+#include "jit/ir/ops.h"
 #include "tests/kernels/arrays.h"
 
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 /* The decoder and its layers. */
-#include "jit/support/memory.h"
+#include "src/base/base.h"
 #include "tests/autograd/rig.h"
 #include "tests/lm/tiny.h"
 

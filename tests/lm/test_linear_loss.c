@@ -1,5 +1,5 @@
 /* The chunked loss, against the same loss on whole logits. */
-#include "src/runtime/device.h"
+#include "src/runtime/device/device.h"
 #include "tests/autograd/rig.h"
 
 enum { WIDTH = 5, CLASSES = 19 };

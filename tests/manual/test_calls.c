@@ -1,7 +1,7 @@
 /* The samples of callbacks, calls and kernels. */
 #include "context.h"
 #include "decay.h"
-#include "src/cuda/driver.h"
+#include "src/backends/cuda/driver.h"
 #include "src/io/dlpack_abi.h"
 #include "tests/gpusim/control.h"
 

@@ -1,5 +1,5 @@
 /* The loader, the trainer, and whole runs. */
-#include "jit/support/memory.h"
+#include "src/base/base.h"
 #include "tests/gpusim/control.h"
 #include "tests/nn/lesson.h"
 #include "tests/nn/transformer.h"

@@ -1,6 +1,6 @@
 #include "tests/nn/transformer.h"
 
-#include "jit/support/status.h"
+#include "src/base/base.h"
 
 enum { SYMBOLS = 11, WIDTH = 16, HEADS = 2, HIDDEN = 24, BATCH = 2, TOKENS = 7 };
 

@@ -8,7 +8,7 @@
 #include "tests/harness.h"
 #include "tests/numerics/samples.h"
 
-#include "jit/ops.h"
+#include "jit/ir/ops.h"
 
 typedef enum quantity { VALUES, SLOPES } quantity;
 

@@ -1,5 +1,5 @@
 /* The value of every op, against MPFR. */
-#include "src/cpu/compiler.h"
+#include "src/backends/cpu/compiler.h"
 #include "tests/numerics/survey.h"
 
 #include <stdlib.h>

@@ -1,6 +1,5 @@
 /* The kernel cache, in memory and on disk, sound and otherwise. */
-#include "src/runtime/disk_cache.h"
-#include "src/runtime/kernel_cache.h"
+#include "src/runtime/cache/cache.h"
 #include "tests/harness.h"
 
 #include <fcntl.h>

@@ -1,5 +1,5 @@
 /* Bad calls and failed allocations: a status, a message, no output written and nothing leaked. */
-#include "jit/support/memory.h"
+#include "src/base/base.h"
 #include "tests/harness.h"
 
 #include <stdlib.h>

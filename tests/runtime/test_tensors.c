@@ -1,5 +1,5 @@
 /* Tensors, views, and which of them share memory. */
-#include "src/runtime/tensor.h"
+#include "src/tensor/tensor.h"
 #include "tests/harness.h"
 
 START_TEST(views_share_memory_and_keep_it_alive)

@@ -1,6 +1,6 @@
 #include "matrices.h"
 
-#include "jit/support/memory.h"
+#include "src/base/base.h"
 
 static fg_lu *factor(matrix *m, const fg_tensor *values)
 {

@@ -1,5 +1,5 @@
 /* Calls that mix types, against the interpreter on the same numbers in f64 and i64. */
-#include "jit/dtypes.h"
+#include "src/base/dtypes.h"
 #include "tests/storage/variants.h"
 
 #include <string.h>

@@ -1,6 +1,6 @@
 #include "tests/structure/rig.h"
 
-#include "jit/signature.h"
+#include "jit/ir/signature.h"
 
 #include <stdarg.h>
 #include <stdio.h>

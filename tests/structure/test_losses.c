@@ -1,5 +1,5 @@
 /* Losses and norms over rows against formulas derived by hand, and weighted means. */
-#include "jit/support/memory.h"
+#include "src/base/base.h"
 #include "tests/structure/rig.h"
 
 #include <stdlib.h>

@@ -2,7 +2,7 @@
  * `interp` is checked against finite differences and against itself, and other devices against it.
  *
  * FUSEGRAD_TEST_SEEDS=N runs N seeds in place of the usual few, from $FUSEGRAD_TEST_FIRST_SEED. */
-#include "jit/function.h"
+#include "jit/front/function.h"
 #include "tests/structure/rig.h"
 
 #include <stdlib.h>

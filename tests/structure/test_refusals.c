@@ -1,5 +1,5 @@
 /* Misuse of components, tables and rows is refused by name, and failed allocations leak nothing. */
-#include "jit/support/memory.h"
+#include "src/base/base.h"
 #include "tests/structure/rig.h"
 
 #include <string.h>

@@ -1,6 +1,6 @@
 #include "src/autograd/ops/builtin.h"
 
-#include "jit/function.h"
+#include "jit/front/function.h"
 
 #include <stdlib.h>
 

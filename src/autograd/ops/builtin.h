@@ -2,9 +2,9 @@
 #ifndef FG_AUTOGRAD_OPS_BUILTIN_H
 #define FG_AUTOGRAD_OPS_BUILTIN_H
 
-#include "jit/dtypes.h"
 #include "src/autograd/tape.h"
-#include "src/runtime/formula.h"
+#include "src/base/dtypes.h"
+#include "src/runtime/call/formula.h"
 
 #include <fusegrad/var.h>
 

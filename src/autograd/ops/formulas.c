@@ -1,6 +1,6 @@
 /* The operations that are one traced function each, and so have no rule of their own. */
-#include "jit/integers.h"
 #include "src/autograd/ops/builtin.h"
+#include "src/base/integers.h"
 
 #include <fusegrad/structure.h>
 

@@ -1,5 +1,5 @@
 /* Matmul, and a linear map with its epilogue. */
-#include "jit/function.h"
+#include "jit/front/function.h"
 #include "src/autograd/ops/builtin.h"
 #include "src/kernels/matmul/contraction.h"
 #include "src/kernels/roster.h"

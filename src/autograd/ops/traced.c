@@ -1,7 +1,7 @@
 /* Any traced function as an operation: a map, or a loss that is reduced. */
 #include "src/autograd/ops/builtin.h"
 #include "src/kernels/linear_loss/calls.h"
-#include "src/runtime/call.h"
+#include "src/runtime/call/call.h"
 
 typedef struct traced {
     const fg_function *f;

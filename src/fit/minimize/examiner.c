@@ -1,6 +1,6 @@
 #include "src/fit/minimize/examiner.h"
 
-#include "jit/support/status.h"
+#include "src/base/base.h"
 
 #include <float.h>
 

@@ -1,8 +1,6 @@
 #include "src/fit/minimize/landscape.h"
 
-#include "jit/support/hash.h"
-#include "jit/support/memory.h"
-#include "jit/support/status.h"
+#include "src/base/base.h"
 #include "src/team/team.h"
 
 #include <float.h>

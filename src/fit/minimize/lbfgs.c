@@ -1,7 +1,6 @@
 #include "src/fit/minimize/lbfgs.h"
 
-#include "jit/support/memory.h"
-#include "jit/support/status.h"
+#include "src/base/base.h"
 
 #include <float.h>
 #include <string.h>

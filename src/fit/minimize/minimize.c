@@ -1,10 +1,9 @@
 /* fg_minimize(): a loss's parameters as one vector on the host. */
-#include "jit/support/memory.h"
-#include "jit/support/status.h"
+#include "src/base/base.h"
 #include "src/fit/minimize/curvature.h"
 #include "src/fit/minimize/information.h"
 #include "src/fit/minimize/verdict.h"
-#include "src/runtime/call.h"
+#include "src/runtime/call/call.h"
 #include "src/team/team.h"
 
 #include <float.h>

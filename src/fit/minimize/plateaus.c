@@ -1,5 +1,5 @@
 /* Elements that have lost their effect, or are losing it on their way to infinity. */
-#include "jit/support/status.h"
+#include "src/base/base.h"
 #include "src/fit/minimize/examiner.h"
 
 #include <float.h>

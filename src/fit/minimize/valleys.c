@@ -1,5 +1,5 @@
 /* Directions with little or negative curvature: long valleys, redundant parameters and saddles. */
-#include "jit/support/status.h"
+#include "src/base/base.h"
 #include "src/fit/minimize/examiner.h"
 
 #include <float.h>

@@ -2,8 +2,7 @@
  * wrong, and the cost itself is probed along them. Any lower point starts another descent. */
 #include "src/fit/minimize/verdict.h"
 
-#include "jit/support/memory.h"
-#include "jit/support/status.h"
+#include "src/base/base.h"
 #include "src/fit/minimize/examiner.h"
 #include "src/fit/minimize/lbfgs.h"
 

@@ -1,5 +1,5 @@
 /* The public calls, each put as steps. */
-#include "jit/support/status.h"
+#include "src/base/base.h"
 #include "src/kernels/attention/attention.h"
 
 _Static_assert(sizeof(fg_attention_job) <= FG_JOB_BYTES, "a pass has room for the job");

@@ -1,5 +1,5 @@
 /* Checking a call, and putting it as a job. */
-#include "jit/support/status.h"
+#include "src/base/base.h"
 #include "src/kernels/attention/attention.h"
 
 #include <inttypes.h>

@@ -1,6 +1,6 @@
 /* What all of the CPU's attention shares: which keys are seen, and weights from scores. */
-#include "jit/c/math/exponential.h"
-#include "jit/c/math/log.h"
+#include "jit/emit/c/prelude/math/exponential.h"
+#include "jit/emit/c/prelude/math/log.h"
 #include "src/kernels/attention/job.h"
 #include "src/kernels/cpu/matrix.h"
 

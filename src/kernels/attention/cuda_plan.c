@@ -1,6 +1,6 @@
 #include "src/kernels/attention/cuda_plan.h"
 
-#include "src/runtime/backend.h"
+#include "src/runtime/device/backend.h"
 
 enum {
     CHUNK_BYTES = 16,

@@ -1,8 +1,7 @@
 #include "src/kernels/attention/kv_cache.h"
 
-#include "jit/dtypes.h"
-#include "jit/support/memory.h"
-#include "jit/support/status.h"
+#include "src/base/base.h"
+#include "src/base/dtypes.h"
 #include "src/kernels/roster.h"
 
 #include <inttypes.h>

@@ -1,7 +1,7 @@
 #ifndef FG_KERNELS_ATTENTION_KV_CACHE_H
 #define FG_KERNELS_ATTENTION_KV_CACHE_H
 
-#include "src/runtime/tensor.h"
+#include "src/tensor/tensor.h"
 
 #include <fusegrad/kv_cache.h>
 

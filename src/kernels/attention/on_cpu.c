@@ -1,4 +1,4 @@
-#include "src/cpu/tasks.h"
+#include "src/backends/cpu/cpu.h"
 #include "src/kernels/attention/attention.h"
 
 enum {

@@ -1,7 +1,7 @@
 /* The host side of forward.cu and backward.cu. */
-#include "jit/emit.h"
-#include "jit/support/status.h"
-#include "src/cuda/prewritten.h"
+#include "jit/emit/emit.h"
+#include "src/backends/cuda/prewritten.h"
+#include "src/base/base.h"
 #include "src/kernels/attention/attention.h"
 #include "src/kernels/attention/cuda_plan.h"
 #include "src/kernels/attention/launch.h"

@@ -1,8 +1,8 @@
-/* What the CPU's pre-written kernels add to jit/c/vector.h. */
+/* What the CPU's pre-written kernels add to jit/emit/c/prelude/vector.h. */
 #ifndef FG_KERNELS_CPU_LANES_H
 #define FG_KERNELS_CPU_LANES_H
 
-#include "jit/c/math/polynomial.h"
+#include "jit/emit/c/prelude/math/polynomial.h"
 
 #if VECTOR_BITS == 512 || defined(__aarch64__)
 #define REGISTERS 32

@@ -2,7 +2,7 @@
 #ifndef FG_KERNELS_CPU_MATRIX_H
 #define FG_KERNELS_CPU_MATRIX_H
 
-#include "jit/c/halves.h"
+#include "jit/emit/c/prelude/halves.h"
 #include "src/kernels/cpu/lanes.h"
 
 typedef struct matrix {

@@ -1,4 +1,4 @@
-#include "src/cpu/tasks.h"
+#include "src/backends/cpu/cpu.h"
 #include "src/kernels/fit/editions.h"
 
 static void configure(const fg_device *device, fg_pass *pass)

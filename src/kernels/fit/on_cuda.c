@@ -1,5 +1,5 @@
-#include "jit/emit.h"
-#include "src/cuda/prewritten.h"
+#include "jit/emit/emit.h"
+#include "src/backends/cuda/prewritten.h"
 #include "src/kernels/fit/editions.h"
 
 _Static_assert(sizeof(fg_fit_job) <= FG_CUDA_MAX_JOB_BYTES, "a kernel has room for it");

@@ -1,11 +1,11 @@
 #include "src/kernels/foreach/batch.h"
 
-#include "jit/emit.h"
-#include "jit/support/status.h"
-#include "src/cuda/grid.h"
-#include "src/cuda/prewritten.h"
+#include "jit/emit/emit.h"
+#include "src/backends/cuda/grid.h"
+#include "src/backends/cuda/prewritten.h"
+#include "src/base/base.h"
 #include "src/kernels/foreach/launch.h"
-#include "src/runtime/layout.h"
+#include "src/runtime/bind/layout.h"
 
 #include <string.h>
 

@@ -2,8 +2,8 @@
 #ifndef FG_KERNELS_FOREACH_BATCH_H
 #define FG_KERNELS_FOREACH_BATCH_H
 
-#include "jit/support/list.h"
-#include "src/runtime/step.h"
+#include "src/base/base.h"
+#include "src/runtime/call/call.h"
 
 typedef struct fg_foreach_batch {
     fg_step step;           /* It stays bound to the first call, and so holds the kernel. */

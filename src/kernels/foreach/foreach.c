@@ -1,7 +1,6 @@
 #include "src/kernels/foreach/foreach.h"
 
-#include "jit/support/memory.h"
-#include "jit/support/status.h"
+#include "src/base/base.h"
 #include "src/kernels/foreach/launch.h"
 
 enum { MAX_OPERANDS = 16 }; /* inputs, or outputs */

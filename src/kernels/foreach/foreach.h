@@ -10,7 +10,7 @@
 #define FG_KERNELS_FOREACH_FOREACH_H
 
 #include "src/kernels/foreach/batch.h"
-#include "src/runtime/formula.h"
+#include "src/runtime/call/formula.h"
 
 /* Starts with a device, which must outlive it, and otherwise zeroed. It reuses its memory. */
 typedef struct fg_foreach {

@@ -1,7 +1,7 @@
 /* The public calls, checked as if the logits were there whole. */
 #include "src/kernels/linear_loss/calls.h"
 
-#include "jit/support/status.h"
+#include "src/base/base.h"
 #include "src/kernels/roster.h"
 
 #include <inttypes.h>

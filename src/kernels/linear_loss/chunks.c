@@ -3,11 +3,10 @@
  * sums in range and rounds nothing, and the results are then corrected for the true divisor. */
 #include "src/kernels/linear_loss/chunks.h"
 
-#include "jit/dtypes.h"
-#include "jit/support/memory.h"
-#include "jit/support/status.h"
+#include "src/base/base.h"
+#include "src/base/dtypes.h"
 #include "src/kernels/matmul/factors.h"
-#include "src/runtime/formula.h"
+#include "src/runtime/call/formula.h"
 
 #include <fusegrad/matmul.h>
 #include <fusegrad/structure.h>

@@ -2,7 +2,7 @@
 #ifndef FG_KERNELS_LINEAR_LOSS_CHUNKS_H
 #define FG_KERNELS_LINEAR_LOSS_CHUNKS_H
 
-#include "src/runtime/call.h"
+#include "src/runtime/call/call.h"
 
 enum { FG_MAX_LOSS_OPERANDS = 1 + FG_MAX_SPLICED_INPUTS };
 

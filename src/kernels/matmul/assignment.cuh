@@ -2,7 +2,7 @@
 #ifndef FG_KERNELS_MATMUL_ASSIGNMENT_CUH
 #define FG_KERNELS_MATMUL_ASSIGNMENT_CUH
 
-#include "jit/cuda/memory.cuh"
+#include "jit/emit/cuda/prelude/memory.cuh"
 #include "src/kernels/matmul/launch.h"
 
 /* Blocks go down a band of this many tiles before they move across. Those that run at one time then

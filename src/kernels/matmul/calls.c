@@ -1,10 +1,10 @@
 /* The public calls, each put as steps. */
-#include <fusegrad/matmul.h>
-
-#include "jit/support/status.h"
+#include "src/base/base.h"
 #include "src/kernels/matmul/contraction.h"
 #include "src/kernels/matmul/factors.h"
 #include "src/kernels/roster.h"
+
+#include <fusegrad/matmul.h>
 
 typedef struct matmul {
     fg_tensor *a, *b;

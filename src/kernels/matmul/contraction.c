@@ -1,7 +1,7 @@
 #include "src/kernels/matmul/contraction.h"
 
-#include "jit/support/status.h"
-#include "src/runtime/layout.h"
+#include "src/base/base.h"
+#include "src/runtime/bind/layout.h"
 
 _Static_assert(sizeof(fg_matmul_job) <= FG_JOB_BYTES, "a pass has room for the job");
 

@@ -4,7 +4,7 @@
 #define FG_KERNELS_MATMUL_CONTRACTION_H
 
 #include "src/kernels/matmul/job.h"
-#include "src/runtime/tensor.h"
+#include "src/tensor/tensor.h"
 
 typedef enum fg_side { FG_SIDE_A, FG_SIDE_B, FG_SIDE_PRODUCT, FG_N_SIDES } fg_side;
 

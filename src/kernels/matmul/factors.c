@@ -1,6 +1,6 @@
 #include "src/kernels/matmul/factors.h"
 
-#include "jit/dtypes.h"
+#include "src/base/dtypes.h"
 
 #include <stdlib.h>
 

@@ -3,7 +3,7 @@
 #define FG_KERNELS_MATMUL_FACTORS_H
 
 #include "src/kernels/matmul/launch.h"
-#include "src/runtime/tensor.h"
+#include "src/tensor/tensor.h"
 
 /* A factor's side is the axis of the product that it runs along. */
 enum { FG_SIDE_OF_B, FG_SIDE_OF_A };

@@ -2,7 +2,7 @@
 #ifndef FG_KERNELS_MATMUL_JOB_H
 #define FG_KERNELS_MATMUL_JOB_H
 
-#include "jit/binding.h"
+#include "jit/ir/binding.h"
 
 /* Strides count elements. */
 typedef struct fg_factor {

@@ -1,8 +1,8 @@
 /* Choosing a CUDA kernel and its tile for a product, and launching it. */
-#include "jit/emit.h"
-#include "jit/specialize.h"
-#include "jit/support/status.h"
-#include "src/cuda/prewritten.h"
+#include "jit/emit/emit.h"
+#include "jit/lower/specialize.h"
+#include "src/backends/cuda/prewritten.h"
+#include "src/base/base.h"
 #include "src/kernels/matmul/contraction.h"
 #include "src/kernels/matmul/factors.h"
 

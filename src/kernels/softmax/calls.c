@@ -1,10 +1,10 @@
 /* The public calls. */
-#include <fusegrad/softmax.h>
-
-#include "jit/support/status.h"
+#include "src/base/base.h"
 #include "src/kernels/roster.h"
 #include "src/kernels/softmax/editions.h"
-#include "src/runtime/layout.h"
+#include "src/runtime/bind/layout.h"
+
+#include <fusegrad/softmax.h>
 
 enum { VALUES, COTANGENT, RESULT, N_TENSORS };
 enum { PLAIN = 0, LOG = 1, BACKWARD = 2 };

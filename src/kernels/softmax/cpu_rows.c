@@ -1,7 +1,7 @@
 /* Softmax on the CPU, a row at a time. The first sweep over a row fetches it, and the others find
  * it in the cache. IS_LOG, IS_BACKWARD and the three types are defined. */
-#include "jit/c/math/exp.h"
-#include "jit/c/math/log1p.h"
+#include "jit/emit/c/prelude/math/exp.h"
+#include "jit/emit/c/prelude/math/log1p.h"
 #include "src/kernels/cpu/matrix.h"
 #include "src/kernels/softmax/job.h"
 

@@ -2,7 +2,7 @@
 #ifndef FG_KERNELS_SOFTMAX_JOB_H
 #define FG_KERNELS_SOFTMAX_JOB_H
 
-#include "jit/binding.h"
+#include "jit/ir/binding.h"
 
 typedef struct fg_rows {
     void *data;

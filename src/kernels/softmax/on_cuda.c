@@ -1,6 +1,6 @@
 /* Sizing the CUDA softmax to its rows, and launching it. */
-#include "jit/emit.h"
-#include "src/cuda/prewritten.h"
+#include "jit/emit/emit.h"
+#include "src/backends/cuda/prewritten.h"
 #include "src/kernels/softmax/editions.h"
 #include "src/kernels/softmax/launch.h"
 

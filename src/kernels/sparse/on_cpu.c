@@ -1,4 +1,4 @@
-#include "src/cpu/tasks.h"
+#include "src/backends/cpu/cpu.h"
 #include "src/kernels/sparse/editions.h"
 
 enum { CACHED_BYTES = 16 << 20 };

@@ -1,5 +1,5 @@
-#include "jit/emit.h"
-#include "src/cuda/prewritten.h"
+#include "jit/emit/emit.h"
+#include "src/backends/cuda/prewritten.h"
 #include "src/kernels/sparse/editions.h"
 #include "src/kernels/sparse/launch.h"
 

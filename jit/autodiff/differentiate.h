@@ -1,0 +1,48 @@
+/* Differentiation. Each mode is one sweep that adds the derivatives to the same graph, whose ops
+ * must all have a slope or be flat. */
+#ifndef FG_JIT_AUTODIFF_DIFFERENTIATE_H
+#define FG_JIT_AUTODIFF_DIFFERENTIATE_H
+
+#include "jit/ir/graph.h"
+
+/* What a graph is computed over. */
+typedef struct fg_batch {
+    fg_expr count;   /* of the items, or of the rows if there are any */
+    fg_expr columns; /* in a row */
+    bool has_rows, rows_are_empty;
+    bool is_one_row;              /* nothing is summed over the rows, not even for a shared input */
+    bool is_differentiated_again; /* A gradient must then have the right slopes too. */
+} fg_batch;
+
+/* An expression, and a tangent or an adjoint of it. */
+typedef struct fg_derivative {
+    fg_expr of, value;
+    bool per_row; /* an output that counts once in each row, and not once for each item */
+} fg_derivative;
+
+/* Reverse mode: the gradient, in each of `inputs`, of the sum of value * output over `outputs` and
+ * over the batch. That in a shared input is a total, and any other has its input's level. */
+fg_status fg_pull_back(fg_graph *graph, const fg_batch *batch, int n_outputs,
+                       const fg_derivative *outputs, int n_inputs, fg_derivative *inputs);
+
+/* Forward mode: the rate at which each of `outputs` moves as `inputs` move at theirs. The outputs
+ * may be totals, such as fg_pull_back() gives. */
+fg_status fg_push_forward(fg_graph *graph, const fg_batch *batch, int n_inputs,
+                          const fg_derivative *inputs, int n_outputs, fg_derivative *outputs);
+
+/* `value`, which until it is lowered counts as reading `other` too, though with no slope in it.
+ * That keeps a derivative from losing a shape along with the operands that it no longer needs. */
+fg_expr fg_anchor(fg_expr value, fg_expr other);
+
+/* Sums and conditions `over` FG_OP_ROW_SUM, the items of a row, or FG_OP_TOTAL, the batch. In a
+ * batch of rows, the latter takes what is per row. */
+fg_expr fg_sum_over(const fg_batch *batch, fg_op over, fg_expr term);
+fg_expr fg_any_over(const fg_batch *batch, fg_op over, fg_expr condition);
+
+/* Custom rules whose slopes are written in terms of their own result, as a root's are: see
+ * custom.c. */
+
+/* `x` has the operands of an FG_OP_RULE. */
+fg_expr fg_unroll_rule(const fg_expr *x, int times);
+
+#endif

@@ -1,0 +1,310 @@
+/* Functions as formulas and as Graphviz graphs. */
+#include "jit/front/function.h"
+#include "src/base/base.h"
+
+#include <string.h>
+
+/* A longer subexpression gets a line of its own, which also bounds the printer's recursion. */
+enum { MAX_NODES_PER_LINE = 40 };
+
+typedef enum precedence { COMPARISON, SUM, PRODUCT, UNARY, POWER, ATOM } precedence;
+
+typedef struct printer {
+    fg_text *out;
+    const fg_function *f;
+    uint32_t *temporaries; /* each node's number as a temporary, or 0 if it is written in place */
+    int underscores;       /* after "t", to keep temporaries apart from the inputs' names */
+} printer;
+
+typedef struct infix {
+    const char *symbol;
+    precedence own, left, right;
+} infix;
+
+static const infix infixes[FG_OP_COUNT] = {
+    [FG_OP_ADD] = {" + ", SUM, SUM, PRODUCT},     [FG_OP_SUB] = {" - ", SUM, SUM, PRODUCT},
+    [FG_OP_MUL] = {"*", PRODUCT, PRODUCT, POWER}, [FG_OP_DIV] = {"/", PRODUCT, PRODUCT, POWER},
+    [FG_OP_POW] = {"^", POWER, ATOM, UNARY},      [FG_OP_POWI] = {"^", POWER, ATOM, UNARY},
+    [FG_OP_LT] = {" < ", COMPARISON, SUM, SUM},   [FG_OP_GT] = {" > ", COMPARISON, SUM, SUM},
+    [FG_OP_LE] = {" <= ", COMPARISON, SUM, SUM},  [FG_OP_GE] = {" >= ", COMPARISON, SUM, SUM},
+    [FG_OP_EQ] = {" == ", COMPARISON, SUM, SUM},  [FG_OP_NE] = {" != ", COMPARISON, SUM, SUM},
+};
+
+static void put_constant(fg_text *out, double number)
+{
+    if (isfinite(number))
+        fg_text_put_number(out, number);
+    else
+        fg_text_put(out, isnan(number) ? "(0/0)" : number > 0 ? "(1/0)" : "(-1/0)");
+}
+
+static void put_root_name(fg_text *out, const fg_function *f, int root)
+{
+    int output = f->n_outputs - 1;
+    while (f->outputs[output].root > root)
+        output--;
+    if (f->is_weighted && root == 1)
+        fg_text_put(out, "weight");
+    else
+        fg_put_output_name(out, f, output);
+    if (f->outputs[output].components)
+        fg_text_printf(out, "[%d]", root - f->outputs[output].root);
+}
+
+static void put_input(fg_text *out, const fg_function *f, const fg_node *node)
+{
+    fg_put_name(out, f->input_names[node->slot]);
+    if (node->component)
+        fg_text_printf(out, "[%d]", node->component - 1);
+}
+
+static void put_temporary(const printer *p, fg_ref ref)
+{
+    fg_text_put(p->out, "t");
+    for (int i = 0; i < p->underscores; i++)
+        fg_text_put(p->out, "_");
+    fg_text_printf(p->out, "%u", p->temporaries[ref]);
+}
+
+/* The node as people write it: 2*x, x > 0 and x != y, where the graph has x*2, 0 < x and not(==).
+ */
+static fg_node as_written(const printer *p, fg_ref ref)
+{
+    const fg_node *nodes = p->f->graph.nodes;
+    fg_node node = nodes[ref];
+    const fg_ref a = node.operands[0], b = node.operands[1];
+
+    if (node.op == FG_OP_NOT && nodes[a].op == FG_OP_EQ && !p->temporaries[a]) {
+        node = nodes[a];
+        node.op = FG_OP_NE;
+    } else if (node.op == FG_OP_MUL && nodes[b].op == FG_OP_CONSTANT) {
+        node = (fg_node){.op = FG_OP_MUL, .operands = {b, a}};
+    } else if ((node.op == FG_OP_LT || node.op == FG_OP_LE) && nodes[a].op == FG_OP_CONSTANT) {
+        node = (fg_node){.op = node.op == FG_OP_LT ? FG_OP_GT : FG_OP_GE, .operands = {b, a}};
+    }
+    return node;
+}
+
+static precedence precedence_of(const fg_node *node)
+{
+    if (infixes[node->op].symbol)
+        return infixes[node->op].own;
+    if (node->op == FG_OP_POW_SLOPE)
+        return PRODUCT;
+    const bool negative = node->op == FG_OP_CONSTANT && signbit(node->number);
+    return negative || node->op == FG_OP_NEG ? UNARY : ATOM;
+}
+
+static void put_operand(const printer *p, fg_ref ref, precedence least);
+
+static void put_node(const printer *p, const fg_node *node)
+{
+    const infix *syntax = &infixes[node->op];
+    if (syntax->symbol) {
+        put_operand(p, node->operands[0], syntax->left);
+        fg_text_put(p->out, syntax->symbol);
+        put_operand(p, node->operands[1], syntax->right);
+    } else if (node->op == FG_OP_CONSTANT) {
+        put_constant(p->out, node->number);
+    } else if (node->op == FG_OP_INPUT) {
+        put_input(p->out, p->f, node);
+    } else if (node->op == FG_OP_TAKE || node->op == FG_OP_EXTENT) {
+        fg_text_printf(p->out, "%s(", fg_ops[node->op].name);
+        put_input(p->out, p->f, node);
+        fg_text_put(p->out, ", ");
+        if (node->op == FG_OP_TAKE)
+            put_operand(p, node->operands[0], COMPARISON);
+        else
+            fg_text_printf(p->out, "%d", node->axis);
+        fg_text_put(p->out, ")");
+    } else if (node->op == FG_OP_NEG) {
+        fg_text_put(p->out, "-");
+        put_operand(p, node->operands[0], POWER);
+    } else if (node->op == FG_OP_TO_REAL || node->op == FG_OP_TO_INDEX) {
+        put_operand(p, node->operands[0], ATOM);
+    } else if (node->op == FG_OP_POW_SLOPE) {
+        put_operand(p, node->operands[1], PRODUCT);
+        fg_text_put(p->out, "*");
+        put_operand(p, node->operands[0], ATOM);
+        fg_text_put(p->out, "^(");
+        put_operand(p, node->operands[1], SUM);
+        fg_text_put(p->out, " - 1)");
+    } else if (node->op == FG_OP_GAUSS) {
+        fg_text_put(p->out, "exp(-");
+        put_operand(p, node->operands[0], ATOM);
+        fg_text_put(p->out, "^2)");
+    } else {
+        fg_text_printf(p->out, "%s(", fg_ops[node->op].name);
+        for (int k = 0; k < fg_ops[node->op].arity; k++) {
+            fg_text_put(p->out, k ? ", " : "");
+            put_operand(p, node->operands[k], COMPARISON);
+        }
+        fg_text_put(p->out, ")");
+    }
+}
+
+static void put_operand(const printer *p, fg_ref ref, precedence least)
+{
+    if (p->temporaries[ref]) {
+        put_temporary(p, ref);
+        return;
+    }
+    const fg_node node = as_written(p, ref);
+    const bool bracketed = precedence_of(&node) < least;
+    fg_text_put(p->out, bracketed ? "(" : "");
+    put_node(p, &node);
+    fg_text_put(p->out, bracketed ? ")" : "");
+}
+
+static int underscores_needed(const fg_function *f)
+{
+    int needed = 0;
+    for (int i = 0; i < f->n_inputs; i++) {
+        const char *name = f->input_names[i];
+        const int own = name[0] == 't' ? (int)strspn(name + 1, "_") : -1;
+        if (own >= needed && strspn(name + 1 + own, "0123456789") > 0)
+            needed = own + 1;
+    }
+    return needed;
+}
+
+/* Names and prints the nodes that are used twice or have grown long. */
+static void put_temporaries(printer *p, const uint32_t *uses, uint32_t *sizes)
+{
+    uint32_t count = 0;
+    for (fg_ref ref = 0; ref < p->f->graph.count; ref++) {
+        const fg_node node = as_written(p, ref);
+        const int arity = fg_ops[node.op].arity;
+        sizes[ref] = 1;
+        for (int k = 0; k < arity; k++)
+            sizes[ref] += sizes[node.operands[k]];
+        if (arity == 0 || (uses[ref] == 1 && sizes[ref] <= MAX_NODES_PER_LINE))
+            continue;
+        sizes[ref] = 1;
+        p->temporaries[ref] = ++count;
+        put_temporary(p, ref);
+        fg_text_put(p->out, " = ");
+        put_node(p, &node);
+        fg_text_put(p->out, "\n");
+    }
+}
+
+static fg_status print_formulas(fg_text *out, const fg_function *f)
+{
+    printer p = {out, f, fg_allocate(f->graph.count, sizeof(uint32_t)), underscores_needed(f)};
+    uint32_t *uses = fg_count_uses(fg_function_rooted(f));
+    uint32_t *sizes = fg_allocate(f->graph.count, sizeof *sizes);
+    const bool allocated = p.temporaries && uses && sizes;
+
+    if (allocated) {
+        put_temporaries(&p, uses, sizes);
+        for (int i = 0; i < f->n_roots; i++) {
+            put_root_name(out, f, i);
+            fg_text_put(out, " = ");
+            put_operand(&p, f->roots[i], COMPARISON);
+            fg_text_put(out, "\n");
+        }
+    }
+    fg_free(p.temporaries);
+    fg_free(uses);
+    fg_free(sizes);
+    return allocated ? FG_OK : FG_ERR_NOMEM;
+}
+
+/* Consumes the label. */
+static void put_vertex(fg_text *out, char group, uint32_t number, fg_text *label, const char *shape)
+{
+    fg_text_printf(out, "    %c%u [shape=%s, label=\"", group, number, shape);
+    for (size_t i = 0; i < label->length; i++) {
+        const char c = label->data[i];
+        fg_text_put(out, c == '"' || c == '\\' ? "\\" : "");
+        fg_text_append(out, &c, 1);
+        fg_text_put(out, c == '&' ? "amp;" : "");
+    }
+    fg_text_put(out, "\"];\n");
+    out->failed |= label->failed;
+    fg_text_free(label);
+}
+
+static void print_graphviz(fg_text *out, const fg_function *f)
+{
+    fg_text label = {0};
+    fg_text_put(out, "digraph fusegrad {\n");
+    for (fg_ref ref = 0; ref < f->graph.count; ref++) {
+        const fg_node *node = &f->graph.nodes[ref];
+        const fg_op_info *info = &fg_ops[node->op];
+        if (node->op == FG_OP_CONSTANT)
+            put_constant(&label, node->number);
+        else
+            fg_text_put(&label, node->op == FG_OP_INPUT ? f->input_names[node->slot] : info->name);
+        if (node->op == FG_OP_TAKE || node->op == FG_OP_EXTENT)
+            fg_text_printf(&label, " %s", f->input_names[node->slot]);
+        if (node->op != FG_OP_CONSTANT && node->component)
+            fg_text_printf(&label, "[%d]", node->component - 1);
+        put_vertex(out, 'n', ref, &label, info->arity ? "ellipse" : "box");
+        for (int k = 0; k < info->arity; k++) {
+            fg_text_printf(out, "    n%u -> n%u", node->operands[k], ref);
+            if (info->arity > 1 && !info->commutes)
+                fg_text_printf(out, " [label=%d]", k + 1);
+            fg_text_put(out, ";\n");
+        }
+    }
+    for (int i = 0; i < f->n_roots; i++) {
+        put_root_name(&label, f, i);
+        put_vertex(out, 'o', (uint32_t)i, &label, "doubleoctagon");
+        fg_text_printf(out, "    n%u -> o%d;\n", f->roots[i], i);
+    }
+    fg_text_put(out, "}\n");
+}
+
+/* Leaves out what only bears on shapes, on higher derivatives or on infinite values. */
+static fg_expr without_bookkeeping(const fg_visit *visit)
+{
+    switch (visit->node->op) {
+    case FG_OP_GUARD:
+        return visit->operands[2];
+    case FG_OP_ANCHOR:
+    case FG_OP_BY_TYPE:
+    case FG_OP_KEEP:
+    case FG_OP_RESULT:
+    case FG_OP_RULE:
+        return visit->operands[0];
+    default:
+        return fg_rebuild_same(visit);
+    }
+}
+
+static fg_status print(fg_text *out, const fg_function *f, fg_format format)
+{
+    fg_ref roots[FG_MAX_OUTPUTS];
+    fg_function shown = {.n_inputs = f->n_inputs,
+                         .n_outputs = f->n_outputs,
+                         .outputs = f->outputs,
+                         .roots = roots,
+                         .n_roots = f->n_roots,
+                         .is_weighted = f->is_weighted,
+                         .input_names = f->input_names,
+                         .output_names = f->output_names};
+    fg_graph graph;
+    fg_graph_open(&graph, FG_MAX_DERIVED_NODES);
+    fg_status status = fg_rebuild(&graph, roots, fg_function_rooted(f), without_bookkeeping, NULL);
+    if (status == FG_OK)
+        status = fg_canonicalize(&shown.graph, roots, (fg_rooted){&graph, roots, f->n_roots});
+    if (status == FG_OK && format == FG_FORMAT_FORMULAS)
+        status = print_formulas(out, &shown);
+    else if (status == FG_OK)
+        print_graphviz(out, &shown);
+    fg_graph_free(&shown.graph);
+    fg_graph_free(&graph);
+    return status;
+}
+
+fg_status fg_function_format(char **out, const fg_function *f, fg_format format)
+{
+    FG_REQUIRE_OUT(out);
+    FG_REQUIRE(f);
+    if (format != FG_FORMAT_FORMULAS && format != FG_FORMAT_GRAPHVIZ)
+        return FG_FAIL(FG_ERR_ARGUMENT, "%d is not a format", (int)format);
+    fg_text text = {0};
+    return fg_text_release(out, &text, print(&text, f, format));
+}

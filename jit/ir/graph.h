@@ -1,0 +1,209 @@
+/* The graph: a hash-consed array of nodes in topological order. No pass recurses over it. */
+#ifndef FG_JIT_IR_GRAPH_H
+#define FG_JIT_IR_GRAPH_H
+
+#include "jit/ir/ops.h"
+
+#include <math.h>
+
+typedef uint32_t fg_ref;
+
+/* A real has the call's type. Only the programs of f32 calls have doubles beside those. */
+typedef enum fg_kind { FG_REAL, FG_MASK, FG_INT, FG_DOUBLE } fg_kind;
+
+/* What a node depends on, and so how often a kernel computes it. */
+typedef enum fg_level {
+    FG_LEVEL_CONSTANT,
+    FG_LEVEL_SHARED, /* once, before the items */
+    FG_LEVEL_ROW,
+    FG_LEVEL_ITEM,
+    FG_LEVEL_TOTAL, /* once, from totals over the items */
+    FG_LEVEL_COUNT,
+} fg_level;
+
+/* Has no padding, and unused fields are zero, so that nodes compare and hash as bytes. */
+typedef struct fg_node {
+    uint16_t op;
+    uint8_t kind, level;
+    fg_ref operands[FG_MAX_ARITY];
+    union {
+        double number; /* of a constant, whatever its kind */
+        struct {
+            uint32_t slot;      /* which input; once specialized, which parameter */
+            uint16_t component; /* counted from 1, or 0 for the whole input */
+            uint16_t axis;      /* of an extent; of a take, how many axes it consumes */
+        };
+        uint64_t payload;
+    };
+    uint64_t hash; /* of the whole subgraph, so it does not depend on the order of tracing */
+} fg_node;
+
+typedef struct fg_graph {
+    fg_node *nodes;
+    uint32_t count, limit;
+    fg_ref *table; /* open addressing; holds ref + 1, and has twice the nodes' capacity */
+    uint32_t capacity;
+
+    /* Which composites are expanded as they are built, beside the eager ones. */
+    enum { FG_EXPAND_NONE, FG_EXPAND_SLOPELESS, FG_EXPAND_ALL } expands;
+    bool fast;   /* rewrites may change results */
+    bool is_f32; /* This resolves FG_OP_BY_TYPE, where all composites are expanded. */
+
+    /* The builders are being called by a user's callback or formula, and not for a derivative. */
+    bool is_users;
+    bool was_operand[FG_MAX_INPUTS]; /* A builder was given this input, whatever became of it. */
+    bool *is_written_sum; /* for each of the first `n_flags` nodes: see jit/front/regroup.c */
+    uint32_t n_flags;
+
+    fg_status status;       /* the first error; after it, builders give NaN */
+    const char *complaint;  /* describes it, if a builder was misused */
+    uint32_t serial;        /* tells it from earlier graphs at the same address */
+    struct fg_graph *outer; /* the next of this thread's open graphs */
+} fg_graph;
+
+/* Derivatives and expansions make a trace grow, but not without bound. */
+enum { FG_MAX_DERIVED_NODES = 32 * FG_MAX_NODES };
+
+/* Builders add only to a graph that is open on their thread. Freeing takes any graph, even {0}. */
+void fg_graph_open(fg_graph *graph, uint32_t limit);
+void fg_graph_free(fg_graph *graph);
+
+/* The open graph that these expressions are to be combined in: the innermost of theirs, or NULL if
+ * all are plain. If one is from elsewhere, it fails that graph, or else the innermost of all. */
+fg_graph *fg_graph_of(int count, const fg_expr *expressions);
+
+/* The graph's first error, with the last error set to describe it. */
+fg_status fg_graph_status(const fg_graph *graph);
+void fg_graph_fail(fg_graph *graph, fg_status status);
+
+/* For a builder that is misused: fails `graph`, or if that is NULL the innermost open one, sets the
+ * last error and gives NaN. The text must be a literal. */
+fg_expr fg_graph_refuse(fg_graph *graph, const char *complaint);
+
+/* Likewise, with FG_ERR_LIMIT. */
+fg_expr fg_graph_exceed(fg_graph *graph, const char *complaint);
+
+/* NULL if none is open on this thread. */
+fg_graph *fg_graph_innermost(void);
+
+/* Finds or adds exactly this node, whose hash it fills in. Gives 0 if the graph has failed. */
+fg_ref fg_graph_intern(fg_graph *graph, fg_node node);
+
+fg_expr fg_graph_leaf(fg_graph *graph, fg_op op, fg_kind kind, fg_level level, int slot);
+
+/* A node like `pattern`, on these operands, with no rewriting. Its level is at least the pattern's.
+ */
+fg_expr fg_graph_node(fg_graph *graph, fg_node pattern, const fg_expr *operands);
+
+/* As fg_apply(), on integers or doubles even where the operands are plain and so cannot say. */
+fg_expr fg_apply_as(fg_kind kind, fg_op op, const fg_expr *operands);
+
+#define FG_APPLY_AS(kind, id, ...) fg_apply_as(kind, FG_OP_##id, (const fg_expr[]){__VA_ARGS__})
+
+/* A constant for each type that a call can compute in. `graph` may be NULL, which means f64. */
+fg_expr fg_by_type(fg_graph *graph, double in_f64, double in_f32);
+
+/* A node as an expression. Constants come back as plain numbers, so that they fold. */
+fg_expr fg_graph_expr(fg_graph *graph, fg_ref ref);
+
+/* An expression as a node of this kind, converting it if need be. */
+fg_ref fg_graph_ref(fg_graph *graph, fg_expr e, fg_kind kind);
+
+/* The condition that a value is neither infinite nor NaN. */
+static inline fg_expr fg_finite(fg_expr x)
+{
+    return fg_lt(fg_abs(x), INFINITY);
+}
+
+/* Inspecting expressions. */
+
+static inline bool fg_is_plain(fg_expr e)
+{
+    return !e.graph;
+}
+
+static inline fg_ref fg_ref_of(fg_expr e)
+{
+    return (fg_ref)e.as.node; /* the upper half is the graph's serial */
+}
+
+static inline bool fg_is_in(const fg_graph *graph, fg_expr e)
+{
+    return e.graph == graph && e.as.node >> 32 == graph->serial;
+}
+
+/* Valid until the next node is built. */
+static inline const fg_node *fg_node_of(fg_expr e)
+{
+    return &e.graph->nodes[fg_ref_of(e)];
+}
+
+static inline bool fg_is_op(fg_expr e, fg_op op)
+{
+    return e.graph && fg_node_of(e)->op == op;
+}
+
+static inline bool fg_is_number(fg_expr e, double number)
+{
+    return !e.graph && e.as.number == number;
+}
+
+/* As fg_add(), but leaves out a plain 0, which only fast mode would simplify away. */
+static inline fg_expr fg_add_nonzero(fg_expr a, fg_expr b)
+{
+    return fg_is_number(a, 0) ? b : fg_is_number(b, 0) ? a : fg_add(a, b);
+}
+
+/* The same node, or the same number bit for bit. */
+static inline bool fg_is_same(fg_expr a, fg_expr b)
+{
+    return a.graph == b.graph && a.as.node == b.as.node;
+}
+
+static inline fg_kind fg_kind_of(fg_expr e)
+{
+    return e.graph ? (fg_kind)fg_node_of(e)->kind : FG_REAL;
+}
+
+static inline fg_level fg_level_of(fg_expr e)
+{
+    return e.graph ? (fg_level)fg_node_of(e)->level : FG_LEVEL_CONSTANT;
+}
+
+static inline void fg_note_operand(fg_expr e)
+{
+    if (fg_is_op(e, FG_OP_INPUT) && fg_node_of(e)->slot < FG_MAX_INPUTS)
+        e.graph->was_operand[fg_node_of(e)->slot] = true;
+}
+
+static inline fg_expr fg_operand(fg_expr e, int k)
+{
+    return fg_graph_expr(e.graph, fg_node_of(e)->operands[k]);
+}
+
+/* Rewrites, applied to each node as it is built. */
+
+/* Finds a simpler form of op(x), whose operands have this kind and are in canonical order. */
+bool fg_simplify(const fg_graph *graph, fg_op op, fg_kind kind, const fg_expr *x, fg_expr *out);
+
+/* Whether two conditions are `whole and c` and `whole and not c`, for some c. */
+bool fg_are_halves(fg_expr a, fg_expr b, fg_expr *whole);
+
+/* Only the sums that a user wrote are regrouped, since a derivative's may measure a rounding. */
+void fg_note_written_sum(fg_graph *trace, fg_ref sum);
+
+/* The reference evaluator: one node at a time, with the C library's maths. */
+
+/* A node's value. Booleans are reals, 1 or 0. */
+typedef union fg_cell {
+    double real;
+    int64_t integer;
+} fg_cell;
+
+/* A number as a value of this kind, in a call that computes in `dtype`. */
+fg_cell fg_cell_of(double number, fg_kind kind, fg_dtype dtype);
+
+/* Computes a constant or an op from its operands' cells. Inputs and totals are the caller's. */
+fg_cell fg_evaluate(const fg_node *nodes, fg_ref ref, const fg_cell *cells, fg_dtype dtype);
+
+#endif

@@ -1,0 +1,239 @@
+#include "jit/lower/specialize.h"
+
+#include "jit/autodiff/differentiate.h"
+#include "jit/lower/origin.h"
+#include "src/base/base.h"
+
+int fg_slot_of(const fg_signature *signature, fg_role role, int position, int component)
+{
+    for (int slot = role == FG_ROLE_INPUT ? position : 0; slot < signature->n_parameters; slot++) {
+        const fg_parameter p = signature->parameters[slot];
+        if (p.role == role && p.position == position && p.component == component)
+            return slot;
+    }
+    return -1;
+}
+
+static fg_level level_of(fg_scope scope)
+{
+    return scope == FG_SCOPE_ITEM  ? FG_LEVEL_ITEM
+           : scope == FG_SCOPE_ROW ? FG_LEVEL_ROW
+                                   : FG_LEVEL_SHARED;
+}
+
+static fg_kind kind_of(fg_parameter parameter)
+{
+    return fg_is_wide_integer(parameter.dtype) ? FG_INT : FG_REAL;
+}
+
+static fg_expr as_traced(fg_parameter parameter, fg_expr load)
+{
+    return fg_is_small_integer(parameter.dtype) ? FG_APPLY(SMALL_INT, load) : load;
+}
+
+fg_expr fg_parameter_value(const fg_specialized *s, int slot)
+{
+    const fg_parameter parameter = s->signature->parameters[slot];
+    return as_traced(parameter, fg_graph_leaf(s->graph, FG_OP_INPUT, kind_of(parameter),
+                                              level_of(parameter.scope), slot));
+}
+
+static fg_expr value_of(const fg_specialized *s, fg_role role, int position, int component)
+{
+    return fg_parameter_value(s, fg_slot_of(s->signature, role, position, component));
+}
+
+/* A read is never shared, whatever its key, since its gradient is a term for each item or row. */
+static fg_level level_of_site(const fg_signature *signature, int site)
+{
+    if (signature->parameters[0].access == FG_SUPPLIED) /* a spliced function sums no gradient */
+        return FG_LEVEL_SHARED;
+    for (int slot = 0; slot < signature->n_parameters; slot++) {
+        const fg_parameter parameter = signature->parameters[slot];
+        if (parameter.role == FG_ROLE_KEY && parameter.site == site)
+            return level_of(parameter.scope);
+    }
+    return signature->has_rows ? FG_LEVEL_ROW : FG_LEVEL_ITEM;
+}
+
+fg_expr fg_table_value(const fg_specialized *s, int slot, int site)
+{
+    const fg_parameter table = s->signature->parameters[slot];
+    const bool has_columns = table.scope == FG_SCOPE_ITEM;
+    const fg_node take = {.op = has_columns ? FG_OP_TAKE_ROW : FG_OP_TAKE,
+                          .kind = kind_of(table),
+                          .level = has_columns ? FG_LEVEL_ITEM : level_of_site(s->signature, site),
+                          .slot = (uint32_t)slot};
+    const fg_expr offset =
+        fg_mul(s->keys[site], value_of(s, FG_ROLE_STRIDE, table.position, table.role));
+    return as_traced(table, fg_graph_node(s->graph, take, &offset));
+}
+
+static int input_slot(const fg_specialized *s, const fg_node *node)
+{
+    return fg_slot_of(s->signature, FG_ROLE_INPUT, (int)node->slot, fg_width(node->component) - 1);
+}
+
+static fg_expr take(const fg_specialized *s, const fg_node *node, fg_expr key)
+{
+    int site = 0;
+    while (s->f->usage.sites[site].table != (int)node->slot ||
+           s->f->usage.sites[site].key != node->operands[0])
+        site++;
+    s->keys[site] = key;
+    return fg_table_value(s, input_slot(s, node), site);
+}
+
+static fg_expr gradient_in_row(const fg_specialized *s, fg_expr y, fg_expr x)
+{
+    fg_batch row = s->batch;
+    row.is_one_row = row.is_differentiated_again = true;
+    fg_derivative slope = {x, fg_const(0)};
+    if (fg_kind_of(x) == FG_REAL)
+        fg_pull_back(s->graph, &row, 1,
+                     &(fg_derivative){y, fg_const(1), fg_level_of(y) < FG_LEVEL_ITEM}, 1, &slope);
+    /* Each item has a slope of its own, even if all those of a row are alike. */
+    return fg_level_of(slope.value) < fg_level_of(x) ? fg_anchor(slope.value, x) : slope.value;
+}
+
+static fg_expr leaf(const fg_visit *visit, int slot, fg_expr value)
+{
+    const fg_specialized *s = visit->context;
+    s->forms[visit->ref] = fg_exact_leaf(value, s->signature->parameters[slot]);
+    return value;
+}
+
+static fg_expr parameter_leaf(const fg_visit *visit, fg_role role, int position, int component)
+{
+    const fg_specialized *s = visit->context;
+    const int slot = fg_slot_of(s->signature, role, position, component);
+    return leaf(visit, slot, fg_parameter_value(s, slot));
+}
+
+static fg_expr reduce_row(const fg_visit *visit)
+{
+    const fg_specialized *s = visit->context;
+    const fg_expr term = visit->operands[0];
+    if (!s->is_per_item[visit->node->operands[0]])
+        return fg_graph_refuse(s->graph, "a row operation such as fg_row_sum() was given a scalar: "
+                                         "a value that is the same all along its row");
+    s->forms[visit->ref].origin = FG_FROM_REAL;
+    if (fg_level_of(term) == FG_LEVEL_ITEM)
+        return fg_rebuild_same(visit);
+    /* Simplifying has made all the row's terms the same. */
+    if (visit->node->op == FG_OP_ROW_MAX)
+        return s->batch.rows_are_empty ? fg_const(-INFINITY) : term;
+    return s->batch.rows_are_empty ? fg_const(0) : fg_mul(term, s->batch.columns);
+}
+
+static fg_expr specialize(const fg_visit *visit)
+{
+    fg_specialized *s = visit->context;
+    const fg_expr *x = visit->operands;
+    fg_node node = *visit->node;
+
+    switch (node.op) {
+    case FG_OP_INPUT:
+        return parameter_leaf(visit, FG_ROLE_INPUT, (int)node.slot, fg_width(node.component) - 1);
+    case FG_OP_POSITION:
+        return parameter_leaf(visit, FG_ROLE_INDEX, FG_INDEX_ITEM, 0);
+    case FG_OP_COLUMN:
+        return parameter_leaf(visit, FG_ROLE_INDEX, FG_INDEX_COLUMN, 0);
+    case FG_OP_COLUMNS:
+        return parameter_leaf(visit, FG_ROLE_COLUMNS, 0, 0);
+    case FG_OP_EXTENT:
+        return parameter_leaf(visit, FG_ROLE_EXTENT, (int)node.slot, node.axis);
+    case FG_OP_CHECKED:
+        node.level = FG_LEVEL_CONSTANT;
+        return fg_graph_node(s->graph, node, x);
+    case FG_OP_TAKE:
+        return leaf(visit, input_slot(s, &node), take(s, &node, x[0]));
+    case FG_OP_CUSTOM:
+        if (fg_level_of(x[0]) == FG_LEVEL_ROW && fg_level_of(x[1]) == FG_LEVEL_ITEM)
+            return fg_graph_refuse(
+                s->graph, "fg_custom() has a row's value, but an operand that changes along "
+                          "the row: give each item its rule inside fg_row_sum()");
+        break;
+    case FG_OP_RULE:
+        s->forms[visit->ref].origin = s->forms[node.operands[0]].origin;
+        return fg_unroll_rule(x, 1 + s->f->usage.grad_depth);
+    case FG_OP_WEIGH:
+        s->unweighted_loss = x[0];
+        break;
+    case FG_OP_KEEP:
+        s->forms[visit->ref] = s->forms[node.operands[0]];
+        return x[0];
+    case FG_OP_GRAD:
+        s->forms[visit->ref].origin = FG_FROM_REAL;
+        return gradient_in_row(s, x[0], x[1]);
+    default:
+        break;
+    }
+    return fg_ops[node.op].reduces_row ? reduce_row(visit) : fg_rebuild_exactly(visit, s->forms);
+}
+
+/* Notes the level that a node has as it was written, before any operand is simplified away. */
+static fg_expr specialize_noting_level(const fg_visit *visit)
+{
+    const fg_specialized *s = visit->context;
+    const fg_expr e = specialize(visit);
+    const fg_op op = visit->node->op;
+    bool *is_per_item = &s->is_per_item[visit->ref];
+    *is_per_item = fg_level_of(e) == FG_LEVEL_ITEM;
+    for (int k = 0; k < fg_ops[op].arity && !fg_ops[op].verbatim; k++)
+        *is_per_item |= s->is_per_item[visit->node->operands[k]];
+    return e;
+}
+
+/* An output of i32 or i64 takes the integer form of its value, if there is one. */
+static void prefer_integer_outputs(const fg_specialized *s)
+{
+    for (int slot = 0; slot < s->signature->n_parameters; slot++) {
+        const fg_parameter output = s->signature->parameters[slot];
+        if (output.role != FG_ROLE_VALUE || !fg_is_wide_integer(output.dtype))
+            continue;
+        const int root = s->f->outputs[output.position].root + output.component;
+        const fg_exact *form = &s->forms[s->f->roots[root]];
+        if (form->is_integer && !fg_is_plain(form->integer))
+            s->roots[root] = form->integer;
+    }
+}
+
+fg_status fg_specialize(fg_specialized *s)
+{
+    const fg_function *f = s->f;
+    s->graph->expands = FG_EXPAND_SLOPELESS;
+    s->batch = (fg_batch){value_of(s, FG_ROLE_COUNT, 0, 0), .has_rows = s->signature->has_rows,
+                          .rows_are_empty = s->signature->rows_are_empty};
+    for (int slot = 0; slot < s->signature->n_parameters; slot++) {
+        const fg_role role = s->signature->parameters[slot].role;
+        s->batch.is_differentiated_again |=
+            role == FG_ROLE_HESSIAN || role == FG_ROLE_GRADIENT_TANGENT;
+    }
+    if (s->batch.has_rows)
+        s->batch.columns = value_of(s, FG_ROLE_COLUMNS, 0, 0);
+
+    s->roots = fg_allocate((size_t)f->n_roots, sizeof *s->roots);
+    s->keys = fg_allocate((size_t)f->usage.n_sites, sizeof *s->keys);
+    s->forms = fg_allocate(f->graph.count, sizeof *s->forms);
+    s->is_per_item = fg_allocate(f->graph.count, sizeof *s->is_per_item);
+    fg_ref *roots = fg_allocate((size_t)f->n_roots, sizeof *roots);
+    const fg_status status =
+        s->roots && s->keys && s->forms && s->is_per_item && roots
+            ? fg_rebuild(s->graph, roots, fg_function_rooted(f), specialize_noting_level, s)
+            : FG_ERR_NOMEM;
+    for (int i = 0; status == FG_OK && i < f->n_roots; i++)
+        s->roots[i] = fg_graph_expr(s->graph, roots[i]);
+    if (status == FG_OK)
+        prefer_integer_outputs(s);
+    fg_free(roots);
+    return status;
+}
+
+void fg_specialized_free(fg_specialized *s)
+{
+    fg_free(s->roots);
+    fg_free(s->keys);
+    fg_free(s->forms);
+    fg_free(s->is_per_item);
+}

@@ -1,0 +1,55 @@
+/* From source to code that can run: instruction sets, the compiler and the loader. */
+#ifndef FG_BACKENDS_CPU_COMPILER_H
+#define FG_BACKENDS_CPU_COMPILER_H
+
+#include "jit/emit/c/prelude/kernel.h"
+#include "jit/emit/c/prelude/tasks.h"
+#include "src/base/text.h"
+
+#include <fusegrad/base.h>
+
+#include <limits.h>
+
+/* The instruction sets that CPU kernels are built for. */
+
+typedef struct fg_isa {
+    const char *name; /* of its file in jit/emit/c/prelude/isa/ */
+    int vector_bytes;
+    const char *flags[8]; /* ends in NULL */
+} fg_isa;
+
+/* The one that $FUSEGRAD_ISA names, else the widest that the host has. */
+fg_status fg_isa_choose(const fg_isa **out);
+
+/* Orders this thread's stores that bypassed the cache before its later ones. */
+void fg_stream_fence(void);
+
+/* The host's C compiler, run as a child process and never through a shell. */
+
+typedef struct fg_compiler {
+    char path[PATH_MAX];   /* empty if there is none */
+    char stamp[80];        /* changes with the program, and costs no run of it to find */
+    bool has_plain_linker; /* Its linker has refused the flag that packs a kernel's segments. */
+} fg_compiler;
+
+/* $FUSEGRAD_CC, else the first of cc, gcc and clang on the PATH. FG_ERR_COMPILE if there is none.
+ */
+fg_status fg_compiler_find(fg_compiler *compiler);
+
+/* Appends a shared object to `binary`. FG_ERR_COMPILE comes with the start of the compiler's log.
+ */
+fg_status fg_compiler_run(fg_compiler *compiler, const fg_isa *isa, bool is_prewritten,
+                          const fg_text *source, fg_text *binary);
+
+/* Loading a compiled kernel from memory. */
+
+typedef struct fg_cpu_code {
+    fg_cpu_kernel kernel;
+    const fg_cpu_tasks *tasks; /* instead, if it is pre-written */
+    void *library;
+} fg_cpu_code;
+
+fg_status fg_cpu_code_load(fg_cpu_code **out, const void *binary, size_t bytes, bool is_prewritten);
+void fg_cpu_code_free(fg_cpu_code *code);
+
+#endif

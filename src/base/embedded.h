@@ -1,0 +1,19 @@
+/* What tools/embed.py puts into the library at build time. */
+#ifndef FG_BASE_EMBEDDED_H
+#define FG_BASE_EMBEDDED_H
+
+typedef struct fg_embedded_file {
+    const char *path; /* from the project's root */
+    const char *text;
+} fg_embedded_file;
+
+extern const fg_embedded_file fg_embedded_files[];
+extern const int fg_embedded_count;
+
+/* The file's place among those, or fg_embedded_count if there is none. */
+int fg_embedded_find(const char *path);
+
+/* Changes whenever any source that shapes a kernel does. */
+extern const char fg_generator_digest[];
+
+#endif

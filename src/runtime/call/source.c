@@ -1,0 +1,105 @@
+/* A kernel's source for people to read. */
+#include "src/base/base.h"
+#include "src/runtime/call/call.h"
+
+#include <string.h>
+
+static void add(fg_signature *signature, fg_role role, int position, fg_scope scope)
+{
+    signature->parameters[signature->n_parameters++] =
+        (fg_parameter){.position = (uint16_t)position,
+                       .role = role,
+                       .scope = scope,
+                       .dtype = role == FG_ROLE_INDEX ? FG_I64 : signature->dtype,
+                       .access = role == FG_ROLE_INDEX ? FG_STRIDED : FG_CONTIGUOUS};
+}
+
+static void add_parameters(fg_signature *signature, const fg_function *f, fg_reduction reduction,
+                           const unsigned *flags)
+{
+    for (int i = 0; i < f->n_inputs; i++)
+        add(signature, FG_ROLE_INPUT, i,
+            flags[i] & FG_INPUT_SHARED ? FG_SCOPE_SHARED : FG_SCOPE_ITEM);
+    add(signature, FG_ROLE_VALUE, 0, reduction == FG_PER_ITEM ? FG_SCOPE_ITEM : FG_SCOPE_SHARED);
+    for (int i = 0; i < f->n_inputs; i++) {
+        if (flags[i] & FG_INPUT_GRADIENT)
+            add(signature, FG_ROLE_GRADIENT, i, signature->parameters[i].scope);
+    }
+    add(signature, FG_ROLE_COUNT, 0, FG_SCOPE_NUMBER);
+    add(signature, FG_ROLE_DIVISOR, 0, FG_SCOPE_NUMBER);
+    if (f->usage.uses_index)
+        add(signature, FG_ROLE_INDEX, 0, FG_SCOPE_ITEM);
+}
+
+static fg_status write_source(char **out, const fg_backend *backend, const fg_device *device,
+                              const fg_function *f, const fg_signature *signature,
+                              const fg_template *t)
+{
+    fg_text source = {0};
+    fg_program *program;
+    fg_status status = fg_plan(&program, f, signature, backend->rewrites);
+    if (status == FG_OK)
+        status = backend->emit(&source, &(fg_footprint){0}, program, t, device);
+    fg_program_free(program);
+    return fg_text_release(out, &source, status);
+}
+
+fg_status fg_kernel_source(char **out, const fg_function *f, const char *target, fg_dtype dtype,
+                           fg_reduction reduction, int n_inputs, const unsigned *input_flags,
+                           const fg_options *options)
+{
+    bool fast;
+    FG_REQUIRE_OUT(out);
+    FG_TRY(fg_check_loss(f, reduction, n_inputs));
+    FG_TRY(fg_options_read(options, &fast));
+    FG_REQUIRE(target);
+    FG_TRY(fg_check_input_flags(n_inputs, input_flags));
+    if (dtype != FG_F32 && dtype != FG_F64)
+        return FG_FAIL(FG_ERR_ARGUMENT, "%d is not an element type that calls compute in",
+                       (int)dtype);
+    if (f->usage.has_rows || f->usage.has_components || f->usage.n_sites || f->is_weighted)
+        return FG_FAIL(FG_ERR_ARGUMENT, "the kernel of a function with components, tables, rows or "
+                                        "a weight depends on its tensors: use fg_call_source()");
+    const fg_backend *backend = fg_backend_named(target, strlen(target));
+    if (!backend || !backend->emit)
+        return FG_FAIL(FG_ERR_ARGUMENT, "there is source for cpu and cuda, not for '%s'", target);
+
+    fg_signature *signature = fg_allocate(1, fg_signature_bytes(2 * n_inputs + 4));
+    if (!signature)
+        return FG_ERR_NOMEM;
+    *signature =
+        (fg_signature){.dtype = dtype, .fast = fast, .is_mean = reduction == FG_MEAN, .variant = 1};
+    add_parameters(signature, f, reduction, input_flags);
+
+    const fg_status status = write_source(out, backend, NULL, f, signature, NULL);
+    fg_free(signature);
+    return status;
+}
+
+/* The last pass of the first step that runs `f`, or NULL. */
+static const fg_pass *main_pass(const fg_call *call, const fg_function *f)
+{
+    for (const fg_step *step = call->steps; step < call->steps + call->n_steps; step++) {
+        const fg_pass *pass = &step->passes[step->n_passes - 1];
+        if (memcmp(&pass->signature->function, &f->key, sizeof f->key) == 0)
+            return pass;
+    }
+    return NULL;
+}
+
+fg_status fg_call_source(char **out, const fg_call *call, const fg_function *f)
+{
+    FG_REQUIRE_OUT(out);
+    FG_REQUIRE(call);
+    const fg_device *device = call->device;
+    if (!f && call->n_steps > 0 && !call->steps[0].passes->job)
+        return FG_FAIL(FG_ERR_ARGUMENT, "f is NULL");
+    f = f ? f : device->identity;
+    const fg_pass *pass = main_pass(call, f);
+    if (!pass)
+        return FG_FAIL(FG_ERR_ARGUMENT, "the call was not prepared from this function");
+    if (!device->backend->emit)
+        return FG_FAIL(FG_ERR_ARGUMENT, "there is source for cpu and cuda, not for '%s'",
+                       device->name);
+    return write_source(out, device->backend, device, f, pass->signature, pass->source);
+}

@@ -1,0 +1,186 @@
+/* The interface between the runtime and a kind of device. */
+#ifndef FG_RUNTIME_DEVICE_BACKEND_H
+#define FG_RUNTIME_DEVICE_BACKEND_H
+
+#include "jit/ir/binding.h"
+#include "jit/ir/template.h"
+#include "jit/schedule/plan.h"
+#include "src/base/integers.h"
+#include "src/base/text.h"
+
+#include <fusegrad/tensor.h>
+
+enum { FG_ANY_ORDINAL = -1 };
+
+_Static_assert((int)FG_MAX_AXES == (int)FG_MAX_RANK, "bindings have a stride for every axis");
+
+typedef struct fg_backend fg_backend;
+
+/* What scheduling needs to know of a program. It is cached with the code. */
+typedef struct fg_footprint {
+    uint32_t n_totals; /* as fg_sums_for() counts them */
+    uint32_t n_sweeps, n_row_reductions, n_kept, cost;
+    uint32_t reads_first_input;
+    uint32_t workspace_bytes, holdable_inputs; /* An emitter may set these: see fg_cuda_needs. */
+} fg_footprint;
+
+typedef struct fg_kernel {
+    const fg_backend *backend; /* the device's, or the interpreter's in its place */
+    void *code;                /* that back end's own */
+    fg_footprint footprint;
+} fg_kernel;
+
+enum { FG_SCHEDULE_BYTES = 512, FG_JOB_BYTES = 1024 };
+
+/* Units of work in order of their keys, and otherwise as they were. */
+typedef struct fg_order {
+    const int32_t *keys, *units;
+} fg_order;
+
+/* The gradient of a gather: sums[key][i] is the sum of term i of the units that have that key, over
+ * the pass's divisor. A unit is an item or a row. Counts fit in 32 bits, and every address is the
+ * device's. */
+typedef struct fg_scatter {
+    void *sums;
+    fg_dtype dtype;      /* of the sums; all else has the type that the pass computes in */
+    const void *earlier; /* NULL, or the sums of the scatter before, which this one adds to */
+    int64_t n_keys, n_units, width;
+
+    /* The kernel writes these. Keys are in range, unless there is none to be in. */
+    const int32_t *keys;
+    const void *terms;
+    int64_t unit_stride, term_stride; /* one of them is 1 */
+
+    /* NULL without a plan. It has INT32_MAX for any key that is negative or larger. */
+    fg_order planned;
+} fg_scatter;
+
+/* One launch: a kernel, and the items that it is to run over. */
+typedef struct fg_pass {
+    fg_signature *signature;
+    fg_binding *bindings; /* one for each parameter */
+    fg_kernel *kernel;
+
+    /* Axes are merged where they can be, and listed innermost first. There is at least one; if
+     * there is only one, a second of extent 1 follows it all the same. With rows there are at least
+     * two, and the columns stay an axis of their own, which is the only one that sums can keep. */
+    int rank;
+    int64_t extents[FG_MAX_RANK];
+    unsigned kept_axes; /* a bit for each axis that the FG_SCOPE_AXES outputs keep */
+    int n_axis_sums;    /* as fg_sums_for() counts them for such outputs */
+    int64_t count;      /* of items */
+    int64_t n_rows;
+    double divisor;
+    const void *stored_divisor; /* Unless NULL, an earlier pass leaves the divisor here instead. */
+    bool in_place;
+
+    const fg_scatter *scatters; /* launch() runs these next, in order, and counts their launches */
+    int n_scatters;
+
+    void *schedule; /* FG_SCHEDULE_BYTES for the back end */
+
+    /* A kernel's workspace follows the scratch memory that it was scheduled with. */
+    size_t workspace_offset;
+    void *workspace; /* Each launch sets this anew. */
+
+    /* Only for a pre-written kernel, whose own operands are in its job. */
+    void *job; /* FG_JOB_BYTES */
+    fg_template *source;
+    const struct fg_edition *edition;
+} fg_pass;
+
+/* A pre-written kernel as one kind of device has it. */
+typedef struct fg_edition {
+    /* Fills in pass->source, and may reorder the axes. The reference has no source. */
+    void (*configure)(const fg_device *device, fg_pass *pass);
+
+    /* As a back end's, but that the first is optional, scratch memory holds anything, and launch()
+     * counts its launches. */
+    size_t (*schedule)(const fg_device *device, fg_pass *pass);
+    fg_status (*launch)(fg_device *device, const fg_pass *pass, void *scratch);
+} fg_edition;
+
+typedef enum fg_processor { FG_ON_INTERP, FG_ON_CPU, FG_ON_CUDA, FG_N_PROCESSORS } fg_processor;
+
+typedef struct fg_prewritten {
+    /* Fills in pass->job, and may reorder or merge the axes, which are the items' own. */
+    void (*describe)(fg_pass *pass, const void *operands);
+    const fg_edition *editions[FG_N_PROCESSORS];
+} fg_prewritten;
+
+typedef enum fg_contents { FG_ZEROS, FG_ANYTHING } fg_contents;
+
+/* The runtime holds the device's lock around all but open, close and the memory calls, which
+ * may come from any thread at any time. */
+struct fg_backend {
+    const char *name;
+    fg_processor processor;
+    unsigned rewrites; /* for fg_plan() */
+
+    /* Sets the device's state, description and target. close() follows even a failed open(). */
+    fg_status (*open)(fg_device *device, int ordinal); /* which may be FG_ANY_ORDINAL */
+    void (*close)(fg_device *device);
+
+    /* Memory is aligned for any vector. All four calls are ordered with launches, but only copies
+     * are sure to have ended when they return. */
+    bool uses_host_memory;
+    fg_status (*allocate)(fg_device *device, size_t bytes, fg_contents contents, void **out);
+    void (*release)(fg_device *device, void *memory);
+    fg_status (*upload)(fg_device *device, void *to, const void *from, size_t bytes);
+    fg_status (*download)(fg_device *device, void *to, const void *from, size_t bytes);
+
+    /* Only for a device that works apart from the host. */
+    fg_status (*check_address)(fg_device *device, const void *memory);
+    fg_status (*synchronize)(fg_device *device);
+    void *(*stream)(const fg_device *device);
+    fg_status (*set_stream)(fg_device *device, void *stream);
+    fg_status (*precede)(fg_device *device, void *stream);
+    fg_status (*is_capturing)(fg_device *device, void *stream, bool *out); /* that, or its own */
+
+    /* Such a device may share its memory with code on other streams. wait_quietly() waits for
+     * the device's own work, and drain() for that of all streams. While its own stream is captured,
+     * the first does nothing, and the second holds up later releases until it can be done. */
+    void (*wait_quietly)(fg_device *device);
+    void (*drain)(fg_device *device);
+    fg_status (*trim)(fg_device *device); /* gives released memory back to the system */
+
+    /* Such a device also has zeroed host memory that kernels can reach, at an address of their own.
+     * A forked child must not touch it. */
+    fg_status (*allocate_mapped)(fg_device *device, size_t bytes, void **on_host, void **on_device);
+    void (*release_mapped)(fg_device *device, void *on_host);
+    bool (*is_forked)(void);
+
+    /* Optional: reorders a pass's axes or sets its variant, before its kernel is chosen. */
+    void (*arrange)(const fg_device *device, fg_pass *pass);
+
+    /* A back end without emit() and compile() interprets: its code is the program itself. With no
+     * device, emit() writes what one on this host would get. */
+    fg_status (*emit)(fg_text *source, fg_footprint *footprint, const fg_program *program,
+                      const fg_template *t, const fg_device *device);
+    fg_status (*compile)(fg_text *binary, const fg_text *source, const fg_signature *signature,
+                         const fg_template *t, fg_device *device);
+    fg_status (*load)(fg_device *device, const void *binary, size_t bytes, const fg_template *t,
+                      void **code);
+    void (*unload)(fg_device *device, void *code);
+
+    /* Fills in the schedule, and gives the bytes of scratch memory that a launch needs. Scratch is
+     * zero at first, and otherwise as the device's last launch with it left it. */
+    size_t (*schedule)(const fg_device *device, fg_pass *pass);
+    fg_status (*launch)(fg_device *device, const fg_pass *pass, void *scratch);
+
+    /* For a scheduled pass whose footprint has a workspace, the bytes of all its threads' own. */
+    size_t (*workspace_bytes)(const fg_device *device, const fg_pass *pass);
+};
+
+extern const fg_backend fg_interp_backend, fg_cpu_backend, fg_cuda_backend;
+
+/* NULL if there is none. */
+const fg_backend *fg_backend_named(const char *name, size_t length);
+
+/* For arrange(): makes another axis the innermost. */
+void fg_pass_move_inward(fg_pass *pass, int axis);
+
+/* Whether an operand's every run along the innermost axis starts at a multiple of `bytes`. */
+bool fg_pass_is_aligned(const fg_pass *pass, int slot, size_t bytes);
+
+#endif
