@@ -58,13 +58,13 @@ static fg_expr keep_structure(fg_graph *graph, fg_expr slope, fg_rooted before)
         fg_graph_fail(graph, FG_ERR_NOMEM);
     for (fg_ref ref = 0; kept && ref < end; ref++) {
         if (kept[ref] && reads_an_input(&graph->nodes[ref]))
-            is_read[graph->nodes[ref].slot] = true;
+            is_read[graph->nodes[ref].input] = true;
     }
     for (fg_ref ref = 0; needed && ref < end; ref++) {
         const fg_node node = graph->nodes[ref];
-        if (!needed[ref] || !reads_an_input(&node) || is_read[node.slot])
+        if (!needed[ref] || !reads_an_input(&node) || is_read[node.input])
             continue;
-        is_read[node.slot] = true;
+        is_read[node.input] = true;
         slope = fg_anchor(slope, fg_graph_expr(graph, ref));
     }
     fg_free(needed);
@@ -79,7 +79,7 @@ static bool is_variable(const fg_graph *graph, fg_expr x)
         return false;
     const fg_node *own = fg_node_of(x);
     for (const fg_node *node = graph->nodes; node < graph->nodes + graph->count; node++) {
-        if (reads_an_input(node) && node->slot == own->slot &&
+        if (reads_an_input(node) && node->input == own->input &&
             (node->axis > own->axis || (node->component && !own->component)))
             return false;
     }

@@ -3,15 +3,19 @@
 #include "jit/autodiff/flow.h"
 #include "src/base/base.h"
 
-/* The chain rule of a shared node runs once, on the sum of what the items have handed it, and that
- * of a row's node once in each row. */
+/* An adjoint is summed when it leaves a loop. So the chain rule of a shared node runs once, on the
+ * sum of what the items have handed it, and that of a row's node once in each row. */
 typedef struct adjoint {
-    fg_flow from_items, from_rows, from_shared;
+    fg_flow from[FG_MAX_DEPTH + 1]; /* These came from the users inside so many loops. */
 } adjoint;
 
-static fg_level level_in(const fg_batch *batch, const fg_node *node)
+/* The number of loops around a node of this level. */
+static int depth_of(const fg_batch *batch, fg_level level)
 {
-    return batch->is_one_row && node->level < FG_LEVEL_ROW ? FG_LEVEL_ROW : node->level;
+    int depth = batch->depth;
+    while (depth > 0 && !(level & batch->loops[depth - 1].indices))
+        depth--;
+    return depth;
 }
 
 /* A shared node that is infinite makes every item's so, which spares asking them all. */
@@ -26,28 +30,25 @@ static fg_flow sum_of_adjoints(const fg_activity *activity, fg_op over, fg_flow 
 
 static fg_flow whole_adjoint(const fg_activity *activity, const adjoint *adjoints, fg_ref ref)
 {
-    const adjoint *a = &adjoints[ref];
-    const fg_level level = level_in(activity->batch, &activity->graph->nodes[ref]);
-    fg_flow flow = a->from_items;
-    if (level < FG_LEVEL_ITEM && activity->batch->has_rows)
-        flow = fg_flow_add(a->from_rows, sum_of_adjoints(activity, FG_OP_ROW_SUM, flow, ref));
-    if (level < FG_LEVEL_ROW)
-        flow = fg_flow_add(a->from_shared, sum_of_adjoints(activity, FG_OP_TOTAL, flow, ref));
+    const fg_batch *batch = activity->batch;
+    const fg_flow *from = adjoints[ref].from;
+    const int own = depth_of(batch, activity->graph->nodes[ref].level);
+    fg_flow flow = from[batch->depth];
+    for (int depth = batch->depth; depth-- > own;)
+        flow =
+            fg_flow_add(from[depth], sum_of_adjoints(activity, batch->loops[depth].sum, flow, ref));
     return flow;
 }
 
-static void hand_to(adjoint *a, fg_level from, fg_flow flow)
+static void hand_to(adjoint *a, int depth, fg_flow flow)
 {
-    fg_flow *sum = from == FG_LEVEL_ITEM  ? &a->from_items
-                   : from == FG_LEVEL_ROW ? &a->from_rows
-                                          : &a->from_shared;
-    *sum = fg_flow_add(*sum, flow);
+    a->from[depth] = fg_flow_add(a->from[depth], flow);
 }
 
 /* At the origin a distance r has no slope, but a smooth f(r) has the Hessian of f''(0) r^2 / 2. So
  * there the adjoints are those of that parabola: 0 too, but with the right derivatives. */
 static void hand_down_curvature(const fg_activity *activity, adjoint *adjoints, fg_ref ref,
-                                fg_flow flow, fg_level level)
+                                fg_flow flow, int depth)
 {
     const fg_expr r = fg_graph_expr(activity->graph, ref);
     fg_derivative curvature = {fg_flow_end(flow)};
@@ -63,7 +64,7 @@ static void hand_down_curvature(const fg_activity *activity, adjoint *adjoints, 
         const fg_expr slope = node.op == FG_OP_LENGTH ? fg_const(0.5) : fg_operand(r, k);
         const fg_flow own = {fg_mul(curvature.value, slope), flow.live, .dirty = true};
         if (activity->active[node.operands[k]])
-            hand_to(&adjoints[node.operands[k]], level, own);
+            hand_to(&adjoints[node.operands[k]], depth, own);
     }
 }
 
@@ -74,12 +75,11 @@ static void sweep_backward(const fg_activity *activity, adjoint *adjoints)
         if (!activity->active[ref] || !fg_ops[node.op].slope)
             continue;
         const fg_flow flow = whole_adjoint(activity, adjoints, ref);
-        const fg_level level =
-            node.op == FG_OP_ROW_SUM ? FG_LEVEL_ITEM : level_in(activity->batch, &node);
+        const int depth = depth_of(activity->batch, node.level | fg_reduced_indices(node.op));
         for (int k = 0; k < fg_ops[node.op].arity; k++)
-            hand_to(&adjoints[node.operands[k]], level, fg_flow_along(activity, flow, ref, k));
+            hand_to(&adjoints[node.operands[k]], depth, fg_flow_along(activity, flow, ref, k));
         if (fg_ops[node.op].radial && activity->batch->is_differentiated_again)
-            hand_down_curvature(activity, adjoints, ref, flow, level);
+            hand_down_curvature(activity, adjoints, ref, flow, depth);
     }
 }
 
@@ -94,7 +94,7 @@ fg_status fg_pull_back(fg_graph *graph, const fg_batch *batch, int n_outputs,
         for (int i = 0; i < n_outputs; i++) {
             if (!fg_is_plain(outputs[i].of))
                 hand_to(&adjoints[fg_ref_of(outputs[i].of)],
-                        outputs[i].per_row ? FG_LEVEL_ROW : FG_LEVEL_ITEM,
+                        depth_of(batch, outputs[i].per_row ? FG_LEVEL_ROW : FG_LEVEL_ITEM),
                         fg_flow_start(&activity, outputs[i].value));
         }
         sweep_backward(&activity, adjoints);

@@ -5,19 +5,30 @@
 
 #include "jit/ir/graph.h"
 
-/* What a graph is computed over. */
+typedef struct fg_batch_loop {
+    fg_level indices; /* It binds these. */
+    fg_op sum;        /* This op sums over it. */
+    fg_expr count;
+    bool is_empty;
+} fg_batch_loop;
+
+/* The loops that a graph is computed in, outermost first. A call has one over its items, or one
+ * over its rows around one over a row's items. A trace has none, so nothing in it is summed. */
 typedef struct fg_batch {
-    fg_expr count;   /* of the items, or of the rows if there are any */
-    fg_expr columns; /* in a row */
-    bool has_rows, rows_are_empty;
-    bool is_one_row;              /* nothing is summed over the rows, not even for a shared input */
+    int depth;
+    fg_batch_loop loops[FG_MAX_DEPTH];
     bool is_differentiated_again; /* A gradient must then have the right slopes too. */
 } fg_batch;
+
+static inline bool fg_has_rows(const fg_batch *batch)
+{
+    return batch->depth > 1;
+}
 
 /* An expression, and a tangent or an adjoint of it. */
 typedef struct fg_derivative {
     fg_expr of, value;
-    bool per_row; /* an output that counts once in each row, and not once for each item */
+    bool per_row; /* This output counts once in each row, and not once for each item. */
 } fg_derivative;
 
 /* Reverse mode: the gradient, in each of `inputs`, of the sum of value * output over `outputs` and
@@ -37,7 +48,7 @@ fg_expr fg_anchor(fg_expr value, fg_expr other);
 /* Sums and conditions `over` FG_OP_ROW_SUM, the items of a row, or FG_OP_TOTAL, the batch. In a
  * batch of rows, the latter takes what is per row. */
 fg_expr fg_sum_over(const fg_batch *batch, fg_op over, fg_expr term);
-fg_expr fg_any_over(const fg_batch *batch, fg_op over, fg_expr condition);
+fg_expr fg_any_over(fg_op over, fg_expr condition);
 
 /* Custom rules whose slopes are written in terms of their own result, as a root's are: see
  * custom.c. */

@@ -49,35 +49,42 @@ fg_flow fg_flow_add(fg_flow a, fg_flow b)
     return sum;
 }
 
-static bool varies_over(const fg_batch *batch, fg_op over, fg_expr e)
+static bool varies_over(fg_op over, fg_expr e)
 {
-    return fg_level_of(e) >=
-           (over == FG_OP_TOTAL && batch->has_rows ? FG_LEVEL_ROW : FG_LEVEL_ITEM);
+    return fg_level_of(e) & fg_reduced_indices(over);
+}
+
+static const fg_batch_loop *loop_of(const fg_batch *batch, fg_op over)
+{
+    const fg_batch_loop *loop = batch->loops;
+    while (loop->sum != over && loop + 1 < batch->loops + batch->depth)
+        loop++;
+    return loop;
 }
 
 fg_expr fg_sum_over(const fg_batch *batch, fg_op over, fg_expr term)
 {
-    if (varies_over(batch, over, term))
+    if (varies_over(over, term))
         return fg_apply(over, &term);
-    return fg_mul(term, over == FG_OP_TOTAL ? batch->count : batch->columns);
+    return fg_mul(term, loop_of(batch, over)->count);
 }
 
-fg_expr fg_any_over(const fg_batch *batch, fg_op over, fg_expr condition)
+fg_expr fg_any_over(fg_op over, fg_expr condition)
 {
-    return varies_over(batch, over, condition) ? fg_gt(fg_apply(over, &condition), 0) : condition;
+    return varies_over(over, condition) ? fg_gt(fg_apply(over, &condition), 0) : condition;
 }
 
 /* The last signs, factors and divisors that all terms share are applied once, after the sum.
  * Reaching further in could leave a product of raw data whose scale those had kept in range. */
 static fg_expr sum_factored(const fg_batch *batch, fg_op over, fg_expr term, int depth)
 {
-    if (depth > 0 && varies_over(batch, over, term)) {
+    if (depth > 0 && varies_over(over, term)) {
         const fg_op op = fg_node_of(term)->op;
         if (op == FG_OP_NEG)
             return fg_neg(sum_factored(batch, over, fg_operand(term, 0), depth - 1));
         for (int k = op == FG_OP_DIV; k < 2 && (op == FG_OP_MUL || op == FG_OP_DIV); k++) {
             const fg_expr shared = fg_operand(term, k), rest = fg_operand(term, 1 - k);
-            if (!varies_over(batch, over, shared))
+            if (!varies_over(over, shared))
                 return fg_apply(op,
                                 (fg_expr[]){sum_factored(batch, over, rest, depth - 1), shared});
         }
@@ -88,16 +95,16 @@ static fg_expr sum_factored(const fg_batch *batch, fg_op over, fg_expr term, int
 fg_flow fg_flow_over(const fg_activity *activity, fg_op over, fg_flow flow)
 {
     enum { MAX_FACTORS = 4 };
-    if (is_absent(flow) || (over == FG_OP_ROW_SUM && activity->batch->rows_are_empty))
+    if (is_absent(flow) || loop_of(activity->batch, over)->is_empty)
         return (fg_flow){0};
     fg_flow sum = {sum_factored(activity->batch, over, fg_flow_end(flow), MAX_FACTORS)};
-    sum.live = fg_any_over(activity->batch, over, flow.live);
-    sum.steep = fg_any_over(activity->batch, over, flow.steep);
-    sum.moving = fg_any_over(activity->batch, over, flow.moving);
-    sum.pole = fg_any_over(activity->batch, over, flow.pole);
-    sum.log_pole = fg_any_over(activity->batch, over, flow.log_pole);
+    sum.live = fg_any_over(over, flow.live);
+    sum.steep = fg_any_over(over, flow.steep);
+    sum.moving = fg_any_over(over, flow.moving);
+    sum.pole = fg_any_over(over, flow.pole);
+    sum.log_pole = fg_any_over(over, flow.log_pole);
     sum.always_saturates = flow.always_saturates;
-    if (!varies_over(activity->batch, over, flow.saturated))
+    if (!varies_over(over, flow.saturated))
         sum.saturated = flow.saturated;
     return sum;
 }
@@ -290,12 +297,12 @@ static extremes find_extremes(const fg_activity *a)
 }
 
 /* Where a condition on operand k holds for the node too. */
-static fg_expr passed_on(const fg_activity *a, const fg_node *node, fg_link link, fg_expr condition)
+static fg_expr passed_on(const fg_node *node, fg_link link, fg_expr condition)
 {
     if (node->op == FG_OP_WHERE)
         return fg_and(condition, fg_ops[node->op].live(link));
     const bool sums = node->op == FG_OP_TOTAL || node->op == FG_OP_ROW_SUM;
-    return sums ? fg_any_over(a->batch, node->op, condition) : condition;
+    return sums ? fg_any_over(node->op, condition) : condition;
 }
 
 static void trace_dependence(const fg_activity *a, fg_ref ref)
@@ -309,11 +316,11 @@ static void trace_dependence(const fg_activity *a, fg_ref ref)
             continue;
         const fg_expr moves =
             fg_and(a->varies[operand], fg_not(is_held_at_zero(a, &node, link, true)));
-        a->varies[ref] = fg_or(a->varies[ref], passed_on(a, &node, link, moves));
+        a->varies[ref] = fg_or(a->varies[ref], passed_on(&node, link, moves));
         if (!a->words)
             continue;
         const fg_expr rough = fg_or(a->rough[operand], is_steep(&node, link));
-        a->rough[ref] = fg_or(a->rough[ref], passed_on(a, &node, link, rough));
+        a->rough[ref] = fg_or(a->rough[ref], passed_on(&node, link, rough));
         for (size_t word = 0; word < a->words; word++)
             a->inputs[ref * a->words + word] |= a->inputs[operand * a->words + word];
     }

@@ -108,7 +108,7 @@ static fg_expr guard(fg_expr condition, fg_expr replacement, fg_expr e)
  * saturated wherever it is infinite. */
 static bool is_shared(const fg_flow *adjoint, fg_expr e, fg_expr saturated)
 {
-    return adjoint->always_saturates && fg_level_of(e) < fg_level_of(saturated);
+    return adjoint->always_saturates && fg_is_outer(e, saturated);
 }
 
 /* Replacing an infinite factor is cheaper than masking the product: the chain rule uses it several

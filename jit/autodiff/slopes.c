@@ -45,12 +45,12 @@ fg_expr fg_slope_mul(fg_expr t, fg_link link)
 fg_expr fg_slope_div(fg_expr t, fg_link link)
 {
     const fg_expr denominator = link.x[1];
-    if (link.k == 0 && fg_level_of(t) == FG_LEVEL_ITEM && !fg_is_plain(denominator) &&
-        fg_level_of(denominator) < FG_LEVEL_ITEM)
+    if (link.k == 0 && fg_is_per_item(t) && !fg_is_plain(denominator) &&
+        !fg_is_per_item(denominator))
         return fg_mul(t, fg_div(1, denominator));
     if (link.k == 0)
         return fg_div(t, denominator);
-    if (fg_level_of(denominator) < fg_level_of(link.y))
+    if (fg_is_outer(denominator, link.y))
         return fg_neg(fg_div(fg_mul(t, link.y), denominator));
     return fg_neg(fg_mul(fg_div(t, denominator), link.y));
 }

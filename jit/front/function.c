@@ -51,7 +51,7 @@ static fg_status count_roots(fg_function *f, const fg_graph *trace, const fg_exp
 {
     for (int i = 0; i < f->n_outputs; i++) {
         const fg_node *node = fg_is_in(trace, outputs[i]) ? fg_node_of(outputs[i]) : &(fg_node){0};
-        f->outputs[i] = (fg_output){f->n_roots, node->op == FG_OP_PACK ? node->component : 0};
+        f->outputs[i] = (fg_output){f->n_roots, node->op == FG_OP_PACK ? node->n_packed : 0};
         f->n_roots += fg_width(f->outputs[i].components);
         f->is_weighted |= node->op == FG_OP_WEIGHTED;
     }
@@ -250,7 +250,7 @@ fg_status fg_function_eval(const fg_function *f, int n_inputs, const double *inp
     for (fg_ref ref = 0; ref < f->graph.count; ref++) {
         const fg_node *node = &f->graph.nodes[ref];
         if (node->op == FG_OP_INPUT)
-            cells[ref].real = inputs[node->slot];
+            cells[ref].real = inputs[node->input];
         else if (node->op != FG_OP_POSITION) /* the one item is at position 0 */
             cells[ref] = fg_evaluate(f->graph.nodes, ref, cells, FG_F64);
     }

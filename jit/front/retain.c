@@ -11,7 +11,7 @@ typedef struct reads {
 static bool is_read(const fg_graph *trace, const fg_node *node)
 {
     return node->op == FG_OP_TAKE ||
-           (node->op == FG_OP_INPUT && (node->component || trace->was_operand[node->slot]));
+           (node->op == FG_OP_INPUT && (node->component || trace->was_operand[node->input]));
 }
 
 static bool consumes_more(const fg_node *a, const fg_node *b)
@@ -49,7 +49,7 @@ fg_status fg_retain_uses(fg_graph *trace, int n_roots, fg_ref *roots)
     for (fg_ref ref = 0, end = trace->count; ref < end; ref++) {
         const fg_node *node = &trace->nodes[ref];
         if (is_read(trace, node) || (node->op == FG_OP_INPUT && uses[ref]))
-            note_read(&inputs[node->slot], trace->nodes, ref, uses[ref]);
+            note_read(&inputs[node->input], trace->nodes, ref, uses[ref]);
         else if (!uses[ref] && refers_to_items(node->op))
             keep(trace, roots, ref);
     }

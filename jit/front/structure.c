@@ -23,9 +23,9 @@ static bool is_read_from_input(fg_expr e)
 
 static fg_expr unpacked(fg_graph *graph, fg_expr pack, int k)
 {
-    if (k >= fg_node_of(pack)->component)
+    if (k >= fg_node_of(pack)->n_packed)
         return fg_graph_refuse(graph, "fg_at() asks for a component that fg_pack() did not give");
-    while (fg_node_of(pack)->component > k + 1)
+    while (fg_node_of(pack)->n_packed > k + 1)
         pack = fg_operand(pack, 0);
     return fg_operand(pack, 1);
 }
@@ -73,7 +73,7 @@ fg_expr fg_pack(int n, const fg_expr *components)
     fg_expr pack = fg_const(0);
     for (int k = 0; k < n; k++) {
         const fg_node link = {
-            .op = FG_OP_PACK, .level = FG_LEVEL_ITEM, .component = (uint16_t)(k + 1)};
+            .op = FG_OP_PACK, .level = FG_LEVEL_ITEM, .n_packed = (uint16_t)(k + 1)};
         pack = fg_graph_node(graph, link, (fg_expr[]){pack, components[k]});
     }
     return pack;
@@ -93,7 +93,8 @@ static fg_expr as_index(fg_expr e)
 /* `source` is 0 for a label, and else the table's position counted from 1. */
 static fg_expr checked(fg_graph *graph, fg_expr index, fg_expr limit, uint32_t source)
 {
-    return fg_graph_node(graph, (fg_node){.op = FG_OP_CHECKED, .kind = FG_INT, .slot = source},
+    return fg_graph_node(graph,
+                         (fg_node){.op = FG_OP_CHECKED, .kind = FG_INT, .checked_input = source},
                          (fg_expr[]){as_index(index), limit});
 }
 
@@ -114,7 +115,7 @@ static fg_expr extent_of(fg_graph *graph, fg_expr table)
     const fg_node extent = {.op = FG_OP_EXTENT,
                             .kind = FG_INT,
                             .level = FG_LEVEL_ITEM,
-                            .slot = node->slot,
+                            .input = node->input,
                             .axis = node->axis};
     return fg_graph_node(graph, extent, NULL);
 }
@@ -127,7 +128,7 @@ fg_expr(fg_take)(fg_expr table, fg_expr index)
         return fg_const(NAN);
     fg_node node = *fg_node_of(table);
     const fg_expr extent = extent_of(graph, table);
-    fg_expr key = checked(graph, index, extent, node.slot + 1);
+    fg_expr key = checked(graph, index, extent, node.input + 1);
     if (node.op == FG_OP_TAKE)
         key = fg_add(fg_mul(fg_graph_expr(graph, node.operands[0]), extent), key);
     node.op = FG_OP_TAKE;

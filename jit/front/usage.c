@@ -6,16 +6,16 @@
 
 static fg_status note_read(fg_usage *usage, const fg_node *node)
 {
-    fg_input_usage *input = &usage->inputs[node->slot];
+    fg_input_usage *input = &usage->inputs[node->input];
     if (input->is_used && input->taken != node->axis)
         return FG_FAIL(FG_ERR_ARGUMENT,
                        "input %u is used with %d of its axes consumed by fg_take(), and with %d: "
                        "pass it once for each use",
-                       node->slot, input->taken, node->axis);
+                       node->input, input->taken, node->axis);
     if (input->is_used && !input->components != !node->component)
         return FG_FAIL(FG_ERR_ARGUMENT,
                        "input %u is used both whole and through fg_at(): pass it once for each use",
-                       node->slot);
+                       node->input);
     input->is_used = true;
     input->taken = node->axis;
     if (node->component > input->components)
@@ -31,12 +31,12 @@ static int input_behind(const fg_node *nodes, fg_ref key)
     const fg_node *index = &nodes[nodes[key].operands[0]];
     if (index->op == FG_OP_TO_INT || index->op == FG_OP_TO_INDEX)
         index = &nodes[index->operands[0]];
-    return index->op == FG_OP_INPUT && !index->component ? (int)index->slot : -1;
+    return index->op == FG_OP_INPUT && !index->component ? (int)index->input : -1;
 }
 
 static fg_status note_site(fg_usage *usage, const fg_node *nodes, const fg_node *take)
 {
-    const fg_site site = {(int)take->slot, take->operands[0],
+    const fg_site site = {(int)take->input, take->operands[0],
                           input_behind(nodes, take->operands[0])};
     for (int i = 0; i < usage->n_sites; i++) {
         if (usage->sites[i].table == site.table && usage->sites[i].key == site.key)
@@ -74,7 +74,7 @@ static fg_status note_node(fg_usage *usage, const fg_node *nodes, const fg_node 
                        "with any further",
                        fg_ops[node->op].name);
     if (node->op == FG_OP_GRAD)
-        usage->inputs[nodes[node->operands[1]].slot].is_differentiated = true;
+        usage->inputs[nodes[node->operands[1]].input].is_differentiated = true;
     if (node->op == FG_OP_TAKE)
         FG_TRY(note_site(usage, nodes, node));
     return node->op == FG_OP_INPUT || node->op == FG_OP_TAKE ? note_read(usage, node) : FG_OK;
@@ -106,7 +106,7 @@ static void trace_lineage(lineage *own, const fg_node *node, const lineage *earl
     const fg_op_info *info = &fg_ops[node->op];
     own->sources.has_column = node->op == FG_OP_COLUMN || node->op == FG_OP_POSITION;
     if (node->op == FG_OP_INPUT || node->op == FG_OP_TAKE)
-        own->sources.inputs[node->slot / 64] = (uint64_t)1 << node->slot % 64;
+        own->sources.inputs[node->input / 64] = (uint64_t)1 << node->input % 64;
     own->values = own->sources;
     own->values.has_column = node->op == FG_OP_COLUMN;
     own->is_algebraic = fg_has_double_form(node->op) || info->arity == 0 ||
@@ -194,7 +194,7 @@ static fg_status note_lineages(fg_usage *usage, fg_rooted function, int n_inputs
         trace_lineage(own, node, lineages);
         if (own->grad_depth > usage->grad_depth)
             usage->grad_depth = own->grad_depth;
-        for (int i = 0; node->op == FG_OP_CHECKED && node->slot == 0 && i < n_inputs; i++)
+        for (int i = 0; node->op == FG_OP_CHECKED && !node->checked_input && i < n_inputs; i++)
             usage->inputs[i].is_label |= fg_is_source(&own->sources, i);
         if (fg_ops[node->op].reduces_row)
             FG_TRY(note_reduction(usage, &lineages[node->operands[0]], n_inputs));
@@ -239,7 +239,7 @@ fg_status fg_usage_note_weight(fg_usage *usage, const fg_graph *graph, fg_ref we
     for (fg_ref ref = weight + 1; ref-- > 0;) {
         const fg_node *node = &graph->nodes[ref];
         if (node->op == FG_OP_INPUT || node->op == FG_OP_TAKE)
-            usage->inputs[node->slot].moves_weight |= has_slope[ref];
+            usage->inputs[node->input].moves_weight |= has_slope[ref];
         const bool passes_on = has_slope[ref] && (!fg_ops[node->op].flat || node->op == FG_OP_GRAD);
         for (int k = 0; passes_on && k < fg_ops[node->op].arity; k++)
             has_slope[node->operands[k]] = true;

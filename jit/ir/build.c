@@ -157,8 +157,7 @@ static fg_expr build(fg_graph *graph, fg_op op, fg_kind kind, const fg_expr *ope
     fg_node node = {.op = op, .kind = result_kind(info, kind)};
     for (int k = 0; k < info->arity; k++) {
         node.operands[k] = intern_operand(graph, x[k], kind_at(info, k, kind));
-        if (fg_level_of(x[k]) > node.level)
-            node.level = fg_level_of(x[k]);
+        node.level |= fg_level_of(x[k]);
     }
     const fg_ref ref = fg_graph_intern(graph, node);
     if (graph->is_users && kind == FG_REAL && (op == FG_OP_ADD || op == FG_OP_SUB))
@@ -172,8 +171,8 @@ fg_expr fg_graph_node(fg_graph *graph, fg_node pattern, const fg_expr *operands)
     const fg_kind kind = info->typing == FG_INTEGRAL ? FG_INT : FG_REAL;
     for (int k = 0; k < info->arity && graph->status == FG_OK; k++) {
         pattern.operands[k] = fg_graph_ref(graph, operands[k], kind);
-        if (graph->status == FG_OK && fg_level_of(operands[k]) > pattern.level)
-            pattern.level = fg_level_of(operands[k]);
+        if (graph->status == FG_OK)
+            pattern.level |= fg_level_of(operands[k]);
     }
     if (info->totals || info->reduces_row)
         pattern.level = info->totals ? FG_LEVEL_TOTAL : FG_LEVEL_ROW;

@@ -165,9 +165,9 @@ fg_ref fg_graph_intern(fg_graph *graph, fg_node node)
     return *entry - 1;
 }
 
-fg_expr fg_graph_leaf(fg_graph *graph, fg_op op, fg_kind kind, fg_level level, int slot)
+fg_expr fg_graph_leaf(fg_graph *graph, fg_op op, fg_kind kind, fg_level level, int number)
 {
-    const fg_node leaf = {.op = op, .kind = kind, .level = level, .slot = (uint32_t)slot};
+    const fg_node leaf = {.op = op, .kind = kind, .level = level, .input = (uint32_t)number};
     return fg_graph_expr(graph, fg_graph_intern(graph, leaf));
 }
 

@@ -11,31 +11,59 @@ typedef uint32_t fg_ref;
 /* A real has the call's type. Only the programs of f32 calls have doubles beside those. */
 typedef enum fg_kind { FG_REAL, FG_MASK, FG_INT, FG_DOUBLE } fg_kind;
 
-/* What a node depends on, and so how often a kernel computes it. */
-typedef enum fg_level {
-    FG_LEVEL_CONSTANT,
-    FG_LEVEL_SHARED, /* once, before the items */
-    FG_LEVEL_ROW,
-    FG_LEVEL_ITEM,
-    FG_LEVEL_TOTAL, /* once, from totals over the items */
-    FG_LEVEL_COUNT,
-} fg_level;
+/* A node's level is the set of these that it depends on, which says how often a kernel computes it.
+ * It is the union of its operands' levels, less any loop index that the node reduces over. */
+typedef uint8_t fg_level;
+
+enum {
+    FG_BY_CALL = 1 << 0,   /* It depends on the call's arguments. */
+    FG_BY_ROW = 1 << 1,    /* It changes from row to row. Without rows, each item is one. */
+    FG_BY_ITEM = 1 << 2,   /* It changes from item to item of a row. */
+    FG_BY_TOTALS = 1 << 3, /* It depends on a sum over the whole call. */
+    FG_LOOP_INDICES = FG_BY_ROW | FG_BY_ITEM,
+
+    FG_LEVEL_CONSTANT = 0,
+    FG_LEVEL_SHARED = FG_BY_CALL,
+    FG_LEVEL_ROW = FG_BY_CALL | FG_BY_ROW,
+    FG_LEVEL_ITEM = FG_BY_CALL | FG_BY_ROW | FG_BY_ITEM,
+    FG_LEVEL_TOTAL = FG_BY_CALL | FG_BY_TOTALS,
+};
+
+enum { FG_MAX_DEPTH = 2 }; /* No more loops than this are nested. */
+
+/* The loop indices that an op reduces over, if any. */
+static inline fg_level fg_reduced_indices(fg_op op)
+{
+    return fg_ops[op].totals ? FG_LOOP_INDICES : fg_ops[op].reduces_row ? FG_BY_ITEM : 0;
+}
 
 /* Has no padding, and unused fields are zero, so that nodes compare and hash as bytes. */
 typedef struct fg_node {
     uint16_t op;
-    uint8_t kind, level;
+    uint8_t kind;
+    fg_level level;
     fg_ref operands[FG_MAX_ARITY];
     union {
-        double number; /* of a constant, whatever its kind */
+        double number; /* A constant has this value, whatever its kind. */
+
+        /* In a trace, an input, a take and an extent name what they read. */
         struct {
-            uint32_t slot;      /* which input; once specialized, which parameter */
-            uint16_t component; /* counted from 1, or 0 for the whole input */
-            uint16_t axis;      /* of an extent; of a take, how many axes it consumes */
+            uint32_t input;
+            uint16_t component; /* This counts from 1, and is 0 for the whole input. */
+            uint16_t axis;      /* This is the first axis that no take has consumed. */
         };
-        uint64_t payload;
+        uint32_t slot; /* Once specialized, an input and a take read this parameter instead. */
+
+        /* A check guards a read of this input, counted from 1, or is 0 for a label's. */
+        uint32_t checked_input;
+
+        struct {
+            uint32_t unused;
+            uint16_t n_packed; /* A pack holds this many components. */
+        };
+        uint64_t payload; /* These are the bits of whichever field is in use. */
     };
-    uint64_t hash; /* of the whole subgraph, so it does not depend on the order of tracing */
+    uint64_t hash; /* This covers the whole subgraph, and not the order of tracing. */
 } fg_node;
 
 typedef struct fg_graph {
@@ -89,10 +117,10 @@ fg_graph *fg_graph_innermost(void);
 /* Finds or adds exactly this node, whose hash it fills in. Gives 0 if the graph has failed. */
 fg_ref fg_graph_intern(fg_graph *graph, fg_node node);
 
-fg_expr fg_graph_leaf(fg_graph *graph, fg_op op, fg_kind kind, fg_level level, int slot);
+/* `number` is an input's position in a trace and its slot once specialized, and else 0. */
+fg_expr fg_graph_leaf(fg_graph *graph, fg_op op, fg_kind kind, fg_level level, int number);
 
-/* A node like `pattern`, on these operands, with no rewriting. Its level is at least the pattern's.
- */
+/* A node like `pattern`, on these operands, with no rewriting. Its level includes the pattern's. */
 fg_expr fg_graph_node(fg_graph *graph, fg_node pattern, const fg_expr *operands);
 
 /* As fg_apply(), on integers or doubles even where the operands are plain and so cannot say. */
@@ -167,13 +195,24 @@ static inline fg_kind fg_kind_of(fg_expr e)
 
 static inline fg_level fg_level_of(fg_expr e)
 {
-    return e.graph ? (fg_level)fg_node_of(e)->level : FG_LEVEL_CONSTANT;
+    return e.graph ? fg_node_of(e)->level : FG_LEVEL_CONSTANT;
+}
+
+static inline bool fg_is_per_item(fg_expr e)
+{
+    return fg_level_of(e) & FG_BY_ITEM;
+}
+
+/* Whether `a` depends on only a part of what `b` does, and so is computed before it. */
+static inline bool fg_is_outer(fg_expr a, fg_expr b)
+{
+    return fg_level_of(a) != fg_level_of(b) && !(fg_level_of(a) & ~fg_level_of(b));
 }
 
 static inline void fg_note_operand(fg_expr e)
 {
-    if (fg_is_op(e, FG_OP_INPUT) && fg_node_of(e)->slot < FG_MAX_INPUTS)
-        e.graph->was_operand[fg_node_of(e)->slot] = true;
+    if (fg_is_op(e, FG_OP_INPUT) && fg_node_of(e)->input < FG_MAX_INPUTS)
+        e.graph->was_operand[fg_node_of(e)->input] = true;
 }
 
 static inline fg_expr fg_operand(fg_expr e, int k)

@@ -2,6 +2,7 @@
 #ifndef FG_JIT_IR_SIGNATURE_H
 #define FG_JIT_IR_SIGNATURE_H
 
+#include "jit/ir/graph.h"
 #include "src/base/base.h"
 #include "src/base/dtypes.h"
 
@@ -102,8 +103,8 @@ typedef struct fg_signature {
     uint8_t n_unlisted;      /* leading inputs that a report of a bad index does not count */
     uint8_t cotangent_masks; /* an item whose cotangent is 0 is left out, NaN, bad index and all */
     uint8_t
-        is_mean; /* Each total and each sum over axes has a scaled form: see jit/lower/means.c. */
-    uint16_t variant; /* the back end's to choose, and its emitter's to read */
+        is_mean;   /* Each total and each sum over axes has a scaled form: see jit/lower/means.c. */
+    uint16_t rank; /* CUDA kernels are specialized to the number of axes. Elsewhere this is 0. */
     uint16_t n_parameters;
     fg_parameter parameters[]; /* the function's inputs come first, in order */
 } fg_signature;
@@ -113,6 +114,38 @@ enum { FG_SCATTERS = 1, FG_SCATTERS_HALVES = 2 };
 static inline size_t fg_signature_bytes(int n_parameters)
 {
     return offsetof(fg_signature, parameters) + (size_t)n_parameters * sizeof(fg_parameter);
+}
+
+/* A call has one loop over its items, or one over its rows around one over a row's items. */
+static inline int fg_loop_depth(const fg_signature *signature)
+{
+    return 1 + signature->has_rows;
+}
+
+/* The indices that a loop binds, if `depth` others are around it. */
+static inline fg_level fg_loop_indices(const fg_signature *signature, int depth)
+{
+    return !signature->has_rows ? FG_LOOP_INDICES : depth == 0 ? FG_BY_ROW : FG_BY_ITEM;
+}
+
+/* The level of the values that a parameter of this scope has. */
+static inline fg_level fg_scope_level(fg_scope scope)
+{
+    return scope >= FG_SCOPE_ITEM  ? FG_LEVEL_ITEM
+           : scope == FG_SCOPE_ROW ? FG_LEVEL_ROW
+                                   : FG_LEVEL_SHARED;
+}
+
+/* The slot of a parameter, or -1 if there is none. */
+static inline int fg_slot_of(const fg_signature *signature, fg_role role, int position,
+                             int component)
+{
+    for (int slot = role == FG_ROLE_INPUT ? position : 0; slot < signature->n_parameters; slot++) {
+        const fg_parameter p = signature->parameters[slot];
+        if (p.role == role && p.position == position && p.component == component)
+            return slot;
+    }
+    return -1;
 }
 
 /* The sums that a back end keeps for so many totals or FG_SCOPE_AXES outputs. In a mean, the plain

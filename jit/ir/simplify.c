@@ -57,16 +57,15 @@ static bool simplify_sub(const fg_graph *graph, fg_expr a, fg_expr b, fg_expr *o
     return false;
 }
 
-/* A product or quotient sheds a negation: onto the operand of a lower level, where it is free,
+/* A product or quotient sheds a negation: onto an outer operand, where it is free,
  * or else outward, where it may cancel or be absorbed by a sum. */
 static bool move_negation(fg_op op, const fg_expr *x, fg_expr *out)
 {
     for (int k = 0; k < 2; k++) {
-        const fg_level own = fg_level_of(x[k]), other = fg_level_of(x[1 - k]);
-        if (!is_negation(x[k]) || (own < other && !is_negation(x[1 - k])))
+        if (!is_negation(x[k]) || (fg_is_outer(x[k], x[1 - k]) && !is_negation(x[1 - k])))
             continue;
         fg_expr bare[2];
-        const bool inward = other < own || is_negation(x[1 - k]);
+        const bool inward = fg_is_outer(x[1 - k], x[k]) || is_negation(x[1 - k]);
         bare[k] = fg_operand(x[k], 0);
         bare[1 - k] = inward ? fg_neg(x[1 - k]) : x[1 - k];
         return rewrite(out, inward ? fg_apply(op, bare) : fg_neg(fg_apply(op, bare)));
@@ -85,7 +84,7 @@ static bool simplify_mul(const fg_expr *x, fg_expr *out)
 
 static bool simplify_div(const fg_graph *graph, const fg_expr *x, fg_expr *out)
 {
-    const bool hoists = fg_level_of(x[0]) == FG_LEVEL_ITEM && fg_level_of(x[1]) < FG_LEVEL_ITEM;
+    const bool hoists = fg_is_per_item(x[0]) && !fg_is_per_item(x[1]);
     if (has_exact_reciprocal(x[1]) || (graph->fast && hoists))
         return rewrite(out, fg_mul(x[0], fg_div(1, x[1])));
     return move_negation(FG_OP_DIV, x, out);
@@ -96,7 +95,7 @@ static bool simplify_neg(fg_expr a, fg_expr *out)
     if (is_negation(a))
         return rewrite(out, fg_operand(a, 0));
     for (int k = 0; k < 2 && fg_is_op(a, FG_OP_MUL); k++) {
-        if (fg_level_of(fg_operand(a, k)) < fg_level_of(a))
+        if (fg_is_outer(fg_operand(a, k), a))
             return rewrite(out, fg_mul(fg_operand(a, 1 - k), fg_neg(fg_operand(a, k))));
     }
     return false;

@@ -129,7 +129,7 @@ static bool prefers_integer(fg_op op, const operands *x, fg_expr real)
     if (x->origin == FG_FROM_SMALL_INTEGER)
         return fg_ops[op].typing != FG_ALL_REAL;
     return x->origin & FG_FROM_WIDE_INTEGER ||
-           (x->origin == FG_FROM_NUMBER && fg_level_of(real) <= FG_LEVEL_SHARED);
+           (x->origin == FG_FROM_NUMBER && !(fg_level_of(real) & FG_LOOP_INDICES));
 }
 
 static fg_expr compare(fg_op op, const operands *x)
@@ -219,7 +219,7 @@ fg_expr fg_rebuild_exactly(const fg_visit *visit, fg_exact *forms)
 
     const operands x = gather(visit, forms);
     const int label = fg_label_operand(visit->from->nodes, node);
-    if (label >= 0 && !x.are_integers && fg_level_of(x.reals[label]) < FG_LEVEL_ITEM)
+    if (label >= 0 && !x.are_integers && !fg_is_per_item(x.reals[label]))
         return equals_label(visit->into, x.integers[1 - label], x.reals[label]);
     if (info->typing == FG_COMPARISON)
         return compare(node->op, &x);

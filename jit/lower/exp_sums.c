@@ -29,7 +29,7 @@ static fg_expr fuse(const fg_visit *visit)
 
     const fg_expr x = fg_operand(fg_operand(power, 0), 0);
     const fg_expr shift = fg_operand(fg_operand(power, 0), 1);
-    if (fg_level_of(x) != FG_LEVEL_ITEM)
+    if (!fg_is_per_item(x))
         return fg_rebuild_same(visit);
     const fg_expr maximum = FG_APPLY(ROW_MAX, x);
     const bool is_guarded = fg_is_same(shift, fg_where(fg_finite(maximum), maximum, 0));

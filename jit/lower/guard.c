@@ -32,7 +32,7 @@ static bool leads_to_check(const reach *r)
     return !fg_is_number(r->spoiled, 0);
 }
 
-static void mark_spoiled(fg_graph *graph, const fg_batch *batch, reach *reaches, fg_ref ref)
+static void mark_spoiled(fg_graph *graph, reach *reaches, fg_ref ref)
 {
     const fg_node node = graph->nodes[ref];
     fg_expr spoiled = node.op == FG_OP_CHECKED ? is_bad(fg_graph_expr(graph, ref)) : fg_const(0);
@@ -42,15 +42,15 @@ static void mark_spoiled(fg_graph *graph, const fg_batch *batch, reach *reaches,
             spoiled = fg_or(spoiled, fg_and(operand->spoiled, has_say(graph, reaches, &node, k)));
     }
     reaches[ref].spoiled =
-        fg_ops[node.op].reduces_row ? fg_any_over(batch, FG_OP_ROW_SUM, spoiled) : spoiled;
+        fg_ops[node.op].reduces_row ? fg_any_over(FG_OP_ROW_SUM, spoiled) : spoiled;
 }
 
-static void hand_down(fg_graph *graph, const fg_batch *batch, reach *reaches, fg_ref ref)
+static void hand_down(fg_graph *graph, reach *reaches, fg_ref ref)
 {
     const fg_node node = graph->nodes[ref];
     fg_expr own = reaches[ref].where;
     if (fg_ops[node.op].reduces_row)
-        own = fg_any_over(batch, FG_OP_ROW_SUM, own);
+        own = fg_any_over(FG_OP_ROW_SUM, own);
     for (int k = 0; k < fg_ops[node.op].arity; k++) {
         reach *operand = &reaches[node.operands[k]];
         if (leads_to_check(operand))
@@ -61,16 +61,15 @@ static void hand_down(fg_graph *graph, const fg_batch *batch, reach *reaches, fg
 /* An index that a row's items share is that of the row, whichever of them use it. */
 static fg_expr where_checked(const fg_batch *batch, fg_expr check, fg_expr is_reached)
 {
-    return batch->has_rows && fg_level_of(check) < FG_LEVEL_ITEM
-               ? fg_any_over(batch, FG_OP_ROW_SUM, is_reached)
-               : is_reached;
+    return fg_has_rows(batch) && !fg_is_per_item(check) ? fg_any_over(FG_OP_ROW_SUM, is_reached)
+                                                        : is_reached;
 }
 
 /* Checks come last to first, since an index that was read with a bad one means nothing. */
 static fg_expr note_check(fg_bad_index *bad, fg_expr check, fg_expr is_reached)
 {
     const fg_expr index = fg_operand(check, 0), limit = fg_operand(check, 1);
-    const double source = fg_node_of(check)->slot + 1;
+    const double source = fg_node_of(check)->checked_input + 1;
     const fg_expr fails = fg_and(is_reached, is_bad(check));
     const bool is_only = fg_is_plain(bad->source);
 
@@ -88,7 +87,7 @@ fg_status fg_guard(fg_bad_index *bad, fg_graph *graph, const fg_batch *batch, in
     if (!reaches)
         return FG_ERR_NOMEM;
     for (fg_ref ref = 0; ref < end && graph->status == FG_OK; ref++)
-        mark_spoiled(graph, batch, reaches, ref);
+        mark_spoiled(graph, reaches, ref);
     for (int i = 0; i < n_outputs; i++) {
         if (!fg_is_plain(outputs[i]))
             reaches[fg_ref_of(outputs[i])].where = fg_const(1);
@@ -102,10 +101,10 @@ fg_status fg_guard(fg_bad_index *bad, fg_graph *graph, const fg_batch *batch, in
         const fg_expr e = fg_graph_expr(graph, ref);
         if (fg_is_op(e, FG_OP_CHECKED))
             fails = fg_or(fails, note_check(bad, e, where_checked(batch, e, reaches[ref].where)));
-        hand_down(graph, batch, reaches, ref);
+        hand_down(graph, reaches, ref);
     }
-    if (batch->has_rows)
-        fails = fg_any_over(batch, FG_OP_ROW_SUM, fails);
+    if (fg_has_rows(batch))
+        fails = fg_any_over(FG_OP_ROW_SUM, fails);
     bad->is_found = fails;
     for (int i = 0; i < n_outputs; i++)
         outputs[i] = fg_where(fails, 0, outputs[i]);

@@ -180,7 +180,7 @@ static fg_status differentiate(const builder *p)
 
 static fg_expr sum_of_all(const builder *p, fg_expr each)
 {
-    if (p->s.batch.has_rows && !p->s.signature->loss_per_row)
+    if (fg_has_rows(&p->s.batch) && !p->s.signature->loss_per_row)
         each = fg_sum_over(&p->s.batch, FG_OP_ROW_SUM, each);
     return fg_sum_over(&p->s.batch, FG_OP_TOTAL, each);
 }
@@ -188,7 +188,7 @@ static fg_expr sum_of_all(const builder *p, fg_expr each)
 /* Over no items a total is 0, whatever the chain rule after the sum would make of that. */
 static fg_expr finish_sum(const builder *p, fg_expr sum)
 {
-    return fg_where(fg_gt(p->s.batch.count, 0), fg_div(sum, p->divisor), 0);
+    return fg_where(fg_gt(p->s.batch.loops[0].count, 0), fg_div(sum, p->divisor), 0);
 }
 
 static fg_expr gradient_of(const builder *p, fg_parameter parameter, fg_expr slope)
@@ -208,7 +208,7 @@ static fg_expr value_of(const builder *p, fg_parameter parameter, fg_expr each)
         return each;
     if (p->s.signature->combine == FG_COMBINE_SUM)
         return finish_sum(p, sum_of_all(p, each));
-    return fg_level_of(each) == FG_LEVEL_ITEM ? FG_APPLY(TOTAL, each) : each;
+    return fg_is_per_item(each) ? FG_APPLY(TOTAL, each) : each;
 }
 
 static fg_expr index_of(const builder *p, int kind)
@@ -219,7 +219,7 @@ static fg_expr index_of(const builder *p, int kind)
 /* A source that is negative says that the position is that of a row. */
 static fg_expr fault_part(const builder *p, int part)
 {
-    const bool per_row = p->s.batch.has_rows && fg_level_of(p->bad.source) < FG_LEVEL_ITEM;
+    const bool per_row = fg_has_rows(&p->s.batch) && !fg_is_per_item(p->bad.source);
     const int n_unlisted = p->s.signature->n_unlisted;
     fg_expr source = n_unlisted ? fg_max(fg_sub(p->bad.source, n_unlisted), 0) : p->bad.source;
     if (p->s.signature->parameters[0].access == FG_SUPPLIED) /* see jit/ir/template.h */

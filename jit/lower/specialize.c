@@ -4,23 +4,6 @@
 #include "jit/lower/origin.h"
 #include "src/base/base.h"
 
-int fg_slot_of(const fg_signature *signature, fg_role role, int position, int component)
-{
-    for (int slot = role == FG_ROLE_INPUT ? position : 0; slot < signature->n_parameters; slot++) {
-        const fg_parameter p = signature->parameters[slot];
-        if (p.role == role && p.position == position && p.component == component)
-            return slot;
-    }
-    return -1;
-}
-
-static fg_level level_of(fg_scope scope)
-{
-    return scope == FG_SCOPE_ITEM  ? FG_LEVEL_ITEM
-           : scope == FG_SCOPE_ROW ? FG_LEVEL_ROW
-                                   : FG_LEVEL_SHARED;
-}
-
 static fg_kind kind_of(fg_parameter parameter)
 {
     return fg_is_wide_integer(parameter.dtype) ? FG_INT : FG_REAL;
@@ -35,7 +18,7 @@ fg_expr fg_parameter_value(const fg_specialized *s, int slot)
 {
     const fg_parameter parameter = s->signature->parameters[slot];
     return as_traced(parameter, fg_graph_leaf(s->graph, FG_OP_INPUT, kind_of(parameter),
-                                              level_of(parameter.scope), slot));
+                                              fg_scope_level(parameter.scope), slot));
 }
 
 static fg_expr value_of(const fg_specialized *s, fg_role role, int position, int component)
@@ -51,9 +34,9 @@ static fg_level level_of_site(const fg_signature *signature, int site)
     for (int slot = 0; slot < signature->n_parameters; slot++) {
         const fg_parameter parameter = signature->parameters[slot];
         if (parameter.role == FG_ROLE_KEY && parameter.site == site)
-            return level_of(parameter.scope);
+            return fg_scope_level(parameter.scope);
     }
-    return signature->has_rows ? FG_LEVEL_ROW : FG_LEVEL_ITEM;
+    return FG_BY_CALL | fg_loop_indices(signature, 0);
 }
 
 fg_expr fg_table_value(const fg_specialized *s, int slot, int site)
@@ -71,29 +54,33 @@ fg_expr fg_table_value(const fg_specialized *s, int slot, int site)
 
 static int input_slot(const fg_specialized *s, const fg_node *node)
 {
-    return fg_slot_of(s->signature, FG_ROLE_INPUT, (int)node->slot, fg_width(node->component) - 1);
+    return fg_slot_of(s->signature, FG_ROLE_INPUT, (int)node->input, fg_width(node->component) - 1);
 }
 
 static fg_expr take(const fg_specialized *s, const fg_node *node, fg_expr key)
 {
     int site = 0;
-    while (s->f->usage.sites[site].table != (int)node->slot ||
+    while (s->f->usage.sites[site].table != (int)node->input ||
            s->f->usage.sites[site].key != node->operands[0])
         site++;
     s->keys[site] = key;
     return fg_table_value(s, input_slot(s, node), site);
 }
 
+static const fg_batch_loop *row_items(const fg_specialized *s)
+{
+    return &s->batch.loops[1];
+}
+
 static fg_expr gradient_in_row(const fg_specialized *s, fg_expr y, fg_expr x)
 {
-    fg_batch row = s->batch;
-    row.is_one_row = row.is_differentiated_again = true;
+    const fg_batch row = {1, {*row_items(s)}, .is_differentiated_again = true};
     fg_derivative slope = {x, fg_const(0)};
     if (fg_kind_of(x) == FG_REAL)
-        fg_pull_back(s->graph, &row, 1,
-                     &(fg_derivative){y, fg_const(1), fg_level_of(y) < FG_LEVEL_ITEM}, 1, &slope);
+        fg_pull_back(s->graph, &row, 1, &(fg_derivative){y, fg_const(1), !fg_is_per_item(y)}, 1,
+                     &slope);
     /* Each item has a slope of its own, even if all those of a row are alike. */
-    return fg_level_of(slope.value) < fg_level_of(x) ? fg_anchor(slope.value, x) : slope.value;
+    return fg_is_outer(slope.value, x) ? fg_anchor(slope.value, x) : slope.value;
 }
 
 static fg_expr leaf(const fg_visit *visit, int slot, fg_expr value)
@@ -118,12 +105,12 @@ static fg_expr reduce_row(const fg_visit *visit)
         return fg_graph_refuse(s->graph, "a row operation such as fg_row_sum() was given a scalar: "
                                          "a value that is the same all along its row");
     s->forms[visit->ref].origin = FG_FROM_REAL;
-    if (fg_level_of(term) == FG_LEVEL_ITEM)
+    if (fg_is_per_item(term))
         return fg_rebuild_same(visit);
     /* Simplifying has made all the row's terms the same. */
     if (visit->node->op == FG_OP_ROW_MAX)
-        return s->batch.rows_are_empty ? fg_const(-INFINITY) : term;
-    return s->batch.rows_are_empty ? fg_const(0) : fg_mul(term, s->batch.columns);
+        return row_items(s)->is_empty ? fg_const(-INFINITY) : term;
+    return row_items(s)->is_empty ? fg_const(0) : fg_mul(term, row_items(s)->count);
 }
 
 static fg_expr specialize(const fg_visit *visit)
@@ -134,7 +121,7 @@ static fg_expr specialize(const fg_visit *visit)
 
     switch (node.op) {
     case FG_OP_INPUT:
-        return parameter_leaf(visit, FG_ROLE_INPUT, (int)node.slot, fg_width(node.component) - 1);
+        return parameter_leaf(visit, FG_ROLE_INPUT, (int)node.input, fg_width(node.component) - 1);
     case FG_OP_POSITION:
         return parameter_leaf(visit, FG_ROLE_INDEX, FG_INDEX_ITEM, 0);
     case FG_OP_COLUMN:
@@ -142,14 +129,14 @@ static fg_expr specialize(const fg_visit *visit)
     case FG_OP_COLUMNS:
         return parameter_leaf(visit, FG_ROLE_COLUMNS, 0, 0);
     case FG_OP_EXTENT:
-        return parameter_leaf(visit, FG_ROLE_EXTENT, (int)node.slot, node.axis);
+        return parameter_leaf(visit, FG_ROLE_EXTENT, (int)node.input, node.axis);
     case FG_OP_CHECKED:
         node.level = FG_LEVEL_CONSTANT;
         return fg_graph_node(s->graph, node, x);
     case FG_OP_TAKE:
         return leaf(visit, input_slot(s, &node), take(s, &node, x[0]));
     case FG_OP_CUSTOM:
-        if (fg_level_of(x[0]) == FG_LEVEL_ROW && fg_level_of(x[1]) == FG_LEVEL_ITEM)
+        if (fg_level_of(x[0]) == FG_LEVEL_ROW && fg_is_per_item(x[1]))
             return fg_graph_refuse(
                 s->graph, "fg_custom() has a row's value, but an operand that changes along "
                           "the row: give each item its rule inside fg_row_sum()");
@@ -179,7 +166,7 @@ static fg_expr specialize_noting_level(const fg_visit *visit)
     const fg_expr e = specialize(visit);
     const fg_op op = visit->node->op;
     bool *is_per_item = &s->is_per_item[visit->ref];
-    *is_per_item = fg_level_of(e) == FG_LEVEL_ITEM;
+    *is_per_item = fg_is_per_item(e);
     for (int k = 0; k < fg_ops[op].arity && !fg_ops[op].verbatim; k++)
         *is_per_item |= s->is_per_item[visit->node->operands[k]];
     return e;
@@ -199,20 +186,29 @@ static void prefer_integer_outputs(const fg_specialized *s)
     }
 }
 
+static void find_batch(fg_specialized *s)
+{
+    const fg_signature *signature = s->signature;
+    fg_batch *batch = &s->batch;
+    *batch = (fg_batch){fg_loop_depth(signature)};
+    batch->loops[0] = (fg_batch_loop){fg_loop_indices(signature, 0), FG_OP_TOTAL,
+                                      value_of(s, FG_ROLE_COUNT, 0, 0)};
+    if (fg_has_rows(batch))
+        batch->loops[1] =
+            (fg_batch_loop){fg_loop_indices(signature, 1), FG_OP_ROW_SUM,
+                            value_of(s, FG_ROLE_COLUMNS, 0, 0), signature->rows_are_empty};
+    for (int slot = 0; slot < signature->n_parameters; slot++) {
+        const fg_role role = signature->parameters[slot].role;
+        batch->is_differentiated_again |=
+            role == FG_ROLE_HESSIAN || role == FG_ROLE_GRADIENT_TANGENT;
+    }
+}
+
 fg_status fg_specialize(fg_specialized *s)
 {
     const fg_function *f = s->f;
     s->graph->expands = FG_EXPAND_SLOPELESS;
-    s->batch = (fg_batch){value_of(s, FG_ROLE_COUNT, 0, 0), .has_rows = s->signature->has_rows,
-                          .rows_are_empty = s->signature->rows_are_empty};
-    for (int slot = 0; slot < s->signature->n_parameters; slot++) {
-        const fg_role role = s->signature->parameters[slot].role;
-        s->batch.is_differentiated_again |=
-            role == FG_ROLE_HESSIAN || role == FG_ROLE_GRADIENT_TANGENT;
-    }
-    if (s->batch.has_rows)
-        s->batch.columns = value_of(s, FG_ROLE_COLUMNS, 0, 0);
-
+    find_batch(s);
     s->roots = fg_allocate((size_t)f->n_roots, sizeof *s->roots);
     s->keys = fg_allocate((size_t)f->usage.n_sites, sizeof *s->keys);
     s->forms = fg_allocate(f->graph.count, sizeof *s->forms);

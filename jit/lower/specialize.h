@@ -42,10 +42,7 @@ typedef struct fg_specialized {
 fg_status fg_specialize(fg_specialized *s);
 void fg_specialized_free(fg_specialized *s);
 
-/* The slot of a parameter, or -1 if there is none. */
-int fg_slot_of(const fg_signature *signature, fg_role role, int position, int component);
-
-/* The value of one that is read. */
+/* The value of a parameter that is read. */
 fg_expr fg_parameter_value(const fg_specialized *s, int slot);
 
 /* What the table in this slot holds at a site. */

@@ -10,11 +10,11 @@ static fg_expr substitute(const fg_visit *visit)
     const substitution *s = visit->context;
     fg_node node = *visit->node;
     fg_visit moved = *visit;
-    if (node.op == FG_OP_INPUT && (int)node.slot < s->count)
-        return s->values[node.slot];
+    if (node.op == FG_OP_INPUT && (int)node.input < s->count)
+        return s->values[node.input];
     if (node.op == FG_OP_INPUT || node.op == FG_OP_TAKE || node.op == FG_OP_EXTENT ||
         node.op == FG_OP_CHECKED)
-        node.slot -= (uint32_t)s->count;
+        node.input -= (uint32_t)s->count;
     moved.node = &node;
     return fg_rebuild_same(&moved);
 }

@@ -7,7 +7,7 @@ typedef enum kind { NONZERO_CONSTANT, OF_PARAMETERS, WITH_DATA_FACTOR, DATA } ki
 
 static kind kind_of(const fg_node *node, const uint8_t *kinds, int first_parameter)
 {
-    bool has_parameter = node->op == FG_OP_INPUT && (int)node->slot >= first_parameter;
+    bool has_parameter = node->op == FG_OP_INPUT && (int)node->input >= first_parameter;
     bool has_data = node->op != FG_OP_CONSTANT && fg_ops[node->op].arity == 0;
     bool vanishes[FG_MAX_ARITY] = {0};
     if (node->op == FG_OP_CONSTANT)

@@ -35,7 +35,7 @@ size_t fg_cuda_parameter_bytes(const fg_signature *signature, int slot)
     const fg_parameter parameter = signature->parameters[slot];
     if (parameter.access == FG_SUPPLIED)
         return 0;
-    return 8 * (1 + (size_t)(fg_has_strides(parameter) ? signature->variant : 0));
+    return 8 * (1 + (size_t)(fg_has_strides(parameter) ? signature->rank : 0));
 }
 
 size_t fg_cuda_argument_bytes(const fg_signature *signature)
@@ -107,7 +107,7 @@ static void write_configuration(fg_writer *w, const fg_cuda_needs *needs)
     const fg_signature *signature = w->program->signature;
     if (is_huge(w->program))
         fg_line(w, FG_CUDA_HUGE_LINE);
-    fg_line(w, "#define FG_RANK %d", signature->variant);
+    fg_line(w, "#define FG_RANK %d", signature->rank);
     fg_line(w, "#define FG_GROUP %d", w->group);
     fg_line(w, "#define FG_IS_CHEAP %d",
             fg_program_cost(w->program) <= MAX_CHEAP_COST && !needs->workspace_bytes);

@@ -215,7 +215,7 @@ static void write_part(fg_writer *w, fg_ref begin, fg_ref part_end)
 void fg_use_ptx(fg_writer *w, fg_ptx_value *values)
 {
     const uint32_t copies = w->is_kept_per_lane ? FG_WARP_THREADS : 1;
-    uint32_t lengths[FG_LEVEL_COUNT] = {0};
+    uint32_t lengths[FG_LEVEL_TOTAL + 1] = {0};
     for (fg_ref ref = 0; ref < w->program->n_nodes; ref++) {
         const fg_node *node = &w->program->nodes[ref];
         const uint32_t size = fg_kind_bytes(w, node->kind);

@@ -160,7 +160,7 @@ static void put_expression(const printer *p, const fg_node *node)
     if (node->op == FG_OP_CONSTANT) {
         put_constant(p, node);
     } else if (node->op == FG_OP_INPUT) {
-        fg_text_printf(out, node->component ? "%s[%d]" : "%s", p->code->input_names[node->slot],
+        fg_text_printf(out, node->component ? "%s[%d]" : "%s", p->code->input_names[node->input],
                        node->component - 1);
     } else if (node->op == FG_OP_TO_REAL) {
         put_operand(p, p->code->is_f32 ? "(float)" : "(double)", x[0], ATOM);

@@ -53,7 +53,7 @@ static void put_root_name(fg_text *out, const fg_function *f, int root)
 
 static void put_input(fg_text *out, const fg_function *f, const fg_node *node)
 {
-    fg_put_name(out, f->input_names[node->slot]);
+    fg_put_name(out, f->input_names[node->input]);
     if (node->component)
         fg_text_printf(out, "[%d]", node->component - 1);
 }
@@ -236,9 +236,9 @@ static void print_graphviz(fg_text *out, const fg_function *f)
         if (node->op == FG_OP_CONSTANT)
             put_constant(&label, node->number);
         else
-            fg_text_put(&label, node->op == FG_OP_INPUT ? f->input_names[node->slot] : info->name);
+            fg_text_put(&label, node->op == FG_OP_INPUT ? f->input_names[node->input] : info->name);
         if (node->op == FG_OP_TAKE || node->op == FG_OP_EXTENT)
-            fg_text_printf(&label, " %s", f->input_names[node->slot]);
+            fg_text_printf(&label, " %s", f->input_names[node->input]);
         if (node->op != FG_OP_CONSTANT && node->component)
             fg_text_printf(&label, "[%d]", node->component - 1);
         put_vertex(out, 'n', ref, &label, info->arity ? "ellipse" : "box");

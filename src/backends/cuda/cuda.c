@@ -12,7 +12,7 @@ _Static_assert((int)FG_MAX_ENTRY_POINTS <= (int)FG_N_ENTRIES, "code has room for
 static void arrange(const fg_device *device, fg_pass *pass)
 {
     (void)device;
-    pass->signature->variant = (uint16_t)pass->rank;
+    pass->signature->rank = (uint16_t)pass->rank;
 }
 
 static fg_status emit(fg_text *source, fg_footprint *footprint, const fg_program *program,

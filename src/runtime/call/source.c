@@ -68,7 +68,7 @@ fg_status fg_kernel_source(char **out, const fg_function *f, const char *target,
     if (!signature)
         return FG_ERR_NOMEM;
     *signature =
-        (fg_signature){.dtype = dtype, .fast = fast, .is_mean = reduction == FG_MEAN, .variant = 1};
+        (fg_signature){.dtype = dtype, .fast = fast, .is_mean = reduction == FG_MEAN, .rank = 1};
     add_parameters(signature, f, reduction, input_flags);
 
     const fg_status status = write_source(out, backend, NULL, f, signature, NULL);
