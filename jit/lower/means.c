@@ -44,7 +44,7 @@ static bool is_count(const fg_visit *visit)
     const int arity = fg_ops[visit->node->op].arity;
     if (arity == 0)
         return has_role(visit, p->count) &&
-               p->signature->parameters[visit->node->slot].component == 0;
+               p->signature->parameters[visit->node->slot].weight_part == FG_WEIGHT_SUM;
     for (int k = 0; k < arity; k++) {
         if (!fg_is_plain(visit->operands[k]) && !fact_of(visit, k)->is_count)
             return false;
@@ -109,7 +109,7 @@ static bool find_scaled(fg_expr *scaled, const fg_visit *visit, fg_expr same)
     const protector *p = visit->context;
     const fg_op op = visit->node->op;
     const bool is_of_call = p->count == FG_ROLE_DIVISOR;
-    const bool covers_rows = !is_of_call || !p->signature->loss_per_row;
+    const bool covers_rows = !is_of_call || !p->signature->loss_is_per_row;
 
     if (is_linear_in_sums(visit))
         *scaled = apply_to_scaled(visit, linear_operands(visit));

@@ -101,7 +101,8 @@ static fg_status find_subjects(builder *p)
         if (role == FG_ROLE_COTANGENT || role == FG_ROLE_VALUE || role == FG_ROLE_VALUE_TANGENT)
             d->of = p->s.roots[p->s.f->outputs[parameter.position].root + parameter.component];
         if (role == FG_ROLE_COTANGENT)
-            *d = (fg_derivative){d->of, fg_parameter_value(&p->s, slot), parameter.per_row};
+            *d = (fg_derivative){d->of, fg_parameter_value(&p->s, slot),
+                                 parameter.cotangent_is_per_row};
     }
     add_weight_tangents(p);
     return fg_graph_status(p->s.graph);
@@ -109,7 +110,7 @@ static fg_status find_subjects(builder *p)
 
 static fg_status pull_back(const builder *p, span gradients)
 {
-    fg_derivative loss = {p->weighting.objective, fg_const(1), p->s.signature->loss_per_row};
+    fg_derivative loss = {p->weighting.objective, fg_const(1), p->s.signature->loss_is_per_row};
     const span seeds =
         p->roles[FG_ROLE_COTANGENT].count ? p->roles[FG_ROLE_COTANGENT] : (span){&loss, 1};
     return gradients.count ? fg_pull_back(p->s.graph, &p->s.batch, seeds.count, seeds.at,
@@ -148,7 +149,8 @@ static fg_status add_moving_weights(const builder *p)
     fg_derivative *const matrix = p->roles[FG_ROLE_HESSIAN].at, slopes[FG_MAX_HESSIAN];
     if (!matrix || fg_is_plain(p->weighting.weight))
         return FG_OK;
-    const fg_derivative weight = {p->weighting.weight, fg_const(1), p->s.signature->loss_per_row};
+    const fg_derivative weight = {p->weighting.weight, fg_const(1),
+                                  p->s.signature->loss_is_per_row};
     const ptrdiff_t size = gradients.count;
     for (int i = 0; i < size; i++)
         slopes[i].of = gradients.at[i].of;
@@ -180,7 +182,7 @@ static fg_status differentiate(const builder *p)
 
 static fg_expr sum_of_all(const builder *p, fg_expr each)
 {
-    if (fg_has_rows(&p->s.batch) && !p->s.signature->loss_per_row)
+    if (fg_has_rows(&p->s.batch) && !p->s.signature->loss_is_per_row)
         each = fg_sum_over(&p->s.batch, FG_OP_ROW_SUM, each);
     return fg_sum_over(&p->s.batch, FG_OP_TOTAL, each);
 }
@@ -211,21 +213,22 @@ static fg_expr value_of(const builder *p, fg_parameter parameter, fg_expr each)
     return fg_is_per_item(each) ? FG_APPLY(TOTAL, each) : each;
 }
 
-static fg_expr index_of(const builder *p, int kind)
+static fg_expr index_of(const builder *p, fg_index_kind kind, int input)
 {
-    return fg_parameter_value(&p->s, fg_slot_of(p->s.signature, FG_ROLE_INDEX, kind, 0));
+    return fg_parameter_value(&p->s,
+                              fg_qualified_slot(p->s.signature, FG_ROLE_INDEX, input, (int)kind));
 }
 
 /* A source that is negative says that the position is that of a row. */
-static fg_expr fault_part(const builder *p, int part)
+static fg_expr fault_part(const builder *p, fg_fault_part part)
 {
     const bool per_row = fg_has_rows(&p->s.batch) && !fg_is_per_item(p->bad.source);
-    const int n_unlisted = p->s.signature->n_unlisted;
-    fg_expr source = n_unlisted ? fg_max(fg_sub(p->bad.source, n_unlisted), 0) : p->bad.source;
-    if (p->s.signature->parameters[0].access == FG_SUPPLIED) /* see jit/ir/template.h */
+    const int skipped = p->s.signature->n_implicit_inputs;
+    fg_expr source = skipped ? fg_max(fg_sub(p->bad.source, skipped), 0) : p->bad.source;
+    if (p->s.signature->is_tile_callback) /* A masked item has no fault: see jit/ir/template.h. */
         source = fg_where(fg_eq(fg_parameter_value(&p->s, 0), -INFINITY), 0, source);
     const fg_expr parts[FG_FAULT_PARTS] = {per_row ? fg_neg(source) : source,
-                                           index_of(p, per_row ? FG_INDEX_ROW : FG_INDEX_ITEM),
+                                           index_of(p, per_row ? FG_INDEX_ROW : FG_INDEX_ITEM, 0),
                                            p->bad.value, p->bad.limit};
     return parts[part];
 }
@@ -249,7 +252,7 @@ static fg_expr weight_part(const builder *p, fg_parameter parameter)
     const fg_expr *shares = p->s.roots;
     const fg_weight_sum weights =
         fg_normalize_weights(sum_of_all(p, shares[1]), p->divisor, p->s.signature->dtype);
-    switch (parameter.component) {
+    switch (parameter.weight_part) {
     case FG_WEIGHT_SUM:
         return parameter.role == FG_ROLE_WEIGHT ? fg_where(fg_eq(weights.sum, 0), 1, weights.sum)
                                                 : weights.sum;
@@ -279,9 +282,9 @@ static fg_expr result_of(const builder *p, fg_parameter parameter, fg_derivative
         return weight_part(p, parameter);
     case FG_ROLE_KEY:
         return is_table(p, parameter) ? p->s.keys[parameter.site]
-                                      : index_of(p, FG_INDEX_KEY + parameter.position);
+                                      : index_of(p, FG_INDEX_INPUT_ROW, parameter.position);
     case FG_ROLE_FAULT:
-        return fault_part(p, parameter.position);
+        return fault_part(p, parameter.fault_part);
     default:
         return gradient_of(p, parameter, d.value);
     }
@@ -300,11 +303,12 @@ static fg_status mask_roots(builder *p)
 {
     fg_specialized *s = &p->s;
     const int cotangent = fg_slot_of(s->signature, FG_ROLE_COTANGENT, 0, 0);
-    const fg_expr is_left_out =
-        s->signature->cotangent_masks ? fg_eq(fg_parameter_value(s, cotangent), 0) : fg_const(0);
+    const fg_expr is_left_out = s->signature->skips_zero_cotangents
+                                    ? fg_eq(fg_parameter_value(s, cotangent), 0)
+                                    : fg_const(0);
     if (s->f->is_weighted)
         return fg_apply_weight(&p->weighting, &p->bad, s, is_left_out);
-    if (s->signature->cotangent_masks)
+    if (s->signature->skips_zero_cotangents)
         s->roots[0] = fg_where(is_left_out, 0, s->roots[0]);
     if (s->f->usage.checks_indices)
         FG_TRY(fg_guard(&p->bad, s->graph, &s->batch, s->f->n_roots, s->roots));

@@ -21,15 +21,15 @@ fg_expr fg_parameter_value(const fg_specialized *s, int slot)
                                               fg_scope_level(parameter.scope), slot));
 }
 
-static fg_expr value_of(const fg_specialized *s, fg_role role, int position, int component)
+static fg_expr value_of(const fg_specialized *s, fg_role role, int position, int qualifier)
 {
-    return fg_parameter_value(s, fg_slot_of(s->signature, role, position, component));
+    return fg_parameter_value(s, fg_qualified_slot(s->signature, role, position, qualifier));
 }
 
 /* A read is never shared, whatever its key, since its gradient is a term for each item or row. */
 static fg_level level_of_site(const fg_signature *signature, int site)
 {
-    if (signature->parameters[0].access == FG_SUPPLIED) /* a spliced function sums no gradient */
+    if (signature->is_tile_callback) /* It computes no table's gradient. */
         return FG_LEVEL_SHARED;
     for (int slot = 0; slot < signature->n_parameters; slot++) {
         const fg_parameter parameter = signature->parameters[slot];
@@ -90,11 +90,15 @@ static fg_expr leaf(const fg_visit *visit, int slot, fg_expr value)
     return value;
 }
 
-static fg_expr parameter_leaf(const fg_visit *visit, fg_role role, int position, int component)
+static fg_expr parameter_leaf(const fg_visit *visit, int slot)
+{
+    return leaf(visit, slot, fg_parameter_value(visit->context, slot));
+}
+
+static fg_expr shape_leaf(const fg_visit *visit, fg_role role, int position, int qualifier)
 {
     const fg_specialized *s = visit->context;
-    const int slot = fg_slot_of(s->signature, role, position, component);
-    return leaf(visit, slot, fg_parameter_value(s, slot));
+    return parameter_leaf(visit, fg_qualified_slot(s->signature, role, position, qualifier));
 }
 
 static fg_expr reduce_row(const fg_visit *visit)
@@ -121,15 +125,15 @@ static fg_expr specialize(const fg_visit *visit)
 
     switch (node.op) {
     case FG_OP_INPUT:
-        return parameter_leaf(visit, FG_ROLE_INPUT, (int)node.input, fg_width(node.component) - 1);
+        return parameter_leaf(visit, input_slot(s, &node));
     case FG_OP_POSITION:
-        return parameter_leaf(visit, FG_ROLE_INDEX, FG_INDEX_ITEM, 0);
+        return shape_leaf(visit, FG_ROLE_INDEX, 0, FG_INDEX_ITEM);
     case FG_OP_COLUMN:
-        return parameter_leaf(visit, FG_ROLE_INDEX, FG_INDEX_COLUMN, 0);
+        return shape_leaf(visit, FG_ROLE_INDEX, 0, FG_INDEX_COLUMN);
     case FG_OP_COLUMNS:
-        return parameter_leaf(visit, FG_ROLE_COLUMNS, 0, 0);
+        return shape_leaf(visit, FG_ROLE_COLUMNS, 0, 0);
     case FG_OP_EXTENT:
-        return parameter_leaf(visit, FG_ROLE_EXTENT, (int)node.input, node.axis);
+        return shape_leaf(visit, FG_ROLE_EXTENT, (int)node.input, node.axis);
     case FG_OP_CHECKED:
         node.level = FG_LEVEL_CONSTANT;
         return fg_graph_node(s->graph, node, x);

@@ -8,7 +8,7 @@
 
 fg_expr fg_weight_part_or(const fg_specialized *s, fg_weight_part part, double otherwise)
 {
-    const int slot = fg_slot_of(s->signature, FG_ROLE_DIVISOR, 0, (int)part);
+    const int slot = fg_qualified_slot(s->signature, FG_ROLE_DIVISOR, 0, (int)part);
     return slot < 0 ? fg_const(otherwise) : fg_parameter_value(s, slot);
 }
 

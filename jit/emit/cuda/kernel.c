@@ -223,7 +223,7 @@ static void write_kernel(fg_writer *w, const void *context)
         (fg_cuda_needs){w->is_kept_per_lane ? size_workspace(w) : 0, fg_find_holdable_inputs(w)};
     write_configuration(w, t->needs);
     fg_paste(w, "", "memory", ".cuh");
-    if (count_parameters(w, is_narrow) || signature->scatters & FG_SCATTERS_HALVES)
+    if (count_parameters(w, is_narrow) || signature->scatters_into_halves)
         fg_paste(w, "", "narrow", ".cuh");
     if (count_parameters(w, fg_is_fault_record))
         fg_paste(w, "", "fault", ".cuh");
@@ -248,9 +248,9 @@ static void write_kernel(fg_writer *w, const void *context)
     write_finish(w);
     fg_paste(w, "", signature->has_rows ? "rows" : "items", ".cuh");
     fg_paste(w, "", "kernel", ".cuh");
-    if (signature->scatters)
+    if (fg_has_scatters(signature))
         fg_paste(w, "", "scatter", ".cuh");
-    if (signature->scatters && signature->fast)
+    if (fg_has_scatters(signature) && signature->fast)
         fg_paste(w, "", "atomic_scatter", ".cuh");
 }
 

@@ -12,7 +12,7 @@ _Static_assert((int)FG_MAX_ENTRY_POINTS <= (int)FG_N_ENTRIES, "code has room for
 static void arrange(const fg_device *device, fg_pass *pass)
 {
     (void)device;
-    pass->signature->rank = (uint16_t)pass->rank;
+    pass->signature->rank = (uint8_t)pass->rank;
 }
 
 static fg_status emit(fg_text *source, fg_footprint *footprint, const fg_program *program,
@@ -28,7 +28,9 @@ static fg_status emit(fg_text *source, fg_footprint *footprint, const fg_program
 
 static uint8_t count_entries(const fg_signature *signature)
 {
-    return !signature->scatters ? FG_ENTRY_SORT : !signature->fast ? FG_ENTRY_CLEAR : FG_N_ENTRIES;
+    return !fg_has_scatters(signature) ? FG_ENTRY_SORT
+           : !signature->fast          ? FG_ENTRY_CLEAR
+                                       : FG_N_ENTRIES;
 }
 
 static bool has_latch(const fg_signature *signature)

@@ -35,7 +35,7 @@ static fg_status add_kernel(fg_call *call, const fg_attention_call *c, const fg_
             c->callee.f ? c->callee.f : call->device->identity, FG_PER_ITEM, c->options,
             .tensors =
                 {[FG_ROLE_INPUT] = inputs, [FG_ROLE_VALUE] = inputs, [FG_ROLE_GRADIENT] = slopes},
-            .kind = FG_CALL_LOSS, .n_unlisted = FG_SCORE_INPUTS, .prewritten = &kernel,
+            .kind = FG_CALL_LOSS, .n_implicit_inputs = FG_SCORE_INPUTS, .prewritten = &kernel,
             .operands = job});
 }
 
@@ -111,8 +111,8 @@ static fg_status add_kernel_and_own_gradients(fg_call *call, const fg_attention_
                                      .tensors = {[FG_ROLE_INPUT] = inputs,
                                                  [FG_ROLE_COTANGENT] = (fg_tensor *[]){&adjoints},
                                                  [FG_ROLE_GRADIENT] = grads},
-                                     .kind = FG_CALL_VJP, .cotangent_masks = true,
-                                     .n_unlisted = FG_SCORE_INPUTS});
+                                     .kind = FG_CALL_VJP, .skips_zero_cotangents = true,
+                                     .n_implicit_inputs = FG_SCORE_INPUTS});
 }
 
 static fg_status recipe(fg_call *call, const void *context)

@@ -84,7 +84,7 @@ static fg_status place_inputs(fg_linear_loss_job *job, const fg_roster *roster)
     if (!fg_shapes_equal(&a.items, &shape))
         return FG_FAIL(FG_ERR_SHAPE, "the logits have shape %s, but the inputs widen that to %s",
                        fg_describe(&shape).text, fg_describe(&a.items).text);
-    if (!a.loss_per_row)
+    if (!a.loss_is_per_row)
         return FG_FAIL(FG_ERR_ARGUMENT, "the loss gives a value for each logit, and not for each "
                                         "row: add them up with fg_row_sum()");
     for (int i = 0; i < job->f->n_inputs; i++)

@@ -49,7 +49,8 @@ static fg_status add_product(fg_call *call, const matmul *m, fg_side target,
             epilogue && epilogue->f ? epilogue->f : call->device->identity, FG_PER_ITEM, m->options,
             .tensors =
                 {[FG_ROLE_INPUT] = inputs, [FG_ROLE_VALUE] = &output, [FG_ROLE_COPY] = &saved},
-            .kind = FG_CALL_MAP, .n_unlisted = 1, .prewritten = &fg_matmul_kernel, .operands = &c});
+            .kind = FG_CALL_MAP, .n_implicit_inputs = 1, .prewritten = &fg_matmul_kernel,
+            .operands = &c});
 }
 
 static fg_status forward(fg_call *call, const void *context)
@@ -111,7 +112,7 @@ static fg_status add_pullback(fg_call *call, const matmul *m, fg_tensor *adjoint
                                            .tensors = {[FG_ROLE_INPUT] = inputs,
                                                        [FG_ROLE_COTANGENT] = &m->cotangent,
                                                        [FG_ROLE_GRADIENT] = grads},
-                                           .kind = FG_CALL_VJP, .n_unlisted = 1}));
+                                           .kind = FG_CALL_VJP, .n_implicit_inputs = 1}));
     if (m->saved || !reads_product(&call->steps[call->n_steps - 1]))
         return FG_OK;
     FG_TRY(add_product(call, m, FG_SIDE_PRODUCT, (fg_tensor *[]){m->a, m->b, product}, NULL));

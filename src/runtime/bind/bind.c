@@ -128,11 +128,11 @@ static fg_binding *add(fg_pass *pass, fg_parameter parameter)
     return &pass->bindings[pass->signature->n_parameters++];
 }
 
-static void add_integer(fg_pass *pass, fg_role role, int position, int component, int64_t value)
+static void add_integer(fg_pass *pass, fg_parameter parameter, int64_t value)
 {
-    add(pass, (fg_parameter){(uint16_t)position, (uint16_t)component, .role = role,
-                             .scope = FG_SCOPE_NUMBER, .dtype = FG_I64})
-        ->integer = value;
+    parameter.scope = FG_SCOPE_NUMBER;
+    parameter.dtype = FG_I64;
+    add(pass, parameter)->integer = value;
 }
 
 /* Memory, or an index, that counts the pass's axes from `first` on in row-major order. */
@@ -148,9 +148,9 @@ static fg_binding *add_packed(fg_pass *pass, fg_parameter parameter, void *data,
     return binding;
 }
 
-static fg_binding *add_index(fg_pass *pass, int kind, fg_scope scope)
+static fg_binding *add_index(fg_pass *pass, fg_index_kind kind, uint16_t input, fg_scope scope)
 {
-    const fg_parameter index = {(uint16_t)kind, .role = FG_ROLE_INDEX, .scope = scope,
+    const fg_parameter index = {input, .index_kind = kind, .role = FG_ROLE_INDEX, .scope = scope,
                                 .dtype = FG_I64};
     return add_packed(pass, index, NULL, scope == FG_SCOPE_ROW, 1);
 }
@@ -207,7 +207,7 @@ static void bind_hessian(fg_pass *pass, const fg_argument *it, int size)
     const int64_t *strides = it->tensor->strides + it->rank;
     fg_parameter entry = it->parameter;
     for (int i = 0; i < size; i++) {
-        for (int j = 0; j < size; j++, entry.position++)
+        for (int j = 0; j < size; j++, entry.hessian_entry++)
             bind_element(pass, it, entry, i * strides[0] + j * strides[1]);
     }
 }
@@ -253,8 +253,7 @@ static void bind_scatters(fg_pass *pass, const fg_binder *b, const fg_argument *
         job->terms = b->staging + s.terms;
         job->planned = planned_order(b, &s);
         bind_terms(pass, b, gradient, &s);
-        pass->signature->scatters |=
-            FG_SCATTERS | (fg_is_half(job->dtype) ? FG_SCATTERS_HALVES : 0);
+        pass->signature->scatters_into_halves |= fg_is_half(job->dtype);
     }
     for (int i = first + 1; i < pass->n_scatters; i++)
         b->scatters[i].earlier = b->scatters[i - 1].sums;
@@ -280,7 +279,8 @@ static void bind_keys(fg_pass *pass, const fg_binder *b)
 static void bind_own_rows(fg_pass *pass, const fg_argument *gradient)
 {
     const fg_shape shape = fg_item_shape(gradient);
-    fg_binding *index = add_index(pass, FG_INDEX_KEY + gradient->parameter.position, FG_SCOPE_ROW);
+    fg_binding *index =
+        add_index(pass, FG_INDEX_INPUT_ROW, gradient->parameter.position, FG_SCOPE_ROW);
     int64_t step = 1;
     for (int axis = 1; axis < pass->rank; axis++) {
         const int64_t extent = axis < shape.rank ? shape.extents[shape.rank - 1 - axis] : 1;
@@ -293,31 +293,34 @@ static void bind_indices(fg_pass *pass, const fg_binder *b, bool reports)
 {
     const fg_arguments *a = b->arguments;
     if (b->request->f->usage.uses_index || reports)
-        add_index(pass, FG_INDEX_ITEM, FG_SCOPE_ITEM);
+        add_index(pass, FG_INDEX_ITEM, 0, FG_SCOPE_ITEM);
     if (!a->has_rows)
         return;
-    add_index(pass, FG_INDEX_ROW, FG_SCOPE_ROW);
-    fg_binding *column = add_index(pass, FG_INDEX_COLUMN, FG_SCOPE_ITEM);
+    add_index(pass, FG_INDEX_ROW, 0, FG_SCOPE_ROW);
+    fg_binding *column = add_index(pass, FG_INDEX_COLUMN, 0, FG_SCOPE_ITEM);
     for (int axis = 1; axis < pass->rank; axis++)
         column->strides[axis] = 0;
     for (const fg_argument *it = a->list + a->first_output; it < a->list + a->count; it++) {
         if (it->scatters && !it->taken)
             bind_own_rows(pass, it);
     }
-    add_integer(pass, FG_ROLE_COLUMNS, 0, 0, pass->extents[0]);
+    add_integer(pass, (fg_parameter){.role = FG_ROLE_COLUMNS}, pass->extents[0]);
 }
 
 static void bind_table_shapes(fg_pass *pass, const fg_binder *b)
 {
     const fg_arguments *a = b->arguments;
-    for (int i = 0; i < b->request->f->n_inputs; i++) {
-        for (int axis = 0; axis < a->list[i].taken; axis++)
-            add_integer(pass, FG_ROLE_EXTENT, i, axis, a->list[i].tensor->shape.extents[axis]);
+    for (const fg_argument *it = a->list; it < a->list + b->request->f->n_inputs; it++) {
+        fg_parameter extent = {it->parameter.position, .role = FG_ROLE_EXTENT};
+        for (; extent.axis < it->taken; extent.axis++)
+            add_integer(pass, extent, it->tensor->shape.extents[extent.axis]);
     }
     for (const fg_argument *it = a->list; it < a->list + a->first_output; it++) {
         int64_t n_keys, stride;
         if (it->taken && fg_merge_taken_axes(it, &n_keys, &stride))
-            add_integer(pass, FG_ROLE_STRIDE, it->parameter.position, it->parameter.role,
+            add_integer(pass,
+                        (fg_parameter){it->parameter.position, .table_role = it->parameter.role,
+                                       .role = FG_ROLE_STRIDE},
                         it->tensor->size ? stride : 0);
     }
 }
@@ -325,8 +328,8 @@ static void bind_table_shapes(fg_pass *pass, const fg_binder *b)
 static void add_weight_parts(fg_pass *pass, fg_role role, int count, fg_dtype dtype, char *data)
 {
     fg_parameter part = {.role = role, .scope = FG_SCOPE_SHARED, .dtype = dtype};
-    for (; part.component < count; part.component++)
-        add(pass, part)->data = data + part.component * fg_dtype_bytes(dtype);
+    for (; part.weight_part < count; part.weight_part++)
+        add(pass, part)->data = data + part.weight_part * fg_dtype_bytes(dtype);
 }
 
 static void bind_divisor(fg_pass *pass, const fg_binder *b, fg_duty duty)
@@ -343,7 +346,7 @@ static void bind_divisor(fg_pass *pass, const fg_binder *b, fg_duty duty)
         add(pass, (fg_parameter){.role = FG_ROLE_DIVISOR, .scope = FG_SCOPE_NUMBER})->number =
             pass->divisor;
     if (mean && !duty.sums_weights)
-        add(pass, (fg_parameter){.component = FG_WEIGHT_MEAN,
+        add(pass, (fg_parameter){.weight_part = FG_WEIGHT_MEAN,
                                  .role = FG_ROLE_DIVISOR,
                                  .scope = FG_SCOPE_SHARED,
                                  .dtype = mean->dtype})
@@ -369,8 +372,10 @@ static void bind_extras(fg_pass *pass, const fg_binder *b, fg_duty duty)
     if (pass->n_scatters)
         bind_keys(pass, b);
     for (uint16_t part = 0; reports && part < FG_FAULT_PARTS; part++)
-        add(pass, (fg_parameter){part, .role = FG_ROLE_FAULT, .scope = FG_SCOPE_TABLE,
-                                 .dtype = part ? FG_I64 : a->dtype})
+        add(pass, (fg_parameter){.fault_part = part,
+                                 .role = FG_ROLE_FAULT,
+                                 .scope = FG_SCOPE_TABLE,
+                                 .dtype = part == FG_FAULT_SOURCE ? a->dtype : FG_I64})
             ->data = b->device->fault;
 }
 
@@ -390,11 +395,12 @@ static void start_pass(fg_pass *pass, const fg_binder *b, fg_duty duty)
                                       .dtype = a->dtype,
                                       .combine = combine_of(b->request->reduction),
                                       .fast = a->fast,
-                                      .n_unlisted = (uint8_t)b->request->n_unlisted,
+                                      .n_implicit_inputs = (uint8_t)b->request->n_implicit_inputs,
                                       .has_rows = a->has_rows,
-                                      .loss_per_row = a->loss_per_row,
-                                      .cotangent_masks = b->request->cotangent_masks};
+                                      .loss_is_per_row = a->loss_is_per_row,
+                                      .skips_zero_cotangents = b->request->skips_zero_cotangents};
     pass->signature->rows_are_empty = a->has_rows && a->items.extents[a->items.rank - 1] == 0;
+    pass->signature->is_tile_callback = b->request->prewritten && b->request->n_implicit_inputs;
     pass->signature->is_mean = b->request->reduction == FG_MEAN;
     pass->rank = a->items.rank;
     pass->count = a->n_items;

@@ -164,7 +164,7 @@ fg_status fg_find_items(const fg_request *request, fg_arguments *a)
     a->has_rows = request->f->usage.has_rows;
     for (int i = 0; i < request->f->n_inputs; i++) {
         FG_TRY(fg_split_input(request, &a->list[i]));
-        if (request->n_unlisted)
+        if (request->n_implicit_inputs)
             FG_TRY(check_spliced_input(request, a, &a->list[i]));
         a->has_rows |= a->list[i].taken && a->list[i].rank;
         has_unread |= !request->f->usage.inputs[i].is_used;

@@ -149,7 +149,7 @@ void fg_lay_out_job(fg_pass *pass, const fg_prewritten *kernel, const void *oper
     *pass->source = (fg_template){.group = 1};
     if (edition->configure)
         edition->configure(device, pass);
-    pass->signature->rank = device->backend->processor == FG_ON_CUDA ? (uint16_t)pass->rank : 0;
+    pass->signature->rank = device->backend->processor == FG_ON_CUDA ? (uint8_t)pass->rank : 0;
     complete_signature(pass);
 }
 

@@ -118,7 +118,7 @@ static fg_status place_cotangent(const fg_request *request, const fg_arguments *
 {
     FG_TRY(fg_split_output(request, it));
     const bool per_row = is_output_per_row(request, a, it->parameter.position);
-    it->parameter.per_row = per_row;
+    it->parameter.cotangent_is_per_row = per_row;
     it->lacks_columns = (per_row || (a->has_rows && columns_of(a) == 1)) && it->rank > 0 &&
                         it->rank < a->items.rank;
 
@@ -284,7 +284,7 @@ fg_status fg_place_arguments(const fg_request *request, fg_arguments *a)
         find_absent_axes(a, &a->list[i]);
     }
     FG_TRY(check_keys(request, a));
-    a->loss_per_row = request->kind == FG_CALL_LOSS && is_output_per_row(request, a, 0);
+    a->loss_is_per_row = request->kind == FG_CALL_LOSS && is_output_per_row(request, a, 0);
     for (fg_argument *it = a->list + f->n_inputs; it < a->list + a->count; it++)
         FG_TRY(place(request, a, it));
     return FG_OK;

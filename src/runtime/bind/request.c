@@ -41,9 +41,10 @@ fg_argument_name fg_name_of(const fg_request *request, const fg_argument *argume
         return (fg_argument_name){"loss"};
 
     fg_argument_name name;
-    snprintf(
-        name.text, sizeof name.text, roles[role].count == ONE ? "%s" : "%s[%d]", roles[role].name,
-        argument->parameter.position - (roles[role].count == PER_INPUT ? request->n_unlisted : 0));
+    snprintf(name.text, sizeof name.text, roles[role].count == ONE ? "%s" : "%s[%d]",
+             roles[role].name,
+             argument->parameter.position -
+                 (roles[role].count == PER_INPUT ? request->n_implicit_inputs : 0));
     return name;
 }
 
@@ -218,7 +219,7 @@ static double divisor_of(const fg_request *request, const fg_arguments *a)
         return 1;
     if (request->divisor)
         return request->divisor;
-    if (a->loss_per_row)
+    if (a->loss_is_per_row)
         return (double)fg_greatest(a->n_rows, 1);
     int64_t terms = 1;
     for (int axis = 0; axis < a->items.rank; axis++) {

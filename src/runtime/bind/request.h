@@ -19,8 +19,8 @@ typedef struct fg_request {
     const fg_tensor *sum_of_weights; /* Receives an fg_weight_sum. */
     const fg_tensor *whole_mean;     /* The larger one's value, which weights that move need. */
 
-    bool cotangent_masks;            /* as in fg_signature, for FG_CALL_VJP of one output */
-    int n_unlisted;                  /* leading inputs that the user's own list lacks */
+    bool skips_zero_cotangents;      /* as in fg_signature, for FG_CALL_VJP of one output */
+    int n_implicit_inputs;           /* leading inputs that the user's own list lacks */
     const fg_prewritten *prewritten; /* the kernel that the function is spliced into, if any */
     const void *operands;            /* for that kernel's describe() */
 } fg_request;
@@ -52,7 +52,7 @@ typedef struct fg_arguments {
     int64_t n_items, n_rows;
     double divisor; /* 1 except in a mean. A weighted one has its number of terms here. */
     fg_dtype dtype;
-    bool fast, in_place, has_rows, loss_per_row;
+    bool fast, in_place, has_rows, loss_is_per_row;
     bool divides_by_weights; /* which a pass of its own adds up first */
 } fg_arguments;
 
