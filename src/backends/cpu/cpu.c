@@ -11,8 +11,7 @@
 #include <stdio.h>
 #include <string.h>
 
-_Static_assert(sizeof(fg_tiling) <= FG_SCHEDULE_BYTES && sizeof(fg_row_tiling) <= FG_SCHEDULE_BYTES,
-               "a pass has room for its tiling");
+_Static_assert(sizeof(fg_tiling) <= FG_SCHEDULE_BYTES, "a pass has room for its tiling");
 
 static fg_status open_device(fg_device *device, int ordinal)
 {
@@ -49,10 +48,7 @@ static void close_device(fg_device *device)
 static void arrange(const fg_device *device, fg_pass *pass)
 {
     const fg_cpu *c = device->state;
-    if (pass->signature->has_rows)
-        fg_choose_column_axis(pass, c->isa);
-    else
-        fg_choose_vector_axis(pass, c->isa);
+    fg_choose_vector_axis(pass, c->isa);
 }
 
 static fg_status emit(fg_text *source, fg_footprint *footprint, const fg_program *program,
@@ -96,9 +92,7 @@ static void unload(fg_device *device, void *code)
 static size_t schedule(const fg_device *device, fg_pass *pass)
 {
     const fg_cpu *c = device->state;
-    size_t bytes = pass->signature->has_rows
-                       ? fg_tile_rows(pass->schedule, pass, c->isa, c->workers.count)
-                       : fg_tile_pass(pass->schedule, pass, c->isa, c->workers.count);
+    size_t bytes = fg_tile_pass(pass->schedule, pass, c->isa, c->workers.count);
     for (int i = 0; i < pass->n_scatters; i++)
         bytes =
             (size_t)fg_greatest((int64_t)bytes, (int64_t)fg_cpu_scatter_bytes(&pass->scatters[i]));
@@ -108,10 +102,7 @@ static size_t schedule(const fg_device *device, fg_pass *pass)
 static fg_status launch(fg_device *device, const fg_pass *pass, void *scratch)
 {
     fg_cpu *c = device->state;
-    if (pass->signature->has_rows)
-        fg_run_rows(pass, pass->schedule, &c->workers, scratch);
-    else
-        fg_run_tiles(pass, pass->schedule, &c->workers, scratch);
+    fg_run_tiles(pass, pass->schedule, &c->workers, scratch);
     for (int i = 0; i < pass->n_scatters; i++) {
         fg_cpu_scatter(&pass->scatters[i], pass->signature->dtype, fg_pass_divisor(pass),
                        &c->workers, scratch);

@@ -26,11 +26,12 @@ bool fg_derive_scaled_totals(double *totals, const fg_pass *pass)
     return true;
 }
 
-void fg_find_scaled_totals(const fg_tile *tile, const fg_pass *pass, int lanes, int64_t width,
-                           int64_t height)
+void fg_find_scaled_totals(const fg_tile *tile, const fg_pass *pass, const fg_tiling *tiling)
 {
     if (!pass->signature->is_mean || fg_derive_scaled_totals(tile->totals, pass))
         return;
+    const int64_t lanes = tiling->lanes, width = tile->extents[tiling->shape.term_axis];
+    const int64_t height = tiling->shape.terms_fill_lines ? tile->extents[1] : 1;
     const int64_t count = count_plain_totals(pass), vectors = fg_divide_up(width, lanes);
     for (int64_t k = 0; k < count; k++) {
         long double sum = 0;

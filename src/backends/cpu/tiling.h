@@ -1,4 +1,10 @@
-/* Cutting a pass into tiles and tasks, and running them. */
+/* Cutting a pass into tiles and tasks, and running them.
+ *
+ * A tile is the block of items that one call of a kernel's function covers. Each tile has a kept
+ * index, over the axes that FG_SCOPE_AXES outputs keep, and a reduced index over the others. A task
+ * is what a thread takes at a time: either all the tiles of a run of kept indices, or one split of
+ * the tiles of a single one. Tiles and tasks follow from the shapes alone, so neither threads nor
+ * addresses affect the order of a sum. */
 #ifndef FG_BACKENDS_CPU_TILING_H
 #define FG_BACKENDS_CPU_TILING_H
 
@@ -7,80 +13,101 @@
 #include "src/backends/cpu/workers.h"
 #include "src/runtime/device/backend.h"
 
-/* How a pass without rows is cut into tiles, and tiles into tasks for threads: see tiling.c. */
-
-typedef struct fg_tiling {
-    int64_t tile[2];            /* extents along the two innermost axes; 1 along the others */
-    int64_t tiles[FG_MAX_RANK]; /* along each axis */
-    int64_t kept_tiles, reduced_tiles;
-    int64_t kept_per_task, reduced_per_task, chunks, n_tasks;
-    int n_workers;
-    bool streams;
-
-    int lanes;
-    int axis_line_step, axis_width; /* the part of each output's axis sums that a tile uses */
-    int tiles_per_flush;            /* of those sums into the pairwise tree */
-
-    /* Offsets into the scratch memory, and into each worker's part of it. */
-    size_t shared, task_totals, task_axis_sums, workers, worker_bytes;
-    size_t carried, terms, axis_sums, total_levels, axis_levels;
-} fg_tiling;
-
 enum {
-    FG_TASK_COST = 40000, /* in instructions: some microseconds, so that handing out is cheap */
-    FG_MAX_TASKS = 256,   /* give or take a factor of two; bounds the scratch memory */
+    FG_TASK_COST = 40000, /* A task has at least this many instructions: some microseconds. */
+    FG_MAX_TASKS = 256,   /* This bounds the scratch memory, give or take a factor of two. */
 };
 
-/* These three serve passes with rows too. */
-int fg_lanes(const fg_pass *pass, const fg_isa *isa);
-int fg_workers_for(int64_t n_tasks, double cost, int n_threads);
-bool fg_should_stream(const fg_pass *pass, int lanes);
+static inline const fg_cpu_kernel *fg_cpu_kernel_of(const fg_pass *pass)
+{
+    return &((const fg_cpu_code *)pass->kernel->code)->kernel;
+}
 
-/* Makes a longer axis the innermost if that one would leave most lanes idle. */
+static inline int fg_lanes(const fg_pass *pass, const fg_isa *isa)
+{
+    return isa->vector_bytes >> (pass->signature->dtype == FG_F32 ? 2 : 3);
+}
+
+/* The shape of a tile. This holds all that differs between passes with rows and without. */
+
+typedef struct fg_tile_shape {
+    int64_t extents[2]; /* A tile has these along the two innermost axes, and 1 along the rest. */
+    int64_t counts[2];  /* There are this many tiles along those two axes. */
+    int64_t cost;       /* A tile takes about this many instructions. */
+
+    /* The kernel's functions run in turn on each tile. Those with odd numbers are sweeps. */
+    int n_functions;
+    bool starts_safe; /* The first run is already a safe one: see fg_tile. */
+
+    /* Totals have a term for each place along this axis, on one line or on all of a tile's. */
+    int term_axis;
+    bool terms_fill_lines;
+
+    /* Each FG_SCOPE_AXES output has `axis_spacing` sums in a tile, of which it uses `axis_width`.
+     * The kernel adds to them for `tiles_per_flush` tiles, before they go into the pairwise tree.
+     */
+    int64_t axis_spacing, axis_width, axis_line_step, tiles_per_flush;
+
+    int64_t min_task_tiles; /* The tiles of one kept index are not split finer than this. */
+    int64_t max_tasks;
+
+    /* With several chunks of columns, threads share each sweep of a tile, and there is one task. */
+    int64_t n_chunks, chunk_columns;
+
+    /* These size what a tile passes from one function to the next, and are 0 without rows. */
+    int64_t padded_rows;     /* The tile's rows, rounded up to whole vectors. */
+    size_t kept_value_bytes; /* Sweeps would like this much for fg_tile's `kept`. */
+} fg_tile_shape;
+
+/* Reorders the axes if the innermost would leave most lanes idle. */
 void fg_choose_vector_axis(fg_pass *pass, const fg_isa *isa);
 
-/* Gives the bytes of scratch memory. */
+void fg_choose_tile_shape(fg_tile_shape *shape, const fg_pass *pass, int lanes);
+
+/* Tasks and scratch memory */
+
+/* Where each part begins in the scratch memory. */
+typedef struct fg_scratch_layout {
+    size_t shared, task_totals, task_axis_sums;
+    size_t carried, carried_bytes; /* Each thread has one of these blocks. */
+    size_t workers, worker_bytes;  /* Each thread that runs tasks has one of these. */
+
+    /* These are offsets into a worker's block. */
+    size_t terms, axis_sums, total_levels, axis_levels, rows, partials, kept_values;
+} fg_scratch_layout;
+
+typedef struct fg_tiling {
+    fg_tile_shape shape;
+    int lanes;
+    int64_t counts[FG_MAX_RANK]; /* There are this many tiles along each axis. */
+    int64_t n_kept, n_reduced;   /* The two indices of a tile have this many values. */
+
+    int64_t kept_per_task, reduced_per_task;
+    int64_t n_splits; /* This many tasks share each kept index. */
+    int64_t n_tasks;
+    int n_workers;
+
+    bool streams;      /* The outputs bypass the cache. */
+    bool keeps_values; /* Without the memory, each sweep computes them anew, to the same bits. */
+    fg_scratch_layout scratch;
+} fg_tiling;
+
+/* Gives the bytes of scratch memory that the pass needs. */
 size_t fg_tile_pass(fg_tiling *tiling, const fg_pass *pass, const fg_isa *isa, int n_threads);
 
-/* Running a compiled kernel over its tiles, and adding up what they give. */
-
+/* Runs the kernel over all tiles, and adds up what they give. */
 void fg_run_tiles(const fg_pass *pass, const fg_tiling *tiling, fg_workers *workers, char *scratch);
 
-/* Running a pass with rows on the CPU: see rows.c. */
+/* A mean's scaled totals: see jit/lower/means.c. A safe run of a tile only stores the terms, so
+ * that a mean's kernel has little more to compile than a sum's. */
 
-typedef struct fg_row_tiling {
-    int64_t tile_rows, tiles_along, n_tiles; /* `along` the innermost axis of rows */
-    int64_t tiles_per_task, tiles_per_flush, n_tasks;
-    int64_t chunk_columns, n_chunks;
-    int64_t partial_spacing, axis_spacing;
-    int lanes, n_workers;
-    bool streams;
-
-    /* Offsets into the scratch memory, into each worker's part, and into each task's. */
-    size_t shared, carried, carried_bytes, task_sums, task_bytes, workers, worker_bytes;
-    size_t rows, terms, partials, axis_sums, total_levels, axis_levels, kept, kept_bytes;
-} fg_row_tiling;
-
-/* Has vectors run along the rows if the columns would leave most lanes idle. */
-void fg_choose_column_axis(fg_pass *pass, const fg_isa *isa);
-
-/* Gives the bytes of scratch memory. */
-size_t fg_tile_rows(fg_row_tiling *tiling, const fg_pass *pass, const fg_isa *isa, int n_threads);
-
-void fg_run_rows(const fg_pass *pass, const fg_row_tiling *tiling, fg_workers *workers,
-                 void *scratch);
-
-/* A mean's scaled totals on the CPU: see jit/lower/means.c. A safe run of a tile only keeps the
- * terms, so that kernels have little more to compile than those of a sum. */
-
-/* Of the memory for a tile's `terms`. */
+/* The bytes of a tile's `terms`. */
 size_t fg_tile_term_bytes(const fg_pass *pass, int lanes);
 
-/* Whether the plain totals are all finite. If so, a mean's scaled ones are put after them. */
+/* Tells whether the plain totals are all finite. If so, a mean's scaled ones are put after them. */
 bool fg_derive_scaled_totals(double *totals, const fg_pass *pass);
 
-/* After a safe run of a mean's tile, whose vectors covered `height` lines of `width` terms. */
-void fg_find_scaled_totals(const fg_tile *tile, const fg_pass *pass, int lanes, int64_t width,
-                           int64_t height);
+/* Completes a mean's totals after a safe run of one tile. */
+void fg_find_scaled_totals(const fg_tile *tile, const fg_pass *pass, const fg_tiling *tiling);
 
 #endif
