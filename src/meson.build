@@ -40,6 +40,7 @@ runtime_sources = files(
   'runtime/bind/layout.c',
   'runtime/bind/placement.c',
   'runtime/bind/request.c',
+  'runtime/bind/rows.c',
   'runtime/cache/disk_cache.c',
   'runtime/cache/dump.c',
   'runtime/cache/kernel_cache.c',

@@ -224,7 +224,7 @@ static fg_status build(fg_function **out, jacobian *j, fg_graph *graph)
 {
     const fg_function *f = j->f;
     const int n_outputs = f->n_outputs * (1 + j->n_wrt);
-    if (f->usage.has_rows)
+    if (f->usage.has_row_ops)
         return FG_FAIL(FG_ERR_ARGUMENT, "a function with row operations has no Jacobian for one "
                                         "item: use fg_vjp(), fg_jvp() or fg_grad()");
     for (int k = 0; k < j->n_wrt; k++) {

@@ -239,7 +239,7 @@ fg_status fg_function_eval(const fg_function *f, int n_inputs, const double *inp
     FG_REQUIRE(outputs);
     if (n_inputs > 0)
         FG_REQUIRE(inputs);
-    if (f->usage.has_components || f->usage.n_sites || f->usage.has_rows ||
+    if (f->usage.has_components || f->usage.n_sites || f->usage.has_row_ops ||
         f->n_roots > f->n_outputs + f->is_weighted)
         return FG_FAIL(FG_ERR_ARGUMENT, "a function with components, tables or rows needs tensors: "
                                         "use fg_map()");

@@ -66,7 +66,7 @@ static fg_status note_node(fg_usage *usage, const fg_node *nodes, const fg_node 
 {
     usage->uses_index |= node->op == FG_OP_POSITION;
     usage->checks_indices |= node->op == FG_OP_CHECKED || fg_label_operand(nodes, node) >= 0;
-    usage->has_rows |=
+    usage->has_row_ops |=
         fg_ops[node->op].reduces_row || node->op == FG_OP_COLUMN || node->op == FG_OP_COLUMNS;
     if (node->op == FG_OP_PACK || node->op == FG_OP_WEIGHTED)
         return FG_FAIL(FG_ERR_ARGUMENT,
@@ -227,7 +227,7 @@ fg_status fg_usage_find(fg_usage *usage, fg_rooted function, int n_inputs)
         return FG_ERR_NOMEM;
     for (fg_ref ref = 0; ref < graph->count; ref++)
         FG_TRY(note_node(usage, graph->nodes, &graph->nodes[ref]));
-    return usage->has_rows || usage->n_sites ? find_sources(usage, function, n_inputs) : FG_OK;
+    return usage->has_row_ops || usage->n_sites ? find_sources(usage, function, n_inputs) : FG_OK;
 }
 
 fg_status fg_usage_note_weight(fg_usage *usage, const fg_graph *graph, fg_ref weight)

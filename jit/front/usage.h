@@ -44,7 +44,7 @@ typedef struct fg_usage {
     FG_LIST(fg_column_test) column_tests;
     FG_LIST(fg_sources) algebraic_terms; /* the inputs of each row reduction of their arithmetic */
     int grad_depth; /* how deeply the derivatives nest that wait for the call */
-    bool uses_index, has_rows, has_components, checks_indices;
+    bool uses_index, has_row_ops, has_components, checks_indices;
 } fg_usage;
 
 /* Takes a graph that is all live. Refuses an input that is used in two ways. */

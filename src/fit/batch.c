@@ -1,8 +1,8 @@
 /* A batch of fits: checking its tensors, and launching its kernel. */
 #include "src/base/base.h"
 #include "src/fit/problem.h"
-#include "src/kernels/fit/editions.h"
-#include "src/kernels/roster.h"
+#include "src/kernels/fit/fit.h"
+#include "src/kernels/operands.h"
 #include "src/runtime/bind/bind.h"
 
 #include <time.h>
@@ -43,7 +43,7 @@ static const struct {
 typedef struct launcher {
     fg_fit_problem problem;
     fg_fit_data data;
-    fg_roster roster;
+    fg_operands operands;
     fg_fit_job job;
     fg_shape fits, items; /* the second ends in the samples, and has at least two axes */
     const fg_options *options;
@@ -95,9 +95,9 @@ static fg_status add_map(launcher *b, int which, fg_tensor *t)
             t->shape.extents[axis] == 1 ? 0 : t->strides[axis];
     }
     const bool may_be_in_place = which == FG_MAP_START || which == FG_MAP_VALUES;
-    fg_roster_add(&b->roster, MAPS[which].name, t,
-                  FG_ANY_TYPE | (is_written ? FG_WRITTEN : 0) |
-                      (may_be_in_place ? FG_ELEMENTWISE : 0));
+    fg_operands_add(&b->operands, MAPS[which].name, t,
+                    FG_ANY_TYPE | (is_written ? FG_WRITTEN : 0) |
+                        (may_be_in_place ? FG_ELEMENTWISE : 0));
     return FG_OK;
 }
 
@@ -113,12 +113,12 @@ static fg_status add_maps(launcher *b, const fg_fit_batch *given)
             FG_TRY(add_map(b, which, tensor_at(given, which)));
     }
     for (int i = 0; i < b->data.problem->n_inputs; i++)
-        fg_roster_add_input(&b->roster, i, b->data.tensors[i], NULL, FG_READ);
+        fg_operands_add_input(&b->operands, i, b->data.tensors[i], NULL, FG_READ);
     const unsigned use = FG_OPTIONAL | FG_ANY_TYPE | FG_ANY_KIND;
-    fg_roster_add(&b->roster, "observed", b->data.problem->observed, use);
-    fg_roster_add(&b->roster, "weights", b->data.problem->weights, use);
-    FG_TRY(fg_roster_check(&b->roster));
-    b->roster.dtype = b->data.dtype = b->problem.allow_f32 ? b->roster.dtype : FG_F64;
+    fg_operands_add(&b->operands, "observed", b->data.problem->observed, use);
+    fg_operands_add(&b->operands, "weights", b->data.problem->weights, use);
+    FG_TRY(fg_operands_check(&b->operands));
+    b->operands.dtype = b->data.dtype = b->problem.allow_f32 ? b->operands.dtype : FG_F64;
     return FG_OK;
 }
 
@@ -184,8 +184,8 @@ static fg_status bind_terms(launcher *b, int axis)
         return FG_FAIL(FG_ERR_ARGUMENT,
                        "the model of a batch cannot use the point's index: give it "
                        "that as an input");
-    FG_TRY(fg_roster_supply(&b->parameter, &b->roster, &(fg_shape){0}));
-    FG_TRY(fg_roster_supply(&b->term, &b->roster, &b->items));
+    FG_TRY(fg_operands_supply(&b->parameter, &b->operands, &(fg_shape){0}));
+    FG_TRY(fg_operands_supply(&b->term, &b->operands, &b->items));
     for (int i = 0; i < b->terms->n_inputs; i++) {
         b->inputs[i] = i < data->count ? data->tensors[i] : &b->parameter;
         if (i < data->count && data->ranks[i] > 0) {
@@ -200,23 +200,25 @@ static fg_status bind_terms(launcher *b, int axis)
 
 /* Launches */
 
-static void describe(fg_pass *pass, const void *job)
+static void describe(void *job, struct fg_layout *items, const void *context)
 {
-    *(fg_fit_job *)pass->job = *(const fg_fit_job *)job;
+    (void)items;
+    *(fg_fit_job *)job = *(const fg_fit_job *)context;
 }
 
-static fg_status recipe(fg_call *call, const void *context)
+static fg_status build(fg_call *call, const void *context)
 {
     static const fg_prewritten kernel = {describe,
                                          {[FG_ON_INTERP] = &fg_fits_reference,
                                           [FG_ON_CPU] = &fg_fits_on_cpu,
                                           [FG_ON_CUDA] = &fg_fits_on_cuda}};
     const launcher *b = context;
-    FG_TRY(fg_roster_hold(&b->roster, call));
-    return fg_add_step(
-        call, &(fg_request){b->terms, FG_PER_ITEM, b->options,
-                            .tensors = {[FG_ROLE_INPUT] = b->inputs, [FG_ROLE_VALUE] = b->outputs},
-                            .kind = FG_CALL_MAP, .prewritten = &kernel, .operands = &b->job});
+    FG_TRY(fg_operands_hold(&b->operands, call));
+    const fg_request terms = {
+        b->terms, FG_PER_ITEM, b->options,
+        .tensors = {[FG_ROLE_INPUT] = b->inputs, [FG_ROLE_VALUE] = b->outputs},
+        .kind = FG_CALL_MAP};
+    return fg_add_prewritten_step(call, &(fg_prewritten_request){&kernel, &b->job, &terms});
 }
 
 static double seconds_now(void)
@@ -237,11 +239,11 @@ static fg_status launch_all(launcher *b)
         const bool reports = p->progress && !job->is_cancelled;
         const double start = seconds_now();
         job->count = fg_least(n_fits - job->first, reports ? chunk : INT32_MAX);
-        FG_TRY(fg_submit_steps(NULL, b->roster.device, recipe, b));
+        FG_TRY(fg_submit_steps(NULL, b->operands.device, build, b));
         job->first += job->count;
         if (!reports)
             continue;
-        FG_TRY(fg_device_synchronize(b->roster.device));
+        FG_TRY(fg_device_synchronize(b->operands.device));
         const double growth = fmin(CHUNK_SECONDS / (seconds_now() - start), 4);
         chunk = (int64_t)fmin(fmax((double)chunk * growth, FIRST_CHUNK), INT32_MAX);
         job->is_cancelled = !p->progress(job->first, n_fits, p->user);

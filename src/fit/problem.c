@@ -29,7 +29,7 @@ static fg_status check_model(const fg_fit_problem *p)
             FG_ERR_ARGUMENT,
             "the model has %d inputs, but the problem gives it %d parameters and %d more",
             model->n_inputs, p->n_parameters, p->n_inputs);
-    if (model->usage.has_rows || model->is_weighted)
+    if (model->usage.has_row_ops || model->is_weighted)
         return FG_FAIL(FG_ERR_ARGUMENT, "a model is of one point, so it cannot have row operations "
                                         "or fg_weighted(): fg_minimize() takes those");
     for (int k = 0; k < p->n_parameters; k++) {
@@ -50,7 +50,7 @@ static fg_status check_settings(const fg_fit_problem *p)
     if ((p->loss == FG_FIT_TRACED) != (loss != NULL))
         return FG_FAIL(FG_ERR_ARGUMENT, "point_loss and a loss of FG_FIT_TRACED need each other");
     if (loss && (loss->n_inputs != 2 || loss->n_roots != 1 || loss->outputs[0].components ||
-                 !is_plain(loss, 0) || !is_plain(loss, 1) || loss->usage.has_rows))
+                 !is_plain(loss, 0) || !is_plain(loss, 1) || loss->usage.has_row_ops))
         return FG_FAIL(FG_ERR_ARGUMENT, "point_loss must take two numbers, the model's value and "
                                         "the observed one, and give one");
     if (p->loss == FG_FIT_POISSON && !p->observed)

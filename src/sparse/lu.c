@@ -2,7 +2,7 @@
 #include "src/sparse/lu.h"
 
 #include "src/base/base.h"
-#include "src/kernels/roster.h"
+#include "src/kernels/operands.h"
 #include "src/sparse/factors.h"
 
 #include <float.h>

@@ -1,31 +1,32 @@
 /* The products of tensors. */
 #include "src/base/base.h"
-#include "src/kernels/roster.h"
-#include "src/kernels/sparse/editions.h"
+#include "src/kernels/operands.h"
+#include "src/kernels/sparse/sparse.h"
 #include "src/sparse/pattern.h"
 
 enum { LEFT, RIGHT, RESULT };
 
 typedef struct product {
     fg_sparse_job job;
-    fg_roster roster;
+    fg_operands operands;
     const fg_options *options;
 } product;
 
-static fg_dense dense_of(const fg_member *member)
+static fg_dense dense_of(const fg_named_operand *operand)
 {
-    const fg_tensor *t = member->tensor;
+    const fg_tensor *t = operand->tensor;
     return (fg_dense){t->data, t->strides[0], t->shape.rank == 2 ? t->strides[1] : 0};
 }
 
-static void describe(fg_pass *pass, const void *operands)
+static void describe(void *out, struct fg_layout *items, const void *context)
 {
-    const product *p = operands;
-    fg_sparse_job *job = pass->job;
+    (void)items;
+    const product *p = context;
+    fg_sparse_job *job = out;
     *job = p->job;
-    job->left = dense_of(&p->roster.members[LEFT]);
-    job->right = dense_of(&p->roster.members[RIGHT]);
-    job->result = dense_of(&p->roster.members[RESULT]);
+    job->left = dense_of(&p->operands.list[LEFT]);
+    job->right = dense_of(&p->operands.list[RIGHT]);
+    job->result = dense_of(&p->operands.list[RESULT]);
 }
 
 static const fg_prewritten kernel = {describe,
@@ -33,20 +34,22 @@ static const fg_prewritten kernel = {describe,
                                       [FG_ON_CPU] = &fg_sparse_on_cpu,
                                       [FG_ON_CUDA] = &fg_sparse_on_cuda}};
 
-static fg_status recipe(fg_call *call, const void *context)
+static fg_status build(fg_call *call, const void *context)
 {
     const product *p = context;
-    return fg_roster_add_plain_step(&p->roster, call, &(fg_shape){1, {2}}, &kernel, p, p->options);
+    FG_TRY(fg_operands_hold(&p->operands, call));
+    return fg_add_prewritten_step(
+        call, &(fg_prewritten_request){&kernel, p, .dtype = p->operands.dtype, p->options});
 }
 
 static fg_status run(product *p)
 {
-    const fg_member *members = p->roster.members;
+    const fg_named_operand *list = p->operands.list;
     for (int i = RIGHT; i <= RESULT; i++)
-        FG_TRY(fg_check_same_type(members[i].name, members[i].tensor, members[LEFT].name,
-                                  members[LEFT].tensor));
-    FG_TRY(fg_roster_check(&p->roster));
-    return fg_submit_steps(NULL, p->roster.device, recipe, p);
+        FG_TRY(
+            fg_check_same_type(list[i].name, list[i].tensor, list[LEFT].name, list[LEFT].tensor));
+    FG_TRY(fg_operands_check(&p->operands));
+    return fg_submit_steps(NULL, p->operands.device, build, p);
 }
 
 static fg_status multiply(fg_pattern *pattern, bool is_transposed, fg_tensor *values, fg_tensor *x,
@@ -62,9 +65,9 @@ static fg_status multiply(fg_pattern *pattern, bool is_transposed, fg_tensor *va
 
     product p = {{.n_entries = pattern->n_entries, fg_dense_width(x), .lines = *lines},
                  .options = options};
-    fg_roster_add(&p.roster, "values", values, FG_READ);
-    fg_roster_add(&p.roster, "x", x, FG_READ);
-    fg_roster_add(&p.roster, "y", y, FG_WRITTEN);
+    fg_operands_add(&p.operands, "values", values, FG_READ);
+    fg_operands_add(&p.operands, "x", x, FG_READ);
+    fg_operands_add(&p.operands, "y", y, FG_WRITTEN);
     return run(&p);
 }
 
@@ -97,9 +100,9 @@ fg_status fg_signed_values_grad(fg_pattern *pattern, int sign, fg_tensor *u, fg_
                   .rows = pattern->rows,
                   pattern->columns},
                  .options = options};
-    fg_roster_add(&p.roster, "u", u, FG_READ);
-    fg_roster_add(&p.roster, "v", v, FG_READ);
-    fg_roster_add(&p.roster, "grad", grad, FG_WRITTEN);
+    fg_operands_add(&p.operands, "u", u, FG_READ);
+    fg_operands_add(&p.operands, "v", v, FG_READ);
+    fg_operands_add(&p.operands, "grad", grad, FG_WRITTEN);
     return run(&p);
 }
 

@@ -25,7 +25,7 @@ static fg_status add_counted(fg_call *call, const void *context)
     const job *j = context;
     const fg_arguments *a = &call->steps[0].arguments;
     FG_TRY(fg_add_step(call, j->request));
-    *j->own = (part){a->divisor, (double)(a->loss_is_per_row ? a->n_rows : a->n_items)};
+    *j->own = (part){a->divisor, (double)a->n_terms};
     return FG_OK;
 }
 

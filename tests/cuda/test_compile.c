@@ -43,9 +43,9 @@ static size_t schedule(const fg_device *device, fg_pass *pass)
     return 0;
 }
 
-static size_t workspace_bytes(const fg_device *device, const fg_pass *pass)
+static size_t workspace_bytes(const fg_device *device, const fg_pass *pass, const fg_template *t)
 {
-    (void)device, (void)pass;
+    (void)device, (void)pass, (void)t;
     return 0;
 }
 

@@ -212,7 +212,7 @@ static shape shape_for(const recipe *r, const fg_function *f, int input)
     const int64_t b = r->batches, t = r->lines, c = r->columns;
     const shape partial[] = {SHAPE(1, t, c), SHAPE(b, 1, c), SHAPE(1, t, 1)};
     /* Beside a row's value alone, a vector would be read as one entry for each row. */
-    const bool may_be_vector = f->usage.inputs[input].is_reduced || !f->usage.has_rows;
+    const bool may_be_vector = f->usage.inputs[input].is_reduced || !f->usage.has_row_ops;
     const shape shapes[N_INPUTS] = {
         [ITEM] = SHAPE(b, t, c),
         [STRUCTS] = r->seed % 2 ? SHAPE(b, t, c, 3) : SHAPE(1, 1, c, 3),

@@ -177,7 +177,7 @@ static fg_status check(const fg_function *f, int n_inputs, const fg_export_setti
     FG_TRY(fg_function_check_arity(f, n_inputs, 1));
     FG_REQUIRE(settings);
     FG_TRY(fg_check_struct_size("settings", settings->size, sizeof *settings, "FG_EXPORT_INIT"));
-    if (f->outputs[0].components || f->is_weighted || f->usage.n_sites || f->usage.has_rows ||
+    if (f->outputs[0].components || f->is_weighted || f->usage.n_sites || f->usage.has_row_ops ||
         f->usage.uses_index)
         return FG_FAIL(FG_ERR_ARGUMENT,
                        "an exported function gives one value from one sample, so it cannot use "

@@ -2,7 +2,7 @@
 #include "jit/front/function.h"
 #include "src/autograd/ops/builtin.h"
 #include "src/kernels/matmul/contraction.h"
-#include "src/kernels/roster.h"
+#include "src/kernels/operands.h"
 
 #include <fusegrad/matmul.h>
 

@@ -4,7 +4,7 @@
 
 #include "src/backends/cpu/compiler.h"
 #include "src/backends/cpu/workers.h"
-#include "src/runtime/device/backend.h"
+#include "src/runtime/device/prewritten.h"
 
 /* The state of a handle on the CPU. */
 
@@ -21,9 +21,9 @@ size_t fg_cpu_scatter_bytes(const fg_scatter *job);
 void fg_cpu_scatter(const fg_scatter *job, fg_dtype term_dtype, double divisor, fg_workers *workers,
                     void *scratch);
 
-/* Running a pre-written kernel's tasks. These two complete any fg_edition for the CPU. */
+/* Running a pre-written kernel's tasks. These two complete any fg_implementation for the CPU. */
 
-size_t fg_cpu_schedule_tasks(const fg_device *device, fg_pass *pass);
-fg_status fg_cpu_launch_tasks(fg_device *device, const fg_pass *pass, void *scratch);
+size_t fg_cpu_schedule_tasks(const fg_device *device, fg_prewritten_step *step);
+fg_status fg_cpu_launch_tasks(fg_device *device, const fg_prewritten_step *step, void *scratch);
 
 #endif

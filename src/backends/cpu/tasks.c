@@ -12,26 +12,26 @@ typedef struct schedule {
     size_t workers, worker_bytes; /* in the scratch memory */
 } schedule;
 
-_Static_assert(sizeof(schedule) <= FG_SCHEDULE_BYTES, "a pass has room for its tasks");
+_Static_assert(sizeof(schedule) <= FG_SCHEDULE_BYTES, "a step has room for its tasks");
 
-typedef struct phase {
-    const fg_pass *pass;
+typedef struct wave {
+    const fg_prewritten_step *step;
     char *scratch;
     int number;
     int64_t n_units, n_tasks;
-} phase;
+} wave;
 
-static const fg_cpu_tasks *kernel_of(const fg_pass *pass)
+static const fg_cpu_tasks *kernel_of(const fg_prewritten_step *step)
 {
-    return ((const fg_cpu_code *)pass->kernel->code)->tasks;
+    return ((const fg_cpu_code *)step->kernel->code)->tasks;
 }
 
-size_t fg_cpu_schedule_tasks(const fg_device *device, fg_pass *pass)
+size_t fg_cpu_schedule_tasks(const fg_device *device, fg_prewritten_step *step)
 {
     const int n_threads = ((const fg_cpu *)device->state)->workers.count;
-    schedule *s = pass->schedule;
+    schedule *s = step->schedule;
     *s = (schedule){0};
-    kernel_of(pass)->plan(&s->plan, pass->job, n_threads);
+    kernel_of(step)->plan(&s->plan, step->job, n_threads);
     s->n_workers = s->plan.cost < FG_THREADED_COST
                        ? 1
                        : (int)fg_least(fg_greatest(s->plan.units[0], 1), n_threads);
@@ -42,27 +42,28 @@ size_t fg_cpu_schedule_tasks(const fg_device *device, fg_pass *pass)
 
 static void run_task(void *context, int worker, int64_t task)
 {
-    const phase *p = context;
-    const schedule *s = p->pass->schedule;
-    const fg_task_site site = {&s->plan, p->pass->job, p->pass->bindings, p->scratch,
-                               p->scratch + s->workers + (size_t)worker * s->worker_bytes};
-    const uint64_t mode = fg_float_mode_enter(p->pass->signature->fast);
-    const int64_t each = p->n_units / p->n_tasks, longer = p->n_units % p->n_tasks;
+    const wave *w = context;
+    const schedule *s = w->step->schedule;
+    const fg_binding *bindings = w->step->callback ? w->step->callback->bindings : NULL;
+    const fg_task_site site = {&s->plan, w->step->job, bindings, w->scratch,
+                               w->scratch + s->workers + (size_t)worker * s->worker_bytes};
+    const uint64_t mode = fg_float_mode_enter(w->step->fast);
+    const int64_t each = w->n_units / w->n_tasks, longer = w->n_units % w->n_tasks;
     const int64_t first = task * each + fg_least(task, longer);
     for (int64_t unit = first; unit < first + each + (task < longer); unit++)
-        kernel_of(p->pass)->run[p->number](&site, unit);
+        kernel_of(w->step)->run[w->number](&site, unit);
     fg_stream_fence();
     fg_float_mode_leave(mode);
 }
 
-fg_status fg_cpu_launch_tasks(fg_device *device, const fg_pass *pass, void *scratch)
+fg_status fg_cpu_launch_tasks(fg_device *device, const fg_prewritten_step *step, void *scratch)
 {
-    const schedule *s = pass->schedule;
-    for (phase p = {pass, scratch, 0}; p.number < FG_TASK_PHASES; p.number++) {
-        p.n_units = s->plan.units[p.number];
-        p.n_tasks = fg_least(p.n_units, s->n_workers == 1 ? 1 : TASKS_PER_WORKER * s->n_workers);
-        fg_workers_run(&((fg_cpu *)device->state)->workers, (int)fg_least(s->n_workers, p.n_tasks),
-                       run_task, &p, p.n_tasks);
+    const schedule *s = step->schedule;
+    for (wave w = {step, scratch, 0}; w.number < FG_TASK_WAVES; w.number++) {
+        w.n_units = s->plan.units[w.number];
+        w.n_tasks = fg_least(w.n_units, s->n_workers == 1 ? 1 : TASKS_PER_WORKER * s->n_workers);
+        fg_workers_run(&((fg_cpu *)device->state)->workers, (int)fg_least(s->n_workers, w.n_tasks),
+                       run_task, &w, w.n_tasks);
     }
     fg_device_count(device, FG_COUNTER_LAUNCHES);
     return FG_OK;

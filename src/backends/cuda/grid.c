@@ -64,7 +64,7 @@ void fg_grid_plan(fg_grid *grid, const fg_gpu *gpu, const fg_pass *pass)
     const int64_t total_bytes = pass->kernel->footprint.n_totals * real;
     const int64_t most_blocks =
         fg_least(fg_least(FG_MAX_BLOCKS, MAX_PARTIAL_BYTES / fg_greatest(total_bytes, 1)),
-                 fg_workspace_blocks(gpu, pass, FG_BLOCK_THREADS));
+                 fg_workspace_blocks(gpu, pass, NULL, FG_BLOCK_THREADS));
     const fg_deal deal = {gpu, pass, group, fg_grid_is_aligned(pass, group), real, most_blocks};
 
     *grid = (fg_grid){.launches = 1, .argument_bytes = fg_cuda_argument_bytes(pass->signature)};

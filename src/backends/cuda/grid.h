@@ -97,10 +97,11 @@ typedef struct fg_cuda_code {
  * jit/emit/cuda/prelude/workspace.cuh. */
 
 /* The most blocks of this size that one launch of a pass may have. It is at least 1. */
-int64_t fg_workspace_blocks(const fg_gpu *g, const fg_pass *pass, int64_t block_threads);
+int64_t fg_workspace_blocks(const fg_gpu *g, const fg_pass *pass, const fg_template *t,
+                            int64_t block_threads);
 
 /* As fg_backend has it. */
-size_t fg_workspace_bytes(const fg_device *device, const fg_pass *pass);
+size_t fg_workspace_bytes(const fg_device *device, const fg_pass *pass, const fg_template *t);
 
 /* Launching a pass's scatters. jit/emit/cuda/prelude/scatter.cuh says how they are summed. */
 

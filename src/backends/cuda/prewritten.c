@@ -21,20 +21,23 @@ int fg_cuda_shared_bytes(const fg_device *device)
     return ((const fg_gpu *)device->state)->shared_bytes;
 }
 
-bool fg_cuda_splice_is_aligned(const fg_pass *pass)
+bool fg_cuda_splice_is_aligned(const fg_prewritten_step *step)
 {
-    return fg_grid_is_aligned(pass, pass->source->group);
+    return fg_grid_is_aligned(step->callback, step->source.group);
 }
 
-static fg_status queue(fg_device *device, const fg_pass *pass, int entry, int64_t blocks,
+static fg_status queue(fg_device *device, const fg_prewritten_step *step, int entry, int64_t blocks,
                        const void *first)
 {
     fg_gpu *g = device->state;
-    const fg_cuda_code *c = pass->kernel->code;
-    const fg_entry_point *point = &pass->source->entries[entry];
-    const int64_t most = fg_workspace_blocks(g, pass, point->threads);
+    const fg_cuda_code *c = step->kernel->code;
+    const fg_entry_point *point = &step->source.entries[entry];
+    const int64_t most = step->callback
+                             ? fg_workspace_blocks(g, step->callback, &step->source, point->threads)
+                             : blocks;
     for (int64_t done = 0; done < blocks; done += most) {
-        fg_grid_pack_arguments(pass, done, g->arguments);
+        if (step->callback)
+            fg_grid_pack_arguments(step->callback, done, g->arguments);
         fg_device_count(device, FG_COUNTER_LAUNCHES);
         FG_TRY(FG_DRIVER(g, cuLaunchKernel, c->entries[entry],
                          (unsigned)fg_least(blocks - done, most), 1, 1, point->threads, 1, 1,
@@ -46,8 +49,8 @@ static fg_status queue(fg_device *device, const fg_pass *pass, int entry, int64_
                     : FG_OK;
 }
 
-fg_status fg_cuda_launch_entry(fg_device *device, const fg_pass *pass, int entry, int64_t blocks,
-                               const void *first)
+fg_status fg_cuda_launch_entry(fg_device *device, const fg_prewritten_step *step, int entry,
+                               int64_t blocks, const void *first)
 {
     fg_gpu *g = device->state;
     if (blocks == 0)
@@ -55,5 +58,5 @@ fg_status fg_cuda_launch_entry(fg_device *device, const fg_pass *pass, int entry
     if (blocks > INT32_MAX)
         return FG_FAIL(FG_ERR_LIMIT, "%" PRId64 " blocks are more than a launch can have", blocks);
     FG_TRY(fg_gpu_enter(g));
-    return fg_gpu_leave(g, queue(device, pass, entry, blocks, first));
+    return fg_gpu_leave(g, queue(device, step, entry, blocks, first));
 }

@@ -1,4 +1,4 @@
-/* A spliced function as the reference edition of a pre-written kernel calls it. */
+/* A spliced function as the reference implementation of a pre-written kernel calls it. */
 #ifndef FG_BACKENDS_INTERP_INTERP_H
 #define FG_BACKENDS_INTERP_INTERP_H
 

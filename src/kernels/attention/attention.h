@@ -5,7 +5,7 @@
 #include <fusegrad/attention.h>
 
 #include "src/kernels/attention/job.h"
-#include "src/kernels/roster.h"
+#include "src/kernels/operands.h"
 
 typedef struct fg_attention_call {
     fg_tensor *q, *k, *v;
@@ -17,7 +17,7 @@ typedef struct fg_attention_call {
     fg_tensor *const *grads;
 
     /* From fg_attention_check(). */
-    fg_roster roster;
+    fg_operands operands;
     fg_callee callee;
     fg_attention_job job;
 } fg_attention_call;
@@ -27,6 +27,6 @@ fg_status fg_attention_check(fg_attention_call *c);
 /* Takes NULL. The tensor has some of the last of the four axes. */
 fg_heads fg_heads_of(const fg_tensor *t);
 
-extern const fg_edition fg_attention_reference, fg_attention_on_cpu, fg_attention_on_cuda;
+extern const fg_implementation fg_attention_reference, fg_attention_on_cpu, fg_attention_on_cuda;
 
 #endif

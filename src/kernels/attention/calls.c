@@ -2,11 +2,12 @@
 #include "src/base/base.h"
 #include "src/kernels/attention/attention.h"
 
-_Static_assert(sizeof(fg_attention_job) <= FG_JOB_BYTES, "a pass has room for the job");
+_Static_assert(sizeof(fg_attention_job) <= FG_JOB_BYTES, "a step has room for the job");
 
-static void describe(fg_pass *pass, const void *job)
+static void describe(void *job, struct fg_layout *items, const void *context)
 {
-    *(fg_attention_job *)pass->job = *(const fg_attention_job *)job;
+    (void)items;
+    *(fg_attention_job *)job = *(const fg_attention_job *)context;
 }
 
 static const fg_prewritten kernel = {describe,
@@ -22,21 +23,26 @@ static fg_shape shape_of_scores(const fg_attention_job *job)
 /* To the compiler the score is a loss for each item, and its slope is that loss's gradient. */
 static fg_status add_kernel(fg_call *call, const fg_attention_call *c, const fg_attention_job *job)
 {
+    if (!c->callee.f)
+        return fg_add_prewritten_step(
+            call, &(fg_prewritten_request){&kernel, job, .dtype = c->operands.dtype, c->options});
+
     const fg_shape scores = shape_of_scores(job);
     fg_tensor each, shared, *inputs[FG_MAX_CALLEE_INPUTS];
-    FG_TRY(fg_roster_supply(&each, &c->roster, &scores));
-    FG_TRY(fg_roster_supply(&shared, &c->roster, &(fg_shape){0}));
+    FG_TRY(fg_operands_supply(&each, &c->operands, &scores));
+    FG_TRY(fg_operands_supply(&shared, &c->operands, &(fg_shape){0}));
     fg_callee_list(inputs, &c->callee, (fg_tensor *[]){&each, &shared, &shared, &each, &each},
                    c->callee.inputs);
     fg_tensor *const slopes[FG_MAX_CALLEE_INPUTS] = {c->is_backward ? &each : NULL};
-    return fg_add_step(
-        call,
-        &(fg_request){
-            c->callee.f ? c->callee.f : call->device->identity, FG_PER_ITEM, c->options,
-            .tensors =
-                {[FG_ROLE_INPUT] = inputs, [FG_ROLE_VALUE] = inputs, [FG_ROLE_GRADIENT] = slopes},
-            .kind = FG_CALL_LOSS, .n_implicit_inputs = FG_SCORE_INPUTS, .prewritten = &kernel,
-            .operands = job});
+    const fg_request score = {
+        c->callee.f,
+        FG_PER_ITEM,
+        c->options,
+        .tensors =
+            {[FG_ROLE_INPUT] = inputs, [FG_ROLE_VALUE] = inputs, [FG_ROLE_GRADIENT] = slopes},
+        .kind = FG_CALL_LOSS,
+        .n_implicit_inputs = FG_SCORE_INPUTS};
+    return fg_add_prewritten_step(call, &(fg_prewritten_request){&kernel, job, &score});
 }
 
 /* The gradients of the callback's own inputs are sums along any axes, or into tables. An ordinary
@@ -59,7 +65,7 @@ static fg_status add_zeros(fg_tensor *out, fg_call *call, const fg_attention_cal
 {
     const fg_shape scores = shape_of_scores(&c->job);
     fg_tensor zero = number(0);
-    FG_TRY(fg_add_temporary(out, call, c->roster.dtype, &scores));
+    FG_TRY(fg_add_temporary(out, call, c->operands.dtype, &scores));
     return add_map(call, c, call->device->identity, (fg_tensor *[]){&zero}, out);
 }
 
@@ -86,7 +92,7 @@ static fg_status add_indices(fg_tensor *out, fg_call *call, const fg_attention_c
     }
     if (!call->device->counting)
         FG_TRY(fg_trace(&call->device->counting, count_from, 2, NULL));
-    FG_TRY(fg_add_temporary(out, call, c->roster.dtype, &shape));
+    FG_TRY(fg_add_temporary(out, call, c->operands.dtype, &shape));
     return add_map(call, c, call->device->counting, (fg_tensor *[]){&first, &count}, out);
 }
 
@@ -115,10 +121,10 @@ static fg_status add_kernel_and_own_gradients(fg_call *call, const fg_attention_
                                      .n_implicit_inputs = FG_SCORE_INPUTS});
 }
 
-static fg_status recipe(fg_call *call, const void *context)
+static fg_status build(fg_call *call, const void *context)
 {
     const fg_attention_call *c = context;
-    FG_TRY(fg_roster_hold(&c->roster, call));
+    FG_TRY(fg_operands_hold(&c->operands, call));
     return fg_callee_has_grads(&c->callee) ? add_kernel_and_own_gradients(call, c)
                                            : add_kernel(call, c, &c->job);
 }
@@ -126,7 +132,7 @@ static fg_status recipe(fg_call *call, const void *context)
 static fg_status submit(fg_call **out, fg_attention_call *c)
 {
     FG_TRY(fg_attention_check(c));
-    return fg_submit_steps(out, c->roster.device, recipe, c);
+    return fg_submit_steps(out, c->operands.device, build, c);
 }
 
 fg_status fg_attention(fg_tensor *q, fg_tensor *k, fg_tensor *v, const fg_scoring *scoring,

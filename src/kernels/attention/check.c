@@ -38,21 +38,21 @@ static fg_status enlist(fg_attention_call *c)
 {
     const fg_scoring *s = c->scoring;
     const unsigned saved = c->is_backward ? FG_READ : FG_WRITTEN;
-    fg_roster *r = &c->roster;
-    fg_roster_add(r, "q", c->q, FG_READ);
-    fg_roster_add(r, "k", c->k, FG_READ);
-    fg_roster_add(r, "v", c->v, FG_READ);
-    fg_roster_add(r, "output", c->output, saved);
-    fg_roster_add(r, "statistics", c->statistics, saved | (c->is_backward ? 0 : FG_OPTIONAL));
-    fg_roster_add(r, "cotangent", c->cotangent, c->is_backward ? FG_READ : FG_OPTIONAL);
-    fg_roster_add(r, "grad_q", c->grad_q, FG_OPTIONAL | FG_WRITTEN);
-    fg_roster_add(r, "grad_k", c->grad_k, FG_OPTIONAL | FG_WRITTEN);
-    fg_roster_add(r, "grad_v", c->grad_v, FG_OPTIONAL | FG_WRITTEN);
-    fg_roster_add(r, "key_mask", s->key_mask, FG_OPTIONAL | FG_ANY_TYPE);
-    fg_roster_add(r, "query_offsets", s->query_offsets, FG_OPTIONAL | FG_ANY_TYPE);
+    fg_operands *r = &c->operands;
+    fg_operands_add(r, "q", c->q, FG_READ);
+    fg_operands_add(r, "k", c->k, FG_READ);
+    fg_operands_add(r, "v", c->v, FG_READ);
+    fg_operands_add(r, "output", c->output, saved);
+    fg_operands_add(r, "statistics", c->statistics, saved | (c->is_backward ? 0 : FG_OPTIONAL));
+    fg_operands_add(r, "cotangent", c->cotangent, c->is_backward ? FG_READ : FG_OPTIONAL);
+    fg_operands_add(r, "grad_q", c->grad_q, FG_OPTIONAL | FG_WRITTEN);
+    fg_operands_add(r, "grad_k", c->grad_k, FG_OPTIONAL | FG_WRITTEN);
+    fg_operands_add(r, "grad_v", c->grad_v, FG_OPTIONAL | FG_WRITTEN);
+    fg_operands_add(r, "key_mask", s->key_mask, FG_OPTIONAL | FG_ANY_TYPE);
+    fg_operands_add(r, "query_offsets", s->query_offsets, FG_OPTIONAL | FG_ANY_TYPE);
     c->callee = (fg_callee){s->f, FG_SCORE_INPUTS, s->n_inputs, s->inputs, c->grads};
-    FG_TRY(fg_roster_add_callee(r, "score callback", &c->callee, FG_READ));
-    return fg_roster_check(r);
+    FG_TRY(fg_operands_add_callee(r, "score callback", &c->callee, FG_READ));
+    return fg_operands_check(r);
 }
 
 static fg_status mismatch(const fg_attention_call *c, fg_status status, const char *reason)
@@ -97,11 +97,11 @@ static fg_status check_results(const fg_attention_call *c)
     FG_TRY(fg_require_shape("grad_q", c->grad_q, &c->q->shape, "of q"));
     FG_TRY(fg_require_shape("grad_k", c->grad_k, &c->k->shape, "of k"));
     FG_TRY(fg_require_shape("grad_v", c->grad_v, &c->v->shape, "of v"));
-    if (c->statistics && c->statistics->dtype != c->roster.dtype)
+    if (c->statistics && c->statistics->dtype != c->operands.dtype)
         return FG_FAIL(FG_ERR_ARGUMENT,
                        "statistics is %s, but must be %s: it is f64 if any other tensor of the "
                        "call is, a callback's inputs included, and else f32",
-                       fg_dtype_name(c->statistics->dtype), fg_dtype_name(c->roster.dtype));
+                       fg_dtype_name(c->statistics->dtype), fg_dtype_name(c->operands.dtype));
     return FG_OK;
 }
 

@@ -49,8 +49,9 @@ static range without_padded_ends(const fg_attention_job *job, i64 batch, range k
 
 static void begin_callback(struct splice *callback, const fg_task_site *site, i64 batch, i64 head)
 {
-    splice_begin(callback, site->bindings, (i64[]){0, 0, head, batch}, 4,
-                 (real[]){splat(0), splat((scalar)batch), splat((scalar)head)});
+    if (HAS_CALLBACK)
+        splice_begin(callback, site->bindings, (i64[]){0, 0, head, batch}, 4,
+                     (real[]){splat(0), splat((scalar)batch), splat((scalar)head)});
 }
 
 /* exp(x) for x <= 0, but 0 where that is too small to count: products with it would be subnormal,

@@ -1,8 +1,8 @@
 /* One attention or its gradients, as the host and the kernels both see it.
  *
- * The pass has four axes: keys, queries, heads and batch. The spliced function is supplied with the
- * first inputs of a score callback, of which the batch and the head go to splice_begin(). It gives
- * the score to use and, going backward, its slope in the raw score. A score of -inf is masked. */
+ * A callback's items have four axes: keys, queries, heads and batch. The kernel supplies its first
+ * inputs, of which the batch and the head go to splice_begin(). It gives the score to use and,
+ * going backward, its slope in the raw score. A score of -inf is masked. */
 #ifndef FG_KERNELS_ATTENTION_JOB_H
 #define FG_KERNELS_ATTENTION_JOB_H
 

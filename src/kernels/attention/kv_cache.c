@@ -2,7 +2,7 @@
 
 #include "src/base/base.h"
 #include "src/base/dtypes.h"
-#include "src/kernels/roster.h"
+#include "src/kernels/operands.h"
 
 #include <inttypes.h>
 

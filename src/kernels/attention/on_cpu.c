@@ -11,11 +11,11 @@ static int rounded_size(int64_t size)
     return (int)fg_round_up(fg_greatest(size, 1), SIZE_UNIT);
 }
 
-static void configure(const fg_device *device, fg_pass *pass)
+static void configure(const fg_device *device, fg_prewritten_step *step)
 {
     (void)device;
-    const fg_attention_job *job = pass->job;
-    fg_template *t = pass->source;
+    const fg_attention_job *job = step->job;
+    fg_template *t = &step->source;
     fg_define(t, "HAS_CALLBACK", job->has_callback);
     /* Decoding rounds its scores in another way than the backward pass, whose weights would then
      * not add up to 1 for large scores. So it saves no statistics. */
@@ -31,8 +31,11 @@ static void configure(const fg_device *device, fg_pass *pass)
     fg_define(t, "IS_BACKWARD", job->is_backward);
     fg_define(t, "SIZE", rounded_size(job->size));
     fg_define(t, "VALUE_SIZE", rounded_size(job->value_size));
-    fg_pass_move_inward(pass, 1); /* the lanes hold queries */
-    pass->signature->column_axis = 1;
+    if (step->callback) { /* The lanes hold queries. */
+        fg_pass_move_inward(step->callback, 1);
+        step->signature->column_axis = 1;
+    }
 }
 
-const fg_edition fg_attention_on_cpu = {configure, fg_cpu_schedule_tasks, fg_cpu_launch_tasks};
+const fg_implementation fg_attention_on_cpu = {configure, fg_cpu_schedule_tasks,
+                                               fg_cpu_launch_tasks};

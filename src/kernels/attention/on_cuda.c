@@ -20,12 +20,12 @@ typedef struct launches {
     int splits;
 } launches;
 
-_Static_assert(sizeof(launches) <= FG_SCHEDULE_BYTES, "a pass has room for its launches");
+_Static_assert(sizeof(launches) <= FG_SCHEDULE_BYTES, "a step has room for its launches");
 _Static_assert(sizeof(fg_attention_launch) <= FG_CUDA_MAX_JOB_BYTES, "and a kernel for its job");
 
-static fg_attention_plan plan_of(const fg_device *device, const fg_pass *pass)
+static fg_attention_plan plan_of(const fg_device *device, const fg_prewritten_step *step)
 {
-    return fg_plan_attention(pass->job, pass->signature->dtype, fg_cuda_architecture(device));
+    return fg_plan_attention(step->job, step->dtype, fg_cuda_architecture(device));
 }
 
 /* Configuring */
@@ -70,11 +70,11 @@ static void configure_backward(fg_template *t, const fg_attention_job *job,
     t->entries[GRAD_VALUES] = tiled_entry("fg_grad_values", &p->by_keys);
 }
 
-static void configure(const fg_device *device, fg_pass *pass)
+static void configure(const fg_device *device, fg_prewritten_step *step)
 {
-    const fg_attention_job *job = pass->job;
-    const fg_attention_plan p = plan_of(device, pass);
-    fg_template *t = pass->source;
+    const fg_attention_job *job = step->job;
+    const fg_attention_plan p = plan_of(device, step);
+    fg_template *t = &step->source;
     t->group = 1;
     fg_define_dtype(t, "QUERY_TYPE", job->q.dtype);
     fg_define_dtype(t, "KEY_TYPE", job->k.dtype);
@@ -128,11 +128,11 @@ static int64_t schedule_backward(launches *l, const fg_attention_job *job,
     return FG_SUMMARY_REALS;
 }
 
-static size_t schedule(const fg_device *device, fg_pass *pass)
+static size_t schedule(const fg_device *device, fg_prewritten_step *step)
 {
-    const fg_attention_job *job = pass->job;
-    const fg_attention_plan p = plan_of(device, pass);
-    launches *l = pass->schedule;
+    const fg_attention_job *job = step->job;
+    const fg_attention_plan p = plan_of(device, step);
+    launches *l = step->schedule;
     *l = (launches){0};
     int64_t reals = 0;
     if (job->is_backward)
@@ -144,15 +144,15 @@ static size_t schedule(const fg_device *device, fg_pass *pass)
     return (size_t)(job->batches * job->heads * job->queries * reals * p.real_bytes);
 }
 
-static fg_status launch(fg_device *device, const fg_pass *pass, void *scratch)
+static fg_status launch(fg_device *device, const fg_prewritten_step *step, void *scratch)
 {
-    const fg_attention_job *job = pass->job;
-    const launches *l = pass->schedule;
+    const fg_attention_job *job = step->job;
+    const launches *l = step->schedule;
     const fg_attention_launch first = {*job, scratch, l->splits,
                                        job->query_offsets.dtype == FG_I64};
     for (int entry = 0; entry < FG_MAX_ENTRY_POINTS; entry++)
-        FG_TRY(fg_cuda_launch_entry(device, pass, entry, l->blocks[entry], &first));
+        FG_TRY(fg_cuda_launch_entry(device, step, entry, l->blocks[entry], &first));
     return FG_OK;
 }
 
-const fg_edition fg_attention_on_cuda = {configure, schedule, launch};
+const fg_implementation fg_attention_on_cuda = {configure, schedule, launch};

@@ -9,7 +9,8 @@ typedef struct score {
 
 /* One query at work. */
 typedef struct query {
-    const fg_pass *pass;
+    const fg_pass *callback;
+    fg_dtype dtype;
     const fg_attention_job *job;
     int64_t batch, kv_head, head, token;
     score *scores;                 /* for each key */
@@ -61,14 +62,19 @@ static score score_of(const query *q, int64_t key)
     double dot = 0, returned[2] = {0};
     for (int64_t i = 0; i < job->size; i++)
         dot += of_query(q, &job->q, i) * of_key(q, &job->k, key, i);
-    const double supplied[] = {job->scale * dot, (double)q->batch, (double)q->head,
-                               (double)position, (double)key};
+    const double raw = job->scale * dot;
+    const fg_pass *callback = q->callback;
+    if (!callback) /* The score is rounded to the call's type, as a callback's input would be. */
+        return (score){raw, q->dtype == FG_F32 ? (float)raw : raw, 1};
+
+    const double supplied[] = {raw, (double)q->batch, (double)q->head, (double)position,
+                               (double)key};
     /* A CPU without a compiler has chosen its axes already. */
-    const int key_axis = q->pass->signature->column_axis;
+    const int key_axis = callback->signature->column_axis;
     int64_t index[] = {q->token, q->token, q->head, q->batch};
     index[key_axis] = key;
-    fg_interp_splice(q->pass, q->cells, index, supplied, returned);
-    return (score){supplied[0], returned[0], returned[1]};
+    fg_interp_splice(callback, q->cells, index, supplied, returned);
+    return (score){raw, returned[0], returned[1]};
 }
 
 static bool is_masked(const query *q, int64_t key)
@@ -157,10 +163,10 @@ static void run_key_head(query *q)
     }
 }
 
-static void run(const fg_pass *pass, void *scratch)
+static void run(const fg_prewritten_step *step, void *scratch)
 {
-    const fg_attention_job *job = pass->job;
-    query q = {pass, job, .scores = scratch};
+    const fg_attention_job *job = step->job;
+    query q = {step->callback, step->dtype, job, .scores = scratch};
     q.key_sums = (double *)(q.scores + job->keys);
     q.value_sums = q.key_sums + (job->is_backward ? job->keys * job->size : 0);
     q.cells = q.key_sums + sum_count(job);
@@ -170,17 +176,17 @@ static void run(const fg_pass *pass, void *scratch)
     }
 }
 
-static size_t schedule(const fg_device *device, fg_pass *pass)
+static size_t schedule(const fg_device *device, fg_prewritten_step *step)
 {
     (void)device;
-    const fg_attention_job *job = pass->job;
+    const fg_attention_job *job = step->job;
     return (size_t)job->keys * sizeof(score) + sum_count(job) * sizeof(double) +
-           fg_interp_splice_bytes(pass);
+           (step->callback ? fg_interp_splice_bytes(step->callback) : 0);
 }
 
-static fg_status launch(fg_device *device, const fg_pass *pass, void *scratch)
+static fg_status launch(fg_device *device, const fg_prewritten_step *step, void *scratch)
 {
-    return fg_run_reference(device, pass, scratch, run);
+    return fg_run_reference(device, step, scratch, run);
 }
 
-const fg_edition fg_attention_reference = {NULL, schedule, launch};
+const fg_implementation fg_attention_reference = {NULL, schedule, launch};

@@ -42,17 +42,19 @@ struct rescorer {
     /* A score that is not visible reads no tensor, and reports no bad index. */
     METHOD void apply(const arguments &a, scored &x, bool is_visible)
     {
+#if HAS_CALLBACK /* Otherwise a `place` does not have these four axes. */
         const site &at = x.at;
         const real inputs[][1] = {
             {x.raw}, {(real)at.batch}, {(real)at.head}, {(real)at.position}, {(real)at.key}};
         real results[2][1] = {};
+        /* The thread's rows share one workspace, and may differ in their heads. */
         if (FG_WORKSPACE_BYTES)
-            begin(a,
-                  at); /* The thread's rows share one workspace, and may differ in their heads. */
+            begin(a, at);
         splice(a, own.of(a), place{{at.key, at.query, at.head, at.batch}, 0, is_visible, false},
                inputs, results);
         x.score = results[0][0];
         x.slope = results[1][0];
+#endif
     }
 };
 

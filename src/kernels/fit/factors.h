@@ -1,4 +1,4 @@
-/* The linear algebra of a fit, for every edition of it: see solver.h.
+/* The linear algebra of a fit, for every implementation of it: see solver.h.
  *
  * JᵀJ would square the Jacobian's condition number. So each evaluation is given the U of the last,
  * and sums the products of Q = J·U⁻¹, whose columns are then nearly orthogonal. Factoring those

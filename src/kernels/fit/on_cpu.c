@@ -1,11 +1,11 @@
 #include "src/backends/cpu/cpu.h"
-#include "src/kernels/fit/editions.h"
+#include "src/kernels/fit/fit.h"
 
-static void configure(const fg_device *device, fg_pass *pass)
+static void configure(const fg_device *device, fg_prewritten_step *step)
 {
     (void)device;
-    const fg_fit_job *job = pass->job;
-    fg_template *t = pass->source;
+    const fg_fit_job *job = step->job;
+    fg_template *t = &step->source;
     t->path = "src/kernels/fit/cpu_fits.c";
     t->sums_items = true;
     fg_define(t, "N_PARAMETERS", job->rules.n_parameters);
@@ -13,4 +13,4 @@ static void configure(const fg_device *device, fg_pass *pass)
     fg_define(t, "FIT_RANK", job->rank);
 }
 
-const fg_edition fg_fits_on_cpu = {configure, fg_cpu_schedule_tasks, fg_cpu_launch_tasks};
+const fg_implementation fg_fits_on_cpu = {configure, fg_cpu_schedule_tasks, fg_cpu_launch_tasks};

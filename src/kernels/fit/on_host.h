@@ -1,4 +1,5 @@
-/* The solver in double on the host, with sums from anywhere. */
+/* The solver in double on the host, with sums from anywhere. This header is apart from fit.h,
+ * since the solver defines its own fg_where() and the like, and so must not see the public ones. */
 #ifndef FG_KERNELS_FIT_ON_HOST_H
 #define FG_KERNELS_FIT_ON_HOST_H
 

@@ -19,19 +19,19 @@ typedef struct job {
     fg_dtype sum_dtype;
 } job;
 
-static void describe(fg_pass *pass, const void *operands)
+static void describe(void *out, fg_layout *items, const void *context)
 {
-    const fg_tensor *sums = operands;
-    *(job *)pass->job = sums ? (job){sums->data, (int)sums->shape.extents[1], sums->dtype}
-                             : (job){.sum_dtype = FG_F32};
-    fg_pass_simplify(pass, 0);
+    const fg_tensor *sums = context;
+    *(job *)out = sums ? (job){sums->data, (int)sums->shape.extents[1], sums->dtype}
+                       : (job){.sum_dtype = FG_F32};
+    fg_layout_simplify(items, 0);
 }
 
-static void configure(const fg_device *device, fg_pass *pass)
+static void configure(const fg_device *device, fg_prewritten_step *step)
 {
     (void)device;
-    const job *j = pass->job;
-    fg_template *t = pass->source;
+    const job *j = step->job;
+    fg_template *t = &step->source;
     t->path = "src/kernels/foreach/foreach.cu";
     t->group = FG_FOREACH_GROUP;
     t->entries[0] = (fg_entry_point){"fg_foreach", FG_FOREACH_THREADS};
@@ -39,8 +39,8 @@ static void configure(const fg_device *device, fg_pass *pass)
     fg_define_dtype(t, "SUM_TYPE", j->sum_dtype);
 }
 
-const fg_prewritten fg_foreach_batch_kernel = {describe,
-                                               {[FG_ON_CUDA] = &(const fg_edition){configure}}};
+const fg_prewritten fg_foreach_batch_kernel = {
+    describe, {[FG_ON_CUDA] = &(const fg_implementation){configure}}};
 
 /* Calls */
 
@@ -55,11 +55,12 @@ static int argument_words(const fg_pass *pass)
 }
 
 /* Until a call has a place in a launch, its `end_block` is the number of its own blocks. */
-fg_status fg_foreach_batch_add(fg_foreach_batch *batch, const fg_pass *pass)
+fg_status fg_foreach_batch_add(fg_foreach_batch *batch, const fg_prewritten_step *step)
 {
+    const fg_pass *pass = step->callback;
     const int words = first_argument(pass) + argument_words(pass);
     const fg_foreach_head head = {(unsigned)fg_divide_up(pass->count, FG_FOREACH_BLOCK_ITEMS),
-                                  fg_cuda_splice_is_aligned(pass), ((const job *)pass->job)->sums};
+                                  fg_cuda_splice_is_aligned(step), ((const job *)step->job)->sums};
     FG_TRY(FG_MAKE_ROOM(batch->calls, words));
     int64_t *call = batch->calls.at + batch->calls.count;
     memcpy(call, &head, sizeof head);
@@ -78,7 +79,8 @@ typedef struct call_table {
 
 static fg_foreach_layout layout_of(const fg_foreach_batch *batch)
 {
-    const int first = first_argument(batch->step.passes), n = argument_words(batch->step.passes);
+    const fg_pass *pass = batch->step.prewritten->callback;
+    const int first = first_argument(pass), n = argument_words(pass);
     const int64_t *words = batch->calls.at;
     fg_foreach_layout layout = {.row_words = first};
     for (int i = 0; i < n; i++) {
@@ -109,7 +111,7 @@ static unsigned add_row(call_table *t, const fg_pass *pass, const int64_t *call,
 
 fg_status fg_foreach_batch_launch(const fg_foreach_batch *batch, fg_device *device)
 {
-    const fg_pass *pass = batch->step.passes;
+    const fg_pass *pass = batch->step.prewritten->callback;
     const int words = first_argument(pass) + argument_words(pass);
     call_table t = {layout_of(batch)};
     const int most_rows =
@@ -119,7 +121,7 @@ fg_status fg_foreach_batch_launch(const fg_foreach_batch *batch, fg_device *devi
         for (t.layout.n_rows = 0; t.layout.n_rows < most_rows && at < batch->calls.count;
              at += words)
             blocks = add_row(&t, pass, batch->calls.at + at, blocks);
-        FG_TRY(fg_cuda_launch_entry(device, pass, 0, blocks, &t));
+        FG_TRY(fg_cuda_launch_entry(device, batch->step.prewritten, 0, blocks, &t));
     }
     return FG_OK;
 }

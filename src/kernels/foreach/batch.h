@@ -10,11 +10,11 @@ typedef struct fg_foreach_batch {
     FG_LIST(int64_t) calls; /* Each is a row as launch.h has it, but with all its words. */
 } fg_foreach_batch;
 
-/* Its operands are the tensor for the call's sums, or NULL. It runs only in a batch. */
+/* Its context is the tensor for the call's sums, or NULL. It runs only in a batch. */
 extern const fg_prewritten fg_foreach_batch_kernel;
 
-/* The pass has the batch's kernel, and may be unbound afterwards. */
-fg_status fg_foreach_batch_add(fg_foreach_batch *batch, const fg_pass *pass);
+/* The step has the batch's kernel, and may be unbound afterwards. */
+fg_status fg_foreach_batch_add(fg_foreach_batch *batch, const fg_prewritten_step *step);
 
 fg_status fg_foreach_batch_launch(const fg_foreach_batch *batch, fg_device *device);
 

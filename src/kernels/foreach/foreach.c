@@ -25,19 +25,20 @@ int64_t fg_foreach_parts(const fg_tensor *items)
 }
 
 /* The call is bound as a new batch, which is kept only if no other has the same kernel. */
-static fg_status join_batch(fg_foreach *each, fg_foreach_batch *fresh, const fg_request *request)
+static fg_status join_batch(fg_foreach *each, fg_foreach_batch *fresh,
+                            const fg_prewritten_request *request)
 {
-    FG_TRY(fg_step_bind(&fresh->step, each->device, &(fg_scratches){0}, request));
+    FG_TRY(fg_step_bind_prewritten(&fresh->step, each->device, &(fg_scratches){0}, request));
     fg_step_forget_transients(&fresh->step);
     fg_foreach_batch *batch = each->batches.at;
-    while (batch->step.passes->kernel != fresh->step.passes->kernel)
+    while (batch->step.prewritten->kernel != fresh->step.prewritten->kernel)
         batch++;
-    FG_TRY(fg_foreach_batch_add(batch, fresh->step.passes));
+    FG_TRY(fg_foreach_batch_add(batch, fresh->step.prewritten));
     each->n_queued += batch == fresh;
     return FG_OK;
 }
 
-static fg_status enqueue(fg_foreach *each, const fg_request *request)
+static fg_status enqueue(fg_foreach *each, const fg_prewritten_request *request)
 {
     const int n_before = each->n_queued;
     if (n_before == each->batches.count)
@@ -74,9 +75,7 @@ static fg_status add_call(fg_foreach *each, fg_formula *formula, fg_tensor *cons
 {
     fg_request request = {.reduction = FG_PER_ITEM,
                           .tensors = {[FG_ROLE_INPUT] = inputs, [FG_ROLE_VALUE] = outputs},
-                          .kind = FG_CALL_MAP,
-                          .prewritten = &fg_foreach_batch_kernel,
-                          .operands = sums};
+                          .kind = FG_CALL_MAP};
     operands in, out;
     if (inputs[0]->size == 0)
         return FG_OK;
@@ -85,7 +84,7 @@ static fg_status add_call(fg_foreach *each, fg_formula *formula, fg_tensor *cons
         request.tensors[FG_ROLE_VALUE] = with_axes(&out, formula->n_outputs, outputs);
     }
     FG_TRY(fg_formula_trace(&request.f, formula));
-    return enqueue(each, &request);
+    return enqueue(each, &(fg_prewritten_request){&fg_foreach_batch_kernel, sums, &request});
 }
 
 fg_status fg_foreach_map(fg_foreach *each, fg_formula *formula, fg_tensor *const *inputs,

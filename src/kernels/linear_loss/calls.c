@@ -2,7 +2,7 @@
 #include "src/kernels/linear_loss/calls.h"
 
 #include "src/base/base.h"
-#include "src/kernels/roster.h"
+#include "src/kernels/operands.h"
 
 #include <inttypes.h>
 
@@ -32,17 +32,17 @@ static fg_status take_row_loss(fg_linear_loss_job *job, const fg_row_loss *row_l
     return FG_OK;
 }
 
-static fg_status check_tensors(fg_roster *roster, const fg_linear_loss_job *job)
+static fg_status check_tensors(fg_operands *operands, const fg_linear_loss_job *job)
 {
-    fg_roster_add(roster, "x", job->inputs[0].tensor, FG_READ);
-    fg_roster_add(roster, "weight", job->weight.tensor, FG_READ);
-    fg_roster_add(roster, "cotangent", job->cotangent, FG_OPTIONAL);
-    fg_roster_add(roster, "loss", job->loss, FG_WRITTEN | FG_OPTIONAL);
-    fg_roster_add(roster, "grad_x", job->inputs[0].grad, FG_WRITTEN | FG_OPTIONAL);
-    fg_roster_add(roster, "grad_weight", job->weight.grad, FG_WRITTEN | FG_OPTIONAL);
+    fg_operands_add(operands, "x", job->inputs[0].tensor, FG_READ);
+    fg_operands_add(operands, "weight", job->weight.tensor, FG_READ);
+    fg_operands_add(operands, "cotangent", job->cotangent, FG_OPTIONAL);
+    fg_operands_add(operands, "loss", job->loss, FG_WRITTEN | FG_OPTIONAL);
+    fg_operands_add(operands, "grad_x", job->inputs[0].grad, FG_WRITTEN | FG_OPTIONAL);
+    fg_operands_add(operands, "grad_weight", job->weight.grad, FG_WRITTEN | FG_OPTIONAL);
     for (int i = 1; i < job->f->n_inputs; i++)
-        fg_roster_add_input(roster, i - 1, job->inputs[i].tensor, job->inputs[i].grad, FG_READ);
-    return fg_roster_check(roster);
+        fg_operands_add_input(operands, i - 1, job->inputs[i].tensor, job->inputs[i].grad, FG_READ);
+    return fg_operands_check(operands);
 }
 
 static fg_status check_shapes(fg_linear_loss_job *job)
@@ -60,13 +60,13 @@ static fg_status check_shapes(fg_linear_loss_job *job)
 }
 
 /* Leaves the meaning of each input's axes to the code that finds it for any other call. */
-static fg_status place_inputs(fg_linear_loss_job *job, const fg_roster *roster)
+static fg_status place_inputs(fg_linear_loss_job *job, const fg_operands *operands)
 {
     fg_shape shape = job->rows;
     shape.extents[shape.rank++] = job->weight.tensor->shape.extents[0];
     fg_tensor logits, *inputs[FG_MAX_LOSS_OPERANDS] = {&logits};
     fg_tensor *grads[FG_MAX_LOSS_OPERANDS] = {&logits};
-    FG_TRY(fg_roster_supply(&logits, roster, &shape));
+    FG_TRY(fg_operands_supply(&logits, operands, &shape));
     for (int i = 1; i < job->f->n_inputs; i++) {
         inputs[i] = job->inputs[i].tensor;
         grads[i] = job->inputs[i].grad;
@@ -78,7 +78,7 @@ static fg_status place_inputs(fg_linear_loss_job *job, const fg_roster *roster)
         job->f, job->reduction, job->options,
         .tensors = {
             [FG_ROLE_INPUT] = inputs, [FG_ROLE_VALUE] = &job->loss, [FG_ROLE_GRADIENT] = grads}};
-    const fg_status status = fg_request_check(&whole, roster->device, &a);
+    const fg_status status = fg_request_check(&whole, operands->device, &a);
     if (status != FG_OK)
         return FG_FAIL(status, "with the logits as inputs[0]: %s", fg_last_error());
     if (!fg_shapes_equal(&a.items, &shape))
@@ -96,15 +96,15 @@ static fg_status place_inputs(fg_linear_loss_job *job, const fg_roster *roster)
 fg_status fg_run_linear_loss(fg_linear_loss_job *job, const fg_row_loss *row_loss,
                              fg_tensor *const *grads)
 {
-    fg_roster roster = {0};
+    fg_operands operands = {0};
     FG_TRY(take_row_loss(job, row_loss, grads));
-    FG_TRY(check_tensors(&roster, job));
+    FG_TRY(check_tensors(&operands, job));
     FG_TRY(check_shapes(job));
-    FG_TRY(place_inputs(job, &roster));
-    job->dtype = roster.dtype;
+    FG_TRY(place_inputs(job, &operands));
+    job->dtype = operands.dtype;
     if (job->chunk_rows == 0) {
         const int64_t bytes =
-            roster.device->backend->uses_host_memory ? HOST_CHUNK_BYTES : GPU_CHUNK_BYTES;
+            operands.device->backend->uses_host_memory ? HOST_CHUNK_BYTES : GPU_CHUNK_BYTES;
         const int64_t classes = fg_greatest(job->weight.tensor->shape.extents[0], 1);
         job->chunk_rows =
             fg_greatest(bytes / (int64_t)fg_dtype_bytes(job->dtype) / classes, LEAST_CHUNK_ROWS);

@@ -2,7 +2,7 @@
 #include "src/base/base.h"
 #include "src/kernels/matmul/contraction.h"
 #include "src/kernels/matmul/factors.h"
-#include "src/kernels/roster.h"
+#include "src/kernels/operands.h"
 
 #include <fusegrad/matmul.h>
 
@@ -12,7 +12,7 @@ typedef struct matmul {
     fg_tensor *output, *cotangent, *grad_a, *grad_b;
     fg_callee epilogue;
     fg_tensor *saved;
-    fg_roster roster;
+    fg_operands operands;
     fg_contraction contraction;
 } matmul;
 
@@ -26,7 +26,8 @@ static fg_tensor *with_an_axis(fg_tensor *alias, fg_tensor *t)
     return alias;
 }
 
-/* Contracts into tensors[target], through an epilogue that may be NULL. */
+/* Contracts into tensors[target], through an epilogue that may be NULL. The kernel leaves all
+ * storing to its callback, so that is the identity if there is no epilogue. */
 static fg_status add_product(fg_call *call, const matmul *m, fg_side target,
                              fg_tensor *const tensors[FG_N_SIDES], const fg_callee *epilogue)
 {
@@ -38,25 +39,25 @@ static fg_status add_product(fg_call *call, const matmul *m, fg_side target,
     fg_tensor supplied, aliases[2], *inputs[FG_MAX_CALLEE_INPUTS] = {&supplied};
     fg_tensor *output = with_an_axis(&aliases[0], tensors[target]);
     fg_tensor *saved = epilogue ? with_an_axis(&aliases[1], m->saved) : NULL;
-    FG_TRY(fg_roster_supply(&supplied, &m->roster, &output->shape));
+    FG_TRY(fg_operands_supply(&supplied, &m->operands, &output->shape));
     if (epilogue)
         fg_callee_list(inputs, epilogue, inputs, epilogue->inputs);
     for (int i = 1; output != tensors[target] && inputs[i]; i++)
         inputs[i] = fg_tensors_coincide(inputs[i], tensors[target]) ? output : inputs[i];
-    return fg_add_step(
-        call,
-        &(fg_request){
-            epilogue && epilogue->f ? epilogue->f : call->device->identity, FG_PER_ITEM, m->options,
-            .tensors =
-                {[FG_ROLE_INPUT] = inputs, [FG_ROLE_VALUE] = &output, [FG_ROLE_COPY] = &saved},
-            .kind = FG_CALL_MAP, .n_implicit_inputs = 1, .prewritten = &fg_matmul_kernel,
-            .operands = &c});
+    const fg_request callback = {
+        epilogue && epilogue->f ? epilogue->f : call->device->identity,
+        FG_PER_ITEM,
+        m->options,
+        .tensors = {[FG_ROLE_INPUT] = inputs, [FG_ROLE_VALUE] = &output, [FG_ROLE_COPY] = &saved},
+        .kind = FG_CALL_MAP,
+        .n_implicit_inputs = 1};
+    return fg_add_prewritten_step(call, &(fg_prewritten_request){&fg_matmul_kernel, &c, &callback});
 }
 
 static fg_status forward(fg_call *call, const void *context)
 {
     const matmul *m = context;
-    FG_TRY(fg_roster_hold(&m->roster, call));
+    FG_TRY(fg_operands_hold(&m->operands, call));
     return add_product(call, m, FG_SIDE_PRODUCT, (fg_tensor *[]){m->a, m->b, m->output},
                        &m->epilogue);
 }
@@ -74,7 +75,7 @@ static fg_dtype adjoint_dtype(const matmul *m)
 {
     const fg_dtype dtype = m->cotangent->dtype;
     const bool is_common = m->a->dtype == dtype && m->b->dtype == dtype;
-    return is_common && m->roster.dtype == FG_F32 ? dtype : m->roster.dtype;
+    return is_common && m->operands.dtype == FG_F32 ? dtype : m->operands.dtype;
 }
 
 /* Its rows are padded, so that neither gradient's product has to copy it. */
@@ -98,7 +99,7 @@ static fg_status add_pullback(fg_call *call, const matmul *m, fg_tensor *adjoint
     const bool has_adjoint = m->grad_a || m->grad_b;
     fg_tensor repeated, *product = m->saved ? m->saved : &repeated;
     if (!m->saved)
-        FG_TRY(fg_add_temporary(&repeated, call, m->roster.dtype, shape));
+        FG_TRY(fg_add_temporary(&repeated, call, m->operands.dtype, shape));
     if (!m->saved && adjoint_dtype(m) == repeated.dtype)
         *adjoint = fg_tensor_alias(&repeated);
     else if (has_adjoint)
@@ -124,7 +125,7 @@ static fg_status backward(fg_call *call, const void *context)
 {
     const matmul *m = context;
     fg_tensor pulled_back, *adjoint = m->epilogue.f ? &pulled_back : m->cotangent;
-    FG_TRY(fg_roster_hold(&m->roster, call));
+    FG_TRY(fg_operands_hold(&m->operands, call));
     if (m->epilogue.f)
         FG_TRY(add_pullback(call, m, adjoint));
     if (m->grad_a)
@@ -134,35 +135,36 @@ static fg_status backward(fg_call *call, const void *context)
     return FG_OK;
 }
 
-static fg_status enlist(matmul *m, const fg_epilogue *e, fg_tensor *const *grads, bool is_backward)
+static fg_status check_operands(matmul *m, const fg_epilogue *e, fg_tensor *const *grads,
+                                bool is_backward)
 {
-    fg_roster *r = &m->roster;
+    fg_operands *r = &m->operands;
     e = e ? e : &(fg_epilogue)FG_EPILOGUE_INIT(NULL, 0, NULL);
     FG_TRY(fg_check_struct_size("epilogue", e->size, sizeof *e, "FG_EPILOGUE_INIT"));
     m->epilogue = (fg_callee){e->f, 1, e->n_inputs, e->inputs, grads};
     m->saved = e->product;
 
-    fg_roster_add(r, "a", m->a, FG_READ);
-    fg_roster_add(r, "b", m->b, FG_READ);
+    fg_operands_add(r, "a", m->a, FG_READ);
+    fg_operands_add(r, "b", m->b, FG_READ);
     if (is_backward)
-        fg_roster_add(r, "cotangent", m->cotangent, FG_ELEMENTWISE);
+        fg_operands_add(r, "cotangent", m->cotangent, FG_ELEMENTWISE);
     else
-        fg_roster_add(r, "output", m->output, FG_WRITTEN | FG_ELEMENTWISE);
-    fg_roster_add(r, "product", m->saved,
-                  FG_OPTIONAL | FG_ELEMENTWISE | (is_backward ? FG_READ : FG_WRITTEN));
-    fg_roster_add(r, "grad_a", m->grad_a, FG_OPTIONAL | FG_WRITTEN);
-    fg_roster_add(r, "grad_b", m->grad_b, FG_OPTIONAL | FG_WRITTEN);
-    FG_TRY(fg_roster_add_callee(r, "epilogue", &m->epilogue, FG_ELEMENTWISE));
-    return fg_roster_check(r);
+        fg_operands_add(r, "output", m->output, FG_WRITTEN | FG_ELEMENTWISE);
+    fg_operands_add(r, "product", m->saved,
+                    FG_OPTIONAL | FG_ELEMENTWISE | (is_backward ? FG_READ : FG_WRITTEN));
+    fg_operands_add(r, "grad_a", m->grad_a, FG_OPTIONAL | FG_WRITTEN);
+    fg_operands_add(r, "grad_b", m->grad_b, FG_OPTIONAL | FG_WRITTEN);
+    FG_TRY(fg_operands_add_callee(r, "epilogue", &m->epilogue, FG_ELEMENTWISE));
+    return fg_operands_check(r);
 }
 
 static fg_status submit(fg_call **out, matmul *m, const fg_epilogue *epilogue,
-                        fg_tensor *const *grads, fg_recipe *recipe)
+                        fg_tensor *const *grads, fg_call_builder *build)
 {
     const fg_shape *product = &m->contraction.product;
     bool fast;
     FG_TRY(fg_options_read(m->options, &fast));
-    FG_TRY(enlist(m, epilogue, grads, recipe == backward));
+    FG_TRY(check_operands(m, epilogue, grads, build == backward));
     FG_TRY(fg_contraction_of(&m->contraction, &m->a->shape, &m->b->shape));
     FG_TRY(fg_require_shape("output", m->output, product, "of the product"));
     FG_TRY(fg_require_shape("cotangent", m->cotangent, product, "of the product"));
@@ -170,7 +172,7 @@ static fg_status submit(fg_call **out, matmul *m, const fg_epilogue *epilogue,
     FG_TRY(fg_require_shape("grad_a", m->grad_a, &m->a->shape, "of a"));
     FG_TRY(fg_require_shape("grad_b", m->grad_b, &m->b->shape, "of b"));
     m->contraction.allows_tf32 = m->options && m->options->tf32;
-    return fg_submit_steps(out, m->roster.device, recipe, m);
+    return fg_submit_steps(out, m->operands.device, build, m);
 }
 
 fg_status fg_matmul(fg_tensor *a, fg_tensor *b, const fg_epilogue *epilogue, fg_tensor *output,

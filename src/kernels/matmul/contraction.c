@@ -3,7 +3,7 @@
 #include "src/base/base.h"
 #include "src/runtime/bind/layout.h"
 
-_Static_assert(sizeof(fg_matmul_job) <= FG_JOB_BYTES, "a pass has room for the job");
+_Static_assert(sizeof(fg_matmul_job) <= FG_JOB_BYTES, "a step has room for the job");
 
 static int64_t extent_or_one(const fg_shape *shape, int axis)
 {
@@ -76,80 +76,75 @@ static void add_depth(fg_matmul_job *job, int64_t extent, int64_t in_a, int64_t 
     }
 }
 
-/* The two factors, while the pass's axes are being chosen. */
-typedef struct factors {
-    fg_factor *of_job[2];
-    fg_binding *guests[2];
-} factors;
-
-static void deal_axes(fg_pass *pass, const fg_contraction *c, const factors *f)
+/* Each of the contraction's axes is either an axis of the items or one that is summed over. The
+ * two factors become the operands of the items' layout. */
+static void assign_axes(fg_matmul_job *job, fg_layout *items, const fg_contraction *c)
 {
     const fg_side sides[2] = {c->target == FG_SIDE_A ? FG_SIDE_PRODUCT : FG_SIDE_A,
                               c->target == FG_SIDE_B ? FG_SIDE_PRODUCT : FG_SIDE_B};
+    fg_factor *const factors[2] = {&job->a, &job->b};
+    for (int i = 0; i < 2; i++) {
+        factors[i]->data = c->tensors[sides[i]]->data;
+        factors[i]->dtype = c->tensors[sides[i]]->dtype;
+        fg_layout_add_operand(items);
+    }
     for (const fg_shared_axis *axis = c->axes; axis < c->axes + c->rank; axis++) {
         const int64_t strides[2] = {stride_of(c, sides[0], axis), stride_of(c, sides[1], axis)};
-        const int own = pass->rank - 1 - axis->of[c->target];
-        if (axis->of[c->target] < 0 || pass->extents[own] != axis->extent)
-            add_depth(pass->job, axis->extent, strides[0], strides[1]);
+        const int own = items->rank - 1 - axis->of[c->target];
+        if (axis->of[c->target] < 0 || items->extents[own] != axis->extent)
+            add_depth(job, axis->extent, strides[0], strides[1]);
         else
             for (int i = 0; i < 2; i++)
-                f->guests[i]->strides[own] = strides[i];
-    }
-    for (int i = 0; i < 2; i++) {
-        f->of_job[i]->data = c->tensors[sides[i]]->data;
-        f->of_job[i]->dtype = c->tensors[sides[i]]->dtype;
+                items->operands[i][own] = strides[i];
     }
 }
 
-/* The innermost axis from `first` on along which a factor stays the same; else a new one. */
-static int axis_without(fg_pass *pass, const fg_binding *factor, int first)
+/* The innermost axis from `first` on along which a factor stays the same, or else a new axis. */
+static int axis_without(fg_layout *items, int factor, int first)
 {
-    for (int axis = first; axis < pass->rank; axis++) {
-        if (factor->strides[axis] == 0)
+    for (int axis = first; axis < items->rank; axis++) {
+        if (items->operands[factor][axis] == 0)
             return axis;
     }
-    return fg_pass_add_unit_axis(pass);
+    return fg_layout_add_unit_axis(items);
 }
 
-/* The pass's axes are in the order of memory by now, so the output's rows should run along the
+/* The items' axes are in the order of memory by now, so the output's rows should run along the
  * inner of the two. Where that makes a the factor with the columns, the two change places. */
-static bool choose_columns_and_rows(fg_pass *pass, const factors *f)
+static bool choose_columns_and_rows(fg_layout *items)
 {
-    if (pass->extents[0] == 1)
-        f->guests[0]->strides[0] = f->guests[1]->strides[0] = 0;
-    int without[2] = {axis_without(pass, f->guests[0], 0), axis_without(pass, f->guests[1], 0)};
+    if (items->extents[0] == 1)
+        items->operands[0][0] = items->operands[1][0] = 0;
+    int without[2] = {axis_without(items, 0, 0), axis_without(items, 1, 0)};
     if (without[0] == without[1])
-        without[1] = axis_without(pass, f->guests[1], without[0] + 1);
+        without[1] = axis_without(items, 1, without[0] + 1);
 
-    const int64_t columns = pass->extents[without[0]], rows = pass->extents[without[1]];
+    const int64_t columns = items->extents[without[0]], rows = items->extents[without[1]];
     const bool swaps = fg_least(columns, rows) <= FG_FEW_ROWS && columns != rows
                            ? columns < rows
                            : without[1] < without[0];
     const int first = without[swaps], second = without[!swaps];
-    fg_pass_move_inward(pass, second);
-    fg_pass_move_inward(pass, first + (first < second));
+    fg_layout_move_inward(items, second);
+    fg_layout_move_inward(items, first + (first < second));
     return swaps;
 }
 
-static void describe(fg_pass *pass, const void *operands)
+static void describe(void *out, fg_layout *items, const void *context)
 {
-    const fg_contraction *c = operands;
-    fg_matmul_job *job = pass->job;
+    const fg_contraction *c = context;
+    fg_matmul_job *job = out;
     *job = (fg_matmul_job){
         .depths = {1}, .batches = 1, .rounds = 1, .depth_rank = 1, .allows_tf32 = c->allows_tf32};
-    factors f = {{&job->a, &job->b}};
-    for (int i = 0; i < 2; i++)
-        f.guests[i] = fg_pass_add_guest(pass);
-    deal_axes(pass, c, &f);
-    fg_pass_simplify(pass, 0);
-    const bool swaps = choose_columns_and_rows(pass, &f);
+    assign_axes(job, items, c);
+    fg_layout_simplify(items, 0);
+    const bool swaps = choose_columns_and_rows(items);
 
-    job->rank = pass->rank;
-    for (int axis = 0; axis < pass->rank; axis++) {
-        job->extents[axis] = pass->extents[axis];
-        job->batches *= axis < 2 ? 1 : pass->extents[axis];
-        job->a.strides[axis] = f.guests[0]->strides[axis];
-        job->b.strides[axis] = f.guests[1]->strides[axis];
+    job->rank = items->rank;
+    for (int axis = 0; axis < items->rank; axis++) {
+        job->extents[axis] = items->extents[axis];
+        job->batches *= axis < 2 ? 1 : items->extents[axis];
+        job->a.strides[axis] = items->operands[0][axis];
+        job->b.strides[axis] = items->operands[1][axis];
     }
     for (int axis = 1; axis < job->depth_rank; axis++)
         job->rounds *= job->depths[axis];

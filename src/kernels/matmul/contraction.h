@@ -4,6 +4,7 @@
 #define FG_KERNELS_MATMUL_CONTRACTION_H
 
 #include "src/kernels/matmul/job.h"
+#include "src/runtime/device/prewritten.h"
 #include "src/tensor/tensor.h"
 
 typedef enum fg_side { FG_SIDE_A, FG_SIDE_B, FG_SIDE_PRODUCT, FG_N_SIDES } fg_side;
@@ -26,8 +27,8 @@ typedef struct fg_contraction {
 /* Fills in the axes and the product's shape, or refuses the operands. */
 fg_status fg_contraction_of(fg_contraction *c, const fg_shape *a, const fg_shape *b);
 
-/* Its operands are a contraction, and its items are the target's. */
+/* Its context is a contraction, and its callback's items are the target's. */
 extern const fg_prewritten fg_matmul_kernel;
-extern const fg_edition fg_matmul_reference, fg_matmul_on_cpu, fg_matmul_on_cuda;
+extern const fg_implementation fg_matmul_reference, fg_matmul_on_cpu, fg_matmul_on_cuda;
 
 #endif

@@ -44,11 +44,11 @@ static fg_repack_launch repack(fg_matmul_job *job, factors f, int side)
                            : fg_factor_repack(job, factor_at(job, side), side, f.by_depth[side]);
 }
 
-static bool suits_tensor_cores(const fg_device *device, const fg_pass *pass, factors f)
+static bool suits_tensor_cores(const fg_device *device, const fg_prewritten_step *step, factors f)
 {
-    fg_matmul_job job = *(const fg_matmul_job *)pass->job;
+    fg_matmul_job job = *(const fg_matmul_job *)step->job;
     const fg_repack_launch a = repack(&job, f, FG_SIDE_OF_A), b = repack(&job, f, FG_SIDE_OF_B);
-    return fg_cuda_architecture(device) >= 80 && pass->signature->dtype == FG_F32 &&
+    return fg_cuda_architecture(device) >= 80 && step->dtype == FG_F32 &&
            job.a.dtype == job.b.dtype && (job.a.dtype != FG_F32 || job.allows_tf32) &&
            !fg_repack_is_wasteful(&a) && !fg_repack_is_wasteful(&b);
 }
@@ -122,7 +122,7 @@ typedef struct plan {
     size_t copies[2]; /* where each side's copy is in scratch memory */
 } plan;
 
-_Static_assert(sizeof(plan) <= FG_SCHEDULE_BYTES, "a pass has room for its plan");
+_Static_assert(sizeof(plan) <= FG_SCHEDULE_BYTES, "a step has room for its plan");
 
 /* Splits the depth until the GPU is full, or a share is too short to pay for the second launch. */
 static plan plan_for(const fg_device *device, const fg_matmul_job *job, tile t)
@@ -162,14 +162,14 @@ static plan cheapest(const fg_device *device, const fg_matmul_job *job, int coun
     return best;
 }
 
-static plan choose_plan(const fg_device *device, const fg_pass *pass)
+static plan choose_plan(const fg_device *device, const fg_prewritten_step *step)
 {
-    const fg_matmul_job *job = pass->job;
-    const fg_dtype stored = job->a.dtype, summed = pass->signature->dtype;
+    const fg_matmul_job *job = step->job;
+    const fg_dtype stored = job->a.dtype, summed = step->dtype;
     const factors f = factors_of(job);
     if (is_thin(job))
         return plan_for(device, job, thin_tile(job, f));
-    if (!suits_tensor_cores(device, pass, f)) {
+    if (!suits_tensor_cores(device, step, f)) {
         const tile tiles[] = {plain_tile(summed, 64, 60), plain_tile(summed, 128, 100)};
         return cheapest(device, job, 2, tiles);
     }
@@ -179,22 +179,22 @@ static plan choose_plan(const fg_device *device, const fg_pass *pass)
     return cheapest(device, job, stored == FG_F32 ? 2 : 3, tiles);
 }
 
-/* The edition */
+/* The implementation */
 
 /* See finish_down(). Only beside tensor cores does the epilogue take long enough to matter. */
-static bool groups_down(const fg_pass *pass, const plan *p)
+static bool groups_down(const fg_prewritten_step *step, const plan *p)
 {
-    const int output = fg_slot_of(pass->signature, FG_ROLE_VALUE, 0, 0);
+    const int output = fg_slot_of(step->signature, FG_ROLE_VALUE, 0, 0);
     return p->tile.has_tensor_cores && p->splits == 1 &&
-           !fg_pass_is_aligned(pass, output, FG_WIDE_BYTES);
+           !fg_pass_is_aligned(step->callback, output, FG_WIDE_BYTES);
 }
 
-static void configure(const fg_device *device, fg_pass *pass)
+static void configure(const fg_device *device, fg_prewritten_step *step)
 {
-    const fg_matmul_job *job = pass->job;
-    const plan p = *(plan *)pass->schedule = choose_plan(device, pass);
-    const bool is_down = groups_down(pass, &p);
-    fg_template *t = pass->source;
+    const fg_matmul_job *job = step->job;
+    const plan p = *(plan *)step->schedule = choose_plan(device, step);
+    const bool is_down = groups_down(step, &p);
+    fg_template *t = &step->source;
     t->path = p.tile.path;
     t->group = p.tile.group;
     t->entries[MULTIPLY] =
@@ -203,7 +203,7 @@ static void configure(const fg_device *device, fg_pass *pass)
     if (p.tile.has_tensor_cores)
         t->entries[REPACK] = (fg_entry_point){"fg_repack", FG_REPACK_THREADS};
     if (is_down)
-        fg_pass_move_inward(pass, 1);
+        fg_pass_move_inward(step->callback, 1);
     fg_define(t, "GROUPS_DOWN", is_down);
     fg_define_dtype(t, "A_TYPE", job->a.dtype);
     fg_define_dtype(t, "B_TYPE", job->b.dtype);
@@ -218,23 +218,23 @@ static void configure(const fg_device *device, fg_pass *pass)
     fg_define(t, "STAGES", STAGES);
 }
 
-static int64_t groups_to_merge(const fg_pass *pass)
+static int64_t groups_to_merge(const fg_prewritten_step *step)
 {
-    const fg_matmul_job *job = pass->job;
-    const plan *p = pass->schedule;
+    const fg_matmul_job *job = step->job;
+    const plan *p = step->schedule;
     return p->splits > 1
                ? fg_divide_up(job->extents[0], p->tile.group) * job->extents[1] * job->batches
                : 0;
 }
 
 /* The partial sums come first. */
-static size_t schedule(const fg_device *device, fg_pass *pass)
+static size_t schedule(const fg_device *device, fg_prewritten_step *step)
 {
     (void)device;
-    fg_matmul_job job = *(const fg_matmul_job *)pass->job;
-    plan *p = pass->schedule;
-    size_t bytes = (size_t)(p->splits * groups_to_merge(pass) * p->tile.group) *
-                   fg_dtype_bytes(pass->signature->dtype);
+    fg_matmul_job job = *(const fg_matmul_job *)step->job;
+    plan *p = step->schedule;
+    size_t bytes =
+        (size_t)(p->splits * groups_to_merge(step) * p->tile.group) * fg_dtype_bytes(step->dtype);
     for (int side = 0; p->tile.has_tensor_cores && side < 2; side++) {
         const fg_repack_launch copy = repack(&job, p->factors, side);
         p->copies[side] = (size_t)fg_round_up((int64_t)bytes, CACHE_LINE_BYTES);
@@ -244,36 +244,36 @@ static size_t schedule(const fg_device *device, fg_pass *pass)
 }
 
 /* Points the job at the copy. */
-static fg_status launch_repack(fg_device *device, const fg_pass *pass, fg_matmul_job *job, int side,
-                               char *scratch)
+static fg_status launch_repack(fg_device *device, const fg_prewritten_step *step,
+                               fg_matmul_job *job, int side, char *scratch)
 {
-    const plan *p = pass->schedule;
+    const plan *p = step->schedule;
     fg_repack_launch copy = repack(job, p->factors, side);
     if (copy.lines * copy.length == 0)
         return FG_OK;
     factor_at(job, side)->data = copy.to = scratch + p->copies[side];
-    return fg_cuda_launch_entry(device, pass, REPACK,
+    return fg_cuda_launch_entry(device, step, REPACK,
                                 fg_divide_up(copy.lines * copy.segments, FG_REPACK_THREADS / 32),
                                 &copy);
 }
 
-static fg_status launch(fg_device *device, const fg_pass *pass, void *scratch)
+static fg_status launch(fg_device *device, const fg_prewritten_step *step, void *scratch)
 {
-    const plan *p = pass->schedule;
-    fg_matmul_launch l = {.job = *(const fg_matmul_job *)pass->job,
+    const plan *p = step->schedule;
+    fg_matmul_launch l = {.job = *(const fg_matmul_job *)step->job,
                           .steps = p->steps,
                           .share = p->share,
                           .tiles = {(unsigned)p->tiles[0], (unsigned)p->tiles[1]},
                           .splits = (unsigned)p->splits,
                           .partials = scratch,
-                          .groups = (unsigned)groups_to_merge(pass),
+                          .groups = (unsigned)groups_to_merge(step),
                           .a_is_wide = p->factors.is_wide[FG_SIDE_OF_A],
                           .b_is_wide = p->factors.is_wide[FG_SIDE_OF_B],
-                          .splice_is_aligned = fg_cuda_splice_is_aligned(pass)};
+                          .splice_is_aligned = fg_cuda_splice_is_aligned(step)};
     for (int side = 0; p->tile.has_tensor_cores && side < 2; side++)
-        FG_TRY(launch_repack(device, pass, &l.job, side, scratch));
-    FG_TRY(fg_cuda_launch_entry(device, pass, MULTIPLY, p->blocks, &l));
-    return fg_cuda_launch_entry(device, pass, MERGE, fg_divide_up(l.groups, FG_MERGE_THREADS), &l);
+        FG_TRY(launch_repack(device, step, &l.job, side, scratch));
+    FG_TRY(fg_cuda_launch_entry(device, step, MULTIPLY, p->blocks, &l));
+    return fg_cuda_launch_entry(device, step, MERGE, fg_divide_up(l.groups, FG_MERGE_THREADS), &l);
 }
 
-const fg_edition fg_matmul_on_cuda = {configure, schedule, launch};
+const fg_implementation fg_matmul_on_cuda = {configure, schedule, launch};

@@ -19,25 +19,26 @@ static double element_of_product(const fg_matmul_job *job, const int64_t *index)
     return sum;
 }
 
-static void run(const fg_pass *pass, void *scratch)
+static void run(const fg_prewritten_step *step, void *scratch)
 {
-    const fg_matmul_job *job = pass->job;
+    const fg_matmul_job *job = step->job;
     int64_t index[FG_MAX_RANK];
-    for (int64_t item = 0; item < pass->count; item++) {
+    for (int64_t item = 0; item < step->callback->count; item++) {
         fg_unravel(index, item, job->extents, 0, job->rank);
-        fg_interp_splice(pass, scratch, index, &(double){element_of_product(job, index)}, NULL);
+        fg_interp_splice(step->callback, scratch, index, &(double){element_of_product(job, index)},
+                         NULL);
     }
 }
 
-static size_t schedule(const fg_device *device, fg_pass *pass)
+static size_t schedule(const fg_device *device, fg_prewritten_step *step)
 {
     (void)device;
-    return fg_interp_splice_bytes(pass);
+    return fg_interp_splice_bytes(step->callback);
 }
 
-static fg_status launch(fg_device *device, const fg_pass *pass, void *scratch)
+static fg_status launch(fg_device *device, const fg_prewritten_step *step, void *scratch)
 {
-    return fg_run_reference(device, pass, scratch, run);
+    return fg_run_reference(device, step, scratch, run);
 }
 
-const fg_edition fg_matmul_reference = {NULL, schedule, launch};
+const fg_implementation fg_matmul_reference = {NULL, schedule, launch};

@@ -1,7 +1,7 @@
 /* The public calls. */
 #include "src/base/base.h"
-#include "src/kernels/roster.h"
-#include "src/kernels/softmax/editions.h"
+#include "src/kernels/operands.h"
+#include "src/kernels/softmax/softmax.h"
 #include "src/runtime/bind/layout.h"
 
 #include <fusegrad/softmax.h>
@@ -13,33 +13,38 @@ typedef struct softmax {
     unsigned form;
     fg_tensor *tensors[N_TENSORS];
     const fg_options *options;
-    fg_roster roster;
+    fg_operands operands;
 } softmax;
 
-static void describe(fg_pass *pass, const void *operands)
+static void describe(void *out, fg_layout *items, const void *context)
 {
-    const softmax *s = operands;
-    fg_softmax_job *job = pass->job;
+    (void)items;
+    const softmax *s = context;
+    const fg_shape *shape = &s->tensors[VALUES]->shape;
+    fg_softmax_job *job = out;
     fg_rows *const rows[N_TENSORS] = {&job->values, &job->cotangent, &job->result};
-    fg_binding *guests[N_TENSORS];
     *job = (fg_softmax_job){
         .rows = 1, .is_log = (s->form & LOG) != 0, .is_backward = s->form >= BACKWARD};
+
+    fg_layout layout = {shape->rank};
+    for (int axis = 0; axis < layout.rank; axis++)
+        layout.extents[axis] = shape->extents[layout.rank - 1 - axis];
     for (int i = 0; i < N_TENSORS; i++) {
         const fg_tensor *t = s->tensors[i == COTANGENT && !job->is_backward ? VALUES : i];
         *rows[i] = (fg_rows){t->data, .dtype = t->dtype};
-        guests[i] = fg_pass_add_guest(pass);
-        for (int axis = 0; axis < pass->rank; axis++)
-            guests[i]->strides[axis] = t->strides[pass->rank - 1 - axis];
+        long long *strides = fg_layout_add_operand(&layout);
+        for (int axis = 0; axis < layout.rank; axis++)
+            strides[axis] = t->strides[layout.rank - 1 - axis];
     }
-    fg_pass_simplify(pass, 1);
+    fg_layout_simplify(&layout, 1);
 
-    job->rank = pass->rank;
-    for (int axis = 0; axis < pass->rank; axis++) {
-        job->extents[axis] = pass->extents[axis];
-        job->rows *= axis == 0 ? 1 : pass->extents[axis];
+    job->rank = layout.rank;
+    for (int axis = 0; axis < layout.rank; axis++) {
+        job->extents[axis] = layout.extents[axis];
+        job->rows *= axis == 0 ? 1 : layout.extents[axis];
         for (int i = 0; i < N_TENSORS; i++)
             rows[i]->strides[axis] =
-                pass->extents[axis] == 1 ? axis == 0 : guests[i]->strides[axis];
+                layout.extents[axis] == 1 ? axis == 0 : layout.operands[i][axis];
     }
 }
 
@@ -48,11 +53,12 @@ static const fg_prewritten kernel = {describe,
                                       [FG_ON_CPU] = &fg_softmax_on_cpu,
                                       [FG_ON_CUDA] = &fg_softmax_on_cuda}};
 
-static fg_status recipe(fg_call *call, const void *context)
+static fg_status build(fg_call *call, const void *context)
 {
     const softmax *s = context;
-    return fg_roster_add_plain_step(&s->roster, call, &s->tensors[VALUES]->shape, &kernel, s,
-                                    s->options);
+    FG_TRY(fg_operands_hold(&s->operands, call));
+    return fg_add_prewritten_step(
+        call, &(fg_prewritten_request){&kernel, s, .dtype = s->operands.dtype, s->options});
 }
 
 static fg_status submit(fg_call **out, softmax *s)
@@ -61,18 +67,18 @@ static fg_status submit(fg_call **out, softmax *s)
     const char *values = is_backward ? "output" : "input",
                *result = is_backward ? "grad" : "output";
     const char *reason = is_backward ? "of the output" : "of the input";
-    fg_roster_add(&s->roster, values, s->tensors[VALUES], FG_ELEMENTWISE);
+    fg_operands_add(&s->operands, values, s->tensors[VALUES], FG_ELEMENTWISE);
     if (is_backward)
-        fg_roster_add(&s->roster, "cotangent", s->tensors[COTANGENT], FG_ELEMENTWISE);
-    fg_roster_add(&s->roster, result, s->tensors[RESULT], FG_ELEMENTWISE | FG_WRITTEN);
-    FG_TRY(fg_roster_check(&s->roster));
+        fg_operands_add(&s->operands, "cotangent", s->tensors[COTANGENT], FG_ELEMENTWISE);
+    fg_operands_add(&s->operands, result, s->tensors[RESULT], FG_ELEMENTWISE | FG_WRITTEN);
+    FG_TRY(fg_operands_check(&s->operands));
 
     const fg_shape *shape = &s->tensors[VALUES]->shape;
     if (shape->rank == 0)
         return FG_FAIL(FG_ERR_SHAPE, "%s has shape [], but softmax needs an axis", values);
     FG_TRY(fg_require_shape("cotangent", s->tensors[COTANGENT], shape, reason));
     FG_TRY(fg_require_shape(result, s->tensors[RESULT], shape, reason));
-    return fg_submit_steps(out, s->roster.device, recipe, s);
+    return fg_submit_steps(out, s->operands.device, build, s);
 }
 
 fg_status fg_softmax(fg_tensor *input, fg_tensor *output, const fg_options *options)

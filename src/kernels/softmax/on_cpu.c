@@ -1,11 +1,11 @@
 #include "src/backends/cpu/cpu.h"
-#include "src/kernels/softmax/editions.h"
+#include "src/kernels/softmax/softmax.h"
 
-static void configure(const fg_device *device, fg_pass *pass)
+static void configure(const fg_device *device, fg_prewritten_step *step)
 {
     (void)device;
-    const fg_softmax_job *job = pass->job;
-    fg_template *t = pass->source;
+    const fg_softmax_job *job = step->job;
+    fg_template *t = &step->source;
     t->path = "src/kernels/softmax/cpu_rows.c";
     fg_define(t, "IS_LOG", job->is_log);
     fg_define(t, "IS_BACKWARD", job->is_backward);
@@ -17,4 +17,4 @@ static void configure(const fg_device *device, fg_pass *pass)
     fg_define(t, "RESULT_DTYPE", job->result.dtype);
 }
 
-const fg_edition fg_softmax_on_cpu = {configure, fg_cpu_schedule_tasks, fg_cpu_launch_tasks};
+const fg_implementation fg_softmax_on_cpu = {configure, fg_cpu_schedule_tasks, fg_cpu_launch_tasks};

@@ -1,8 +1,8 @@
 /* Sizing the CUDA softmax to its rows, and launching it. */
 #include "jit/emit/emit.h"
 #include "src/backends/cuda/prewritten.h"
-#include "src/kernels/softmax/editions.h"
 #include "src/kernels/softmax/launch.h"
+#include "src/kernels/softmax/softmax.h"
 
 _Static_assert(sizeof(fg_softmax_launch) <= FG_CUDA_MAX_JOB_BYTES, "a kernel has room for it");
 
@@ -45,30 +45,31 @@ static int team_for(const plan *p, int64_t length)
 }
 
 /* A long row gets as many registers as leave room for a second block, to load while it sums. */
-static plan plan_for(const fg_pass *pass, int run)
+static plan plan_for(const fg_prewritten_step *step, int run)
 {
-    const fg_softmax_job *job = pass->job;
-    plan p = {run, HELD_BYTES / (int)fg_dtype_bytes(pass->signature->dtype), SHORT_THREADS};
+    const fg_softmax_job *job = step->job;
+    plan p = {run, HELD_BYTES / (int)fg_dtype_bytes(step->dtype), SHORT_THREADS};
     if (job->extents[0] > (int64_t)p.threads * p.held) {
         p.threads = LONG_THREADS;
-        p.held *= job->is_backward || pass->signature->dtype == FG_F64 ? 1 : 2;
+        p.held *= job->is_backward || step->dtype == FG_F64 ? 1 : 2;
     }
     p.team = team_for(&p, job->extents[0]);
     return p;
 }
 
-static void configure(const fg_device *device, fg_pass *pass)
+static void configure(const fg_device *device, fg_prewritten_step *step)
 {
     (void)device;
-    const fg_softmax_job *job = pass->job;
+    const fg_softmax_job *job = step->job;
     const fg_rows *const tensors[N_TENSORS] = {&job->values, &job->cotangent, &job->result};
-    const plan p = *(plan *)pass->schedule = plan_for(pass, run_of(job, tensors));
-    fg_template *t = pass->source;
+    const plan p = *(plan *)step->schedule = plan_for(step, run_of(job, tensors));
+    fg_template *t = &step->source;
     t->path = "src/kernels/softmax/softmax.cu";
     t->entries[0] = (fg_entry_point){"fg_softmax", (unsigned)p.threads};
     fg_define_dtype(t, "VALUE_TYPE", job->values.dtype);
     fg_define_dtype(t, "COTANGENT_TYPE", job->cotangent.dtype);
     fg_define_dtype(t, "RESULT_TYPE", job->result.dtype);
+    fg_define(t, "JOB_RANK", job->rank);
     fg_define(t, "IS_LOG", job->is_log);
     fg_define(t, "IS_BACKWARD", job->is_backward);
     fg_define(t, "IS_WIDE", is_wide(tensors, p.run));
@@ -77,15 +78,15 @@ static void configure(const fg_device *device, fg_pass *pass)
     fg_define(t, "THREADS", p.threads);
 }
 
-static fg_status launch(fg_device *device, const fg_pass *pass, void *scratch)
+static fg_status launch(fg_device *device, const fg_prewritten_step *step, void *scratch)
 {
     (void)scratch;
-    const fg_softmax_job *job = pass->job;
-    const plan *p = pass->schedule;
+    const fg_softmax_job *job = step->job;
+    const plan *p = step->schedule;
     const fg_softmax_launch l = {*job, p->team,
                                  fg_divide_up(job->extents[0], (int64_t)p->team * p->held)};
     const int64_t blocks = l.turns ? fg_divide_up(job->rows, p->threads / p->team) : 0;
-    return fg_cuda_launch_entry(device, pass, 0, blocks, &l);
+    return fg_cuda_launch_entry(device, step, 0, blocks, &l);
 }
 
-const fg_edition fg_softmax_on_cuda = {configure, NULL, launch};
+const fg_implementation fg_softmax_on_cuda = {configure, NULL, launch};

@@ -1,5 +1,5 @@
 #include "src/kernels/reference.h"
-#include "src/kernels/softmax/editions.h"
+#include "src/kernels/softmax/softmax.h"
 
 typedef struct row {
     const fg_softmax_job *job;
@@ -35,7 +35,8 @@ static double below(const row *r, double greatest)
     return x == greatest && x != -INFINITY ? 0 : greatest == -INFINITY ? x : x - greatest;
 }
 
-/* Summed plainly in double, a long row of f64 would lose more than the compiled editions do. */
+/* Summed plainly in double, a long row of f64 would lose more than the compiled implementations do.
+ */
 static double sum_of_exponentials(row *r, double greatest)
 {
     long double sum = greatest == -INFINITY;
@@ -73,19 +74,19 @@ static void backward(row *r)
     }
 }
 
-static void run(const fg_pass *pass, void *scratch)
+static void run(const fg_prewritten_step *step, void *scratch)
 {
     (void)scratch;
-    row r = {pass->job};
-    for (int64_t number = 0; pass->count > 0 && number < r.job->rows; number++) {
+    row r = {step->job};
+    for (int64_t number = 0; r.job->extents[0] > 0 && number < r.job->rows; number++) {
         fg_unravel(r.index, number, r.job->extents, 1, r.job->rank);
         (r.job->is_backward ? backward : forward)(&r);
     }
 }
 
-static fg_status launch(fg_device *device, const fg_pass *pass, void *scratch)
+static fg_status launch(fg_device *device, const fg_prewritten_step *step, void *scratch)
 {
-    return fg_run_reference(device, pass, scratch, run);
+    return fg_run_reference(device, step, scratch, run);
 }
 
-const fg_edition fg_softmax_reference = {NULL, NULL, launch};
+const fg_implementation fg_softmax_reference = {NULL, NULL, launch};

@@ -128,7 +128,7 @@ INLINE void backward(const member &own)
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, 2)
-    fg_softmax(const __grid_constant__ fg_softmax_launch l, const arguments)
+    fg_softmax(const __grid_constant__ fg_softmax_launch l)
 {
     if constexpr (IS_BACKWARD)
         backward(member(l));

@@ -11,7 +11,7 @@ typedef real held[HELD];
 /* Threads past the last row hold only padding, but still take part in merges. */
 struct member {
     const fg_softmax_launch &launch;
-    i64 index[FG_RANK]; /* of its first element */
+    i64 index[JOB_RANK]; /* of its first element */
     bool has_row;
 
     __device__ __forceinline__ explicit member(const fg_softmax_launch &l) : launch(l)
@@ -20,9 +20,9 @@ struct member {
         has_row = row < l.job.rows;
         index[0] = (threadIdx.x & (l.team - 1)) * RUN;
 #pragma unroll
-        for (int axis = 1; axis < FG_RANK - 1; row /= l.job.extents[axis++])
+        for (int axis = 1; axis < JOB_RANK - 1; row /= l.job.extents[axis++])
             index[axis] = row % l.job.extents[axis];
-        index[FG_RANK - 1] = row;
+        index[JOB_RANK - 1] = row;
     }
 
     template <typename T>
@@ -103,7 +103,7 @@ struct member {
     {
         i64 offset = (turn * launch.team * HELD + index[0]) * stride_of(rows);
 #pragma unroll
-        for (int axis = 1; axis < FG_RANK; axis++)
+        for (int axis = 1; axis < JOB_RANK; axis++)
             offset += index[axis] * rows.strides[axis];
         return (T *)rows.data + offset;
     }

@@ -52,7 +52,7 @@ INLINE i64 team_number(const fg_sparse_launch &l, unsigned block)
 }
 
 extern "C" __global__ void __launch_bounds__(FG_SPARSE_THREADS)
-    fg_sparse_product(const __grid_constant__ fg_sparse_launch l, const arguments)
+    fg_sparse_product(const __grid_constant__ fg_sparse_launch l)
 {
     const fg_lines &lines = l.job.lines;
     if (blockIdx.x < lines.n_long)
@@ -74,7 +74,7 @@ extern "C" __global__ void __launch_bounds__(FG_SPARSE_THREADS)
 }
 
 extern "C" __global__ void __launch_bounds__(FG_SPARSE_THREADS)
-    fg_sparse_gradient(const __grid_constant__ fg_sparse_launch l, const arguments)
+    fg_sparse_gradient(const __grid_constant__ fg_sparse_launch l)
 {
     const fg_sparse_job &job = l.job;
     const i64 k = team_number(l, blockIdx.x);

@@ -1,28 +1,27 @@
 #include "src/runtime/bind/bind.h"
 
 #include "src/base/base.h"
-#include "src/runtime/bind/layout.h"
 
 #include <inttypes.h>
 
 enum {
-    NO_SITE = UINT16_MAX, /* of the scatter that sums a broadcast input's gradient */
-    /* The count, columns, three kinds of index, a divisor, the weights twice, and a fault. */
-    MAX_EXTRAS = 5 + 3 * FG_WEIGHT_PARTS + FG_FAULT_PARTS + FG_MAX_GUESTS,
+    NO_SITE = UINT16_MAX, /* The scatter that sums a broadcast input's gradient has this. */
+    /* This covers the count, the columns, three indices, a divisor, two weights and a fault. */
+    MAX_EXTRAS = 5 + 3 * FG_WEIGHT_PARTS + FG_FAULT_PARTS,
 };
 
 /* Scatters */
 
-/* A scatter with offsets for addresses, and what the kernel needs to feed it. */
-typedef struct staged_scatter {
+/* A scatter whose keys and terms have offsets among the intermediates, and no addresses yet. */
+typedef struct placed_scatter {
     int site;
     bool per_row, has_columns;
     fg_scatter scatter;
     size_t keys, terms;
-    size_t wide_sums; /* 0, or where the scatters before this one leave their sums unrounded */
-} staged_scatter;
+    size_t wide_sums; /* Unless it is 0, earlier scatters leave their unrounded sums here. */
+} placed_scatter;
 
-/* Steps through the sites that add to a gradient, from a site of -1. */
+/* Advances to the next site that adds to a gradient. The first follows a site of -1. */
 static bool next_site(const fg_usage *usage, const fg_argument *gradient, int *site)
 {
     if (!gradient->taken) {
@@ -43,22 +42,20 @@ static bool is_last_of_several(const fg_usage *usage, const fg_argument *gradien
 }
 
 /* Without columns, each component's terms are consecutive, so that kernels store whole vectors. */
-static staged_scatter stage(const fg_request *request, const fg_arguments *a,
-                            const fg_argument *gradient, int site, size_t *bytes)
+static placed_scatter place_scatter(const fg_request *request, const fg_arguments *a,
+                                    const fg_argument *gradient, int site, size_t *bytes)
 {
     const fg_tensor *t = gradient->tensor;
-    staged_scatter s = {site, .has_columns = gradient->parameter.scope == FG_SCOPE_ITEM};
-    s.per_row =
-        site == NO_SITE || fg_is_per_row(request, a, &request->f->usage.sites[site].sources);
+    placed_scatter s = {site, .has_columns = gradient->parameter.scope == FG_SCOPE_ITEM};
+    s.per_row = site == NO_SITE || fg_site_is_per_row(a, site);
 
     fg_scatter *job = &s.scatter;
     *job = (fg_scatter){t->data, t->dtype, .n_units = s.per_row ? a->n_rows : a->n_items};
-    job->width =
-        fg_width(gradient->components) * (s.has_columns ? a->items.extents[a->items.rank - 1] : 1);
+    job->width = fg_width(gradient->components) * (s.has_columns ? a->n_columns : 1);
     job->n_keys = job->width ? t->size / job->width : 0;
     if (fg_greatest(fg_greatest(job->n_units, job->n_keys), job->width) >= INT32_MAX ||
         job->n_units * job->width > INT64_C(1) << 48)
-        return (staged_scatter){.site = -1};
+        return (placed_scatter){.site = -1};
     /* An odd number of cache lines apart, so that the components do not compete for one set. */
     job->term_stride = s.has_columns ? 1 : (fg_divide_up(job->n_units, 16) | 1) * 16;
     job->unit_stride = s.has_columns ? job->width : 1;
@@ -85,7 +82,7 @@ static fg_status add_scatter_needs(fg_needs *needs, const fg_request *request,
         return FG_FAIL(FG_ERR_SHAPE, "%s is a scattered sum, so it must be row-major with no gaps",
                        fg_name_of(request, gradient).text);
     for (int site = -1; next_site(&request->f->usage, gradient, &site); needs->n_scatters++) {
-        if (stage(request, a, gradient, site, &needs->staging_bytes).site < 0)
+        if (place_scatter(request, a, gradient, site, &needs->intermediate_bytes).site < 0)
             return FG_FAIL(FG_ERR_LIMIT,
                            "%s is a scattered sum, which takes fewer than %d indices, table "
                            "entries and columns",
@@ -106,7 +103,7 @@ static int bound_components(const fg_request *request, const fg_argument *it)
 fg_status fg_find_needs(fg_needs *needs, const fg_request *request, const fg_arguments *a)
 {
     *needs = (fg_needs){MAX_EXTRAS + a->hessian_size * a->hessian_size,
-                        .staging_bytes = reserve_divisor()};
+                        .intermediate_bytes = reserve_divisor()};
     for (const fg_argument *it = a->list; it < a->list + a->count; it++) {
         if (it->scatters)
             FG_TRY(add_scatter_needs(needs, request, a, it));
@@ -114,7 +111,7 @@ fg_status fg_find_needs(fg_needs *needs, const fg_request *request, const fg_arg
             needs->n_parameters += bound_components(request, it) + (it->taken ? it->taken + 1 : 0);
     }
     if (!needs->n_scatters && !a->divides_by_weights)
-        needs->staging_bytes = 0;
+        needs->intermediate_bytes = 0;
     return fg_check_count("values that an item reads and writes", needs->n_parameters,
                           FG_MAX_PARAMETERS);
 }
@@ -135,15 +132,15 @@ static void add_integer(fg_pass *pass, fg_parameter parameter, int64_t value)
     add(pass, parameter)->integer = value;
 }
 
-/* Memory, or an index, that counts the pass's axes from `first` on in row-major order. */
+/* Adds an array or an index that is row-major over the pass's axes from `first` on. */
 static fg_binding *add_packed(fg_pass *pass, fg_parameter parameter, void *data, int first,
-                              int64_t step)
+                              int64_t stride)
 {
     fg_binding *binding = add(pass, parameter);
     binding->data = data;
     for (int axis = 0; axis < pass->rank; axis++) {
-        binding->strides[axis] = axis < first ? 0 : step;
-        step *= axis < first ? 1 : pass->extents[axis];
+        binding->strides[axis] = axis < first ? 0 : stride;
+        stride *= axis < first ? 1 : pass->extents[axis];
     }
     return binding;
 }
@@ -192,7 +189,7 @@ static void bind_tensor(fg_pass *pass, const fg_binder *b, const fg_argument *it
     const int64_t stride = it->components ? it->tensor->strides[it->tensor->shape.rank - 1] : 0;
     fg_parameter parameter = it->parameter;
     parameter.width =
-        it->taken || b->request->prewritten ? 0 : struct_width(it->components, stride);
+        it->taken || b->request->is_callback ? 0 : struct_width(it->components, stride);
     for (int k = 0, count = bound_components(b->request, it); k < count; k++) {
         parameter.component = (uint16_t)k;
         bind_element(pass, it, parameter, k * stride);
@@ -212,7 +209,7 @@ static void bind_hessian(fg_pass *pass, const fg_argument *it, int size)
     }
 }
 
-static fg_order planned_order(const fg_binder *b, const staged_scatter *s)
+static fg_order planned_order(const fg_binder *b, const placed_scatter *s)
 {
     const int input = s->site == NO_SITE ? -1 : b->request->f->usage.sites[s->site].index;
     const fg_tensor *indices = input < 0 ? NULL : b->arguments->list[input].tensor;
@@ -220,7 +217,7 @@ static fg_order planned_order(const fg_binder *b, const staged_scatter *s)
 }
 
 static void bind_terms(fg_pass *pass, const fg_binder *b, const fg_argument *gradient,
-                       const staged_scatter *s)
+                       const placed_scatter *s)
 {
     const int components = fg_width(gradient->components);
     const bool per_row = s->per_row && !s->has_columns;
@@ -232,7 +229,7 @@ static void bind_terms(fg_pass *pass, const fg_binder *b, const fg_argument *gra
     for (; term.component < components; term.component++) {
         const size_t offset =
             (size_t)(term.component * s->scatter.term_stride) * fg_dtype_bytes(term.dtype);
-        add_packed(pass, term, b->staging + s->terms + offset, per_row,
+        add_packed(pass, term, b->intermediates + s->terms + offset, per_row,
                    s->has_columns ? components : 1);
     }
 }
@@ -242,15 +239,15 @@ static void bind_scatters(fg_pass *pass, const fg_binder *b, const fg_argument *
 {
     const int first = pass->n_scatters;
     for (int site = -1; next_site(&b->request->f->usage, gradient, &site); pass->n_scatters++) {
-        const staged_scatter s = stage(b->request, b->arguments, gradient, site, bytes);
+        const placed_scatter s = place_scatter(b->request, b->arguments, gradient, site, bytes);
         fg_scatter *job = &b->scatters[pass->n_scatters];
         *job = s.scatter;
         for (fg_scatter *before = b->scatters + first; s.wide_sums && before < job; before++) {
-            before->sums = b->staging + s.wide_sums;
+            before->sums = b->intermediates + s.wide_sums;
             before->dtype = b->arguments->dtype;
         }
-        job->keys = (const int32_t *)(b->staging + s.keys);
-        job->terms = b->staging + s.terms;
+        job->keys = (const int32_t *)(b->intermediates + s.keys);
+        job->terms = b->intermediates + s.terms;
         job->planned = planned_order(b, &s);
         bind_terms(pass, b, gradient, &s);
         pass->signature->scatters_into_halves |= fg_is_half(job->dtype);
@@ -266,26 +263,26 @@ static void bind_keys(fg_pass *pass, const fg_binder *b)
     size_t bytes = reserve_divisor();
     for (const fg_argument *it = a->list + a->first_output; it < a->list + a->count; it++) {
         for (int site = -1; it->scatters && next_site(&b->request->f->usage, it, &site);) {
-            const staged_scatter s = stage(b->request, a, it, site, &bytes);
+            const placed_scatter s = place_scatter(b->request, a, it, site, &bytes);
             const fg_parameter key = {
                 it->parameter.position, .site = (uint16_t)site, .role = FG_ROLE_KEY,
                 .scope = s.per_row ? FG_SCOPE_ROW : FG_SCOPE_ITEM, .dtype = FG_I32};
-            add_packed(pass, key, b->staging + s.keys, s.per_row, 1);
+            add_packed(pass, key, b->intermediates + s.keys, s.per_row, 1);
         }
     }
 }
 
-/* Counts the rows that a broadcast input has of its own. */
+/* Adds an index over the rows that a broadcast input has of its own. */
 static void bind_own_rows(fg_pass *pass, const fg_argument *gradient)
 {
     const fg_shape shape = fg_item_shape(gradient);
     fg_binding *index =
         add_index(pass, FG_INDEX_INPUT_ROW, gradient->parameter.position, FG_SCOPE_ROW);
-    int64_t step = 1;
+    int64_t stride = 1;
     for (int axis = 1; axis < pass->rank; axis++) {
         const int64_t extent = axis < shape.rank ? shape.extents[shape.rank - 1 - axis] : 1;
-        index->strides[axis] = extent == 1 ? 0 : step;
-        step *= extent;
+        index->strides[axis] = extent == 1 ? 0 : stride;
+        stride *= extent;
     }
 }
 
@@ -332,7 +329,7 @@ static void add_weight_parts(fg_pass *pass, fg_role role, int count, fg_dtype dt
         add(pass, part)->data = data + part.weight_part * fg_dtype_bytes(dtype);
 }
 
-static void bind_divisor(fg_pass *pass, const fg_binder *b, fg_duty duty)
+static void bind_divisor(fg_pass *pass, const fg_binder *b, fg_pass_outputs outputs)
 {
     const fg_request *request = b->request;
     const fg_dtype dtype = b->arguments->dtype;
@@ -341,31 +338,31 @@ static void bind_divisor(fg_pass *pass, const fg_binder *b, fg_duty duty)
                         : request->tensors[FG_ROLE_TANGENT] ? FG_WEIGHT_PARTS
                                                             : FG_WEIGHT_GROWTH;
     if (pass->stored_divisor)
-        add_weight_parts(pass, FG_ROLE_DIVISOR, n_parts, dtype, b->staging);
+        add_weight_parts(pass, FG_ROLE_DIVISOR, n_parts, dtype, b->intermediates);
     else
         add(pass, (fg_parameter){.role = FG_ROLE_DIVISOR, .scope = FG_SCOPE_NUMBER})->number =
             pass->divisor;
-    if (mean && !duty.sums_weights)
+    if (mean && !outputs.sums_weights)
         add(pass, (fg_parameter){.weight_part = FG_WEIGHT_MEAN,
                                  .role = FG_ROLE_DIVISOR,
                                  .scope = FG_SCOPE_SHARED,
                                  .dtype = mean->dtype})
             ->data = mean->data;
-    if (duty.sums_weights && b->arguments->divides_by_weights)
-        add_weight_parts(pass, FG_ROLE_WEIGHT, n_parts, dtype, b->staging);
-    if (duty.sums_weights && weights)
+    if (outputs.sums_weights && b->arguments->divides_by_weights)
+        add_weight_parts(pass, FG_ROLE_WEIGHT, n_parts, dtype, b->intermediates);
+    if (outputs.sums_weights && weights)
         add_weight_parts(pass, FG_ROLE_WEIGHT_SUM, FG_WEIGHT_MEAN, weights->dtype, weights->data);
 }
 
-static void bind_extras(fg_pass *pass, const fg_binder *b, fg_duty duty)
+static void bind_extras(fg_pass *pass, const fg_binder *b, fg_pass_outputs outputs)
 {
     const fg_arguments *a = b->arguments;
     const fg_usage *usage = &b->request->f->usage;
-    const bool reports = usage->checks_indices && duty.is_last;
+    const bool reports = usage->checks_indices && outputs.is_last;
 
     add(pass, (fg_parameter){.role = FG_ROLE_COUNT, .scope = FG_SCOPE_NUMBER})->number =
-        (double)(a->has_rows ? a->n_rows : a->n_items);
-    bind_divisor(pass, b, duty);
+        (double)a->n_outer;
+    bind_divisor(pass, b, outputs);
     bind_indices(pass, b, reports);
     if (usage->n_sites)
         bind_table_shapes(pass, b);
@@ -386,10 +383,10 @@ static fg_combine combine_of(fg_reduction reduction)
                                  : FG_COMBINE_SUM;
 }
 
-static void start_pass(fg_pass *pass, const fg_binder *b, fg_duty duty)
+static void start_pass(fg_pass *pass, const fg_binder *b, fg_pass_outputs outputs)
 {
     const fg_arguments *a = b->arguments;
-    const unsigned reduced_axes = duty.reduced_axes;
+    const unsigned reduced_axes = outputs.reduced_axes;
     *pass->signature = (fg_signature){.function = b->request->f->key,
                                       .target = b->device->target,
                                       .dtype = a->dtype,
@@ -399,14 +396,14 @@ static void start_pass(fg_pass *pass, const fg_binder *b, fg_duty duty)
                                       .has_rows = a->has_rows,
                                       .loss_is_per_row = a->loss_is_per_row,
                                       .skips_zero_cotangents = b->request->skips_zero_cotangents};
-    pass->signature->rows_are_empty = a->has_rows && a->items.extents[a->items.rank - 1] == 0;
-    pass->signature->is_tile_callback = b->request->prewritten && b->request->n_implicit_inputs;
+    pass->signature->rows_are_empty = a->has_rows && a->n_columns == 0;
+    pass->signature->is_tile_callback = b->request->is_callback && b->request->n_implicit_inputs;
     pass->signature->is_mean = b->request->reduction == FG_MEAN;
     pass->rank = a->items.rank;
     pass->count = a->n_items;
     pass->n_rows = a->n_rows;
     pass->divisor = a->divisor;
-    pass->stored_divisor = a->divides_by_weights && !duty.sums_weights ? b->staging : NULL;
+    pass->stored_divisor = a->divides_by_weights && !outputs.sums_weights ? b->intermediates : NULL;
     pass->in_place = a->in_place;
     pass->scatters = b->scatters;
     pass->kept_axes = 0;
@@ -418,30 +415,26 @@ static void start_pass(fg_pass *pass, const fg_binder *b, fg_duty duty)
     }
 }
 
-void fg_bind_pass(fg_pass *pass, const fg_binder *b, fg_duty duty)
+void fg_bind_pass(fg_pass *pass, const fg_binder *b, fg_pass_outputs outputs)
 {
     fg_arguments *a = b->arguments;
-    size_t staged = reserve_divisor();
-    start_pass(pass, b, duty);
+    size_t used = reserve_divisor();
+    start_pass(pass, b, outputs);
     for (fg_argument *it = a->list; it < a->list + a->first_output; it++) {
         it->slot = pass->signature->n_parameters;
         bind_tensor(pass, b, it);
     }
     for (const fg_argument *it = a->list + a->first_output; it < a->list + a->count; it++) {
         if (it->is_detached ||
-            (it->reduced_axes ? it->reduced_axes != duty.reduced_axes : !duty.is_last))
+            (it->reduced_axes ? it->reduced_axes != outputs.reduced_axes : !outputs.is_last))
             continue;
         if (it->parameter.role == FG_ROLE_HESSIAN)
             bind_hessian(pass, it, a->hessian_size);
         else if (it->scatters)
-            bind_scatters(pass, b, it, &staged);
+            bind_scatters(pass, b, it, &used);
         else
             bind_tensor(pass, b, it);
     }
-    bind_extras(pass, b, duty);
+    bind_extras(pass, b, outputs);
     pass->n_axis_sums = fg_sums_for(pass->signature, pass->n_axis_sums);
-    if (b->request->prewritten)
-        fg_lay_out_job(pass, b->request->prewritten, b->request->operands, b->device);
-    else
-        fg_lay_out(pass, b->device->backend, b->device);
 }

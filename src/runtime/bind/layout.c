@@ -3,109 +3,145 @@
 #include "src/runtime/device/device.h"
 
 #include <stdlib.h>
+#include <string.h>
 
-#define EACH_STRIDED(slot, pass)                                                                   \
-    for (int slot = 0; slot < (pass)->signature->n_parameters; slot++)                             \
-        if (fg_has_strides((pass)->signature->parameters[slot]))
-
-static bool is_kept(const fg_pass *pass, int axis)
+void fg_layout_begin(fg_layout *layout, const fg_pass *pass)
 {
-    return pass->kept_axes >> axis & 1;
+    layout->rank = pass->rank;
+    memcpy(layout->extents, pass->extents, sizeof layout->extents);
+    layout->kept_axes = pass->kept_axes;
+    layout->n_parameters = pass->signature->n_parameters;
+    layout->parameters = pass->signature->parameters;
+    layout->bindings = pass->bindings;
+    layout->n_operands = 0;
 }
 
-static void swap_with_inner(fg_pass *pass, int axis)
+void fg_layout_end(const fg_layout *layout, fg_pass *pass)
 {
-    const int64_t extent = pass->extents[axis];
-    pass->extents[axis] = pass->extents[axis - 1];
-    pass->extents[axis - 1] = extent;
-    if (is_kept(pass, axis) != is_kept(pass, axis - 1))
-        pass->kept_axes ^= 3u << (axis - 1);
-    EACH_STRIDED (slot, pass) {
-        long long *strides = pass->bindings[slot].strides;
+    pass->rank = layout->rank;
+    memcpy(pass->extents, layout->extents, sizeof pass->extents);
+    pass->kept_axes = layout->kept_axes;
+}
+
+long long *fg_layout_add_operand(fg_layout *layout)
+{
+    return memset(layout->operands[layout->n_operands++], 0, sizeof *layout->operands);
+}
+
+/* The arrays that follow the axes are numbered with the parameters first, and then the operands. */
+#define EACH_STRIDED(i, layout)                                                                    \
+    for (int i = 0; i < (layout)->n_parameters + (layout)->n_operands; i++)                        \
+        if (i >= (layout)->n_parameters || fg_has_strides((layout)->parameters[i]))
+
+static long long *strides_of(fg_layout *l, int i)
+{
+    return i < l->n_parameters ? l->bindings[i].strides : l->operands[i - l->n_parameters];
+}
+
+static bool is_in_memory(const fg_layout *l, int i)
+{
+    return i >= l->n_parameters || l->parameters[i].role != FG_ROLE_INDEX;
+}
+
+static bool is_kept(const fg_layout *l, int axis)
+{
+    return l->kept_axes >> axis & 1;
+}
+
+static void swap_with_inner(fg_layout *l, int axis)
+{
+    const int64_t extent = l->extents[axis];
+    l->extents[axis] = l->extents[axis - 1];
+    l->extents[axis - 1] = extent;
+    if (is_kept(l, axis) != is_kept(l, axis - 1))
+        l->kept_axes ^= 3u << (axis - 1);
+    EACH_STRIDED (i, l) {
+        long long *strides = strides_of(l, i);
         const long long stride = strides[axis];
         strides[axis] = strides[axis - 1];
         strides[axis - 1] = stride;
     }
 }
 
-void fg_pass_move_inward(fg_pass *pass, int axis)
+void fg_layout_move_inward(fg_layout *layout, int axis)
 {
     for (; axis > 0; axis--)
-        swap_with_inner(pass, axis);
+        swap_with_inner(layout, axis);
 }
 
-static void remove_axis(fg_pass *pass, int axis)
+static void remove_axis(fg_layout *l, int axis)
 {
-    while (++axis < pass->rank)
-        swap_with_inner(pass, axis);
-    pass->kept_axes &= ~(1u << --pass->rank);
+    while (++axis < l->rank)
+        swap_with_inner(l, axis);
+    l->kept_axes &= ~(1u << --l->rank);
 }
 
-static void append_unit_axis(fg_pass *pass, int axis, long long stride)
+static void set_unit_axis(fg_layout *l, int axis, long long stride)
 {
-    pass->extents[axis] = 1;
-    EACH_STRIDED (slot, pass)
-        pass->bindings[slot].strides[axis] = stride;
+    l->extents[axis] = 1;
+    EACH_STRIDED (i, l)
+        strides_of(l, i)[axis] = stride;
 }
 
-/* Whether most operands in memory take shorter steps along this axis than along the one inside. */
-static bool belongs_inside(const fg_pass *pass, int axis)
+int fg_layout_add_unit_axis(fg_layout *layout)
+{
+    set_unit_axis(layout, layout->rank, 0);
+    return layout->rank++;
+}
+
+/* Whether most arrays in memory have a shorter stride along this axis than along the one inside. */
+static bool belongs_inside(fg_layout *l, int axis)
 {
     int votes = 0;
-    EACH_STRIDED (slot, pass) {
-        const fg_parameter parameter = pass->signature->parameters[slot];
-        const long long own = llabs(pass->bindings[slot].strides[axis]);
-        const long long inner = llabs(pass->bindings[slot].strides[axis - 1]);
-        if (own && inner && parameter.role != FG_ROLE_INDEX)
+    EACH_STRIDED (i, l) {
+        const long long *strides = strides_of(l, i);
+        const long long own = llabs(strides[axis]), inner = llabs(strides[axis - 1]);
+        if (own && inner && is_in_memory(l, i))
             votes += (own < inner) - (own > inner);
     }
     return votes > 0;
 }
 
-static bool continues_inner(const fg_pass *pass, int axis)
+static bool continues_inner(fg_layout *l, int axis)
 {
-    EACH_STRIDED (slot, pass) {
-        const long long *strides = pass->bindings[slot].strides;
-        if (strides[axis] != strides[axis - 1] * pass->extents[axis - 1])
+    EACH_STRIDED (i, l) {
+        const long long *strides = strides_of(l, i);
+        if (strides[axis] != strides[axis - 1] * l->extents[axis - 1])
             return false;
     }
-    return is_kept(pass, axis) == is_kept(pass, axis - 1);
+    return is_kept(l, axis) == is_kept(l, axis - 1);
 }
 
-int fg_pass_add_unit_axis(fg_pass *pass)
+void fg_layout_simplify(fg_layout *layout, int first)
 {
-    append_unit_axis(pass, pass->rank, 0);
-    return pass->rank++;
-}
-
-fg_binding *fg_pass_add_guest(fg_pass *pass)
-{
-    const int slot = pass->signature->n_parameters++;
-    pass->signature->parameters[slot] = (fg_parameter){.scope = FG_SCOPE_ITEM};
-    pass->bindings[slot] = (fg_binding){0};
-    return &pass->bindings[slot];
-}
-
-void fg_pass_simplify(fg_pass *pass, int first)
-{
-    for (int axis = pass->rank; axis-- > first;) {
-        if (pass->extents[axis] == 1)
-            remove_axis(pass, axis);
+    for (int axis = layout->rank; axis-- > first;) {
+        if (layout->extents[axis] == 1)
+            remove_axis(layout, axis);
     }
-    for (int next = first + 1; next < pass->rank; next++) {
-        for (int axis = next; axis > first && belongs_inside(pass, axis); axis--)
-            swap_with_inner(pass, axis);
+    for (int next = first + 1; next < layout->rank; next++) {
+        for (int axis = next; axis > first && belongs_inside(layout, axis); axis--)
+            swap_with_inner(layout, axis);
     }
-    for (int axis = pass->rank; axis-- > first + 1;) {
-        if (continues_inner(pass, axis)) {
-            pass->extents[axis - 1] *= pass->extents[axis];
-            remove_axis(pass, axis);
+    for (int axis = layout->rank; axis-- > first + 1;) {
+        if (continues_inner(layout, axis)) {
+            layout->extents[axis - 1] *= layout->extents[axis];
+            remove_axis(layout, axis);
         }
     }
-    if (pass->rank == first)
-        append_unit_axis(pass, pass->rank++, 1);
-    if (pass->rank == 1)
-        append_unit_axis(pass, 1, 0);
+    if (layout->rank == first)
+        set_unit_axis(layout, layout->rank++, 1);
+    if (layout->rank == 1)
+        set_unit_axis(layout, 1, 0);
+}
+
+/* Passes */
+
+void fg_pass_move_inward(fg_pass *pass, int axis)
+{
+    fg_layout layout;
+    fg_layout_begin(&layout, pass);
+    fg_layout_move_inward(&layout, axis);
+    fg_layout_end(&layout, pass);
 }
 
 static fg_access access_of(fg_parameter parameter, long long stride)
@@ -121,36 +157,27 @@ static fg_access access_of(fg_parameter parameter, long long stride)
     return stride == 1 ? FG_CONTIGUOUS : FG_STRIDED;
 }
 
-static void complete_signature(fg_pass *pass)
+void fg_complete_signature(fg_pass *pass)
 {
-    pass->signature->keeps_innermost = is_kept(pass, 0);
-    EACH_STRIDED (slot, pass) {
-        fg_parameter *parameter = &pass->signature->parameters[slot];
-        const int axis = parameter->scope == FG_SCOPE_ROW ? 1 - pass->signature->column_axis : 0;
-        parameter->access = access_of(*parameter, pass->bindings[slot].strides[axis]);
+    fg_signature *signature = pass->signature;
+    signature->keeps_innermost = pass->kept_axes & 1;
+    for (int slot = 0; slot < signature->n_parameters; slot++) {
+        fg_parameter *parameter = &signature->parameters[slot];
+        const int axis = parameter->scope == FG_SCOPE_ROW ? 1 - signature->column_axis : 0;
+        if (fg_has_strides(*parameter))
+            parameter->access = access_of(*parameter, pass->bindings[slot].strides[axis]);
     }
 }
 
-void fg_lay_out(fg_pass *pass, const fg_backend *backend, const fg_device *device)
+void fg_lay_out(fg_pass *pass, const fg_device *device)
 {
-    fg_pass_simplify(pass, pass->signature->has_rows); /* the columns stay where they are */
-    if (backend->arrange)
-        backend->arrange(device, pass);
-    complete_signature(pass);
-}
-
-void fg_lay_out_job(fg_pass *pass, const fg_prewritten *kernel, const void *operands,
-                    const fg_device *device)
-{
-    const fg_edition *edition = kernel->editions[device->backend->processor];
-    const uint16_t n_parameters = pass->signature->n_parameters;
-    kernel->describe(pass, operands);
-    pass->signature->n_parameters = n_parameters;
-    *pass->source = (fg_template){.group = 1};
-    if (edition->configure)
-        edition->configure(device, pass);
-    pass->signature->rank = device->backend->processor == FG_ON_CUDA ? (uint8_t)pass->rank : 0;
-    complete_signature(pass);
+    fg_layout layout;
+    fg_layout_begin(&layout, pass);
+    fg_layout_simplify(&layout, pass->signature->has_rows); /* The columns stay where they are. */
+    fg_layout_end(&layout, pass);
+    if (device->backend->arrange)
+        device->backend->arrange(device, pass);
+    fg_complete_signature(pass);
 }
 
 bool fg_pass_is_aligned(const fg_pass *pass, int slot, size_t bytes)

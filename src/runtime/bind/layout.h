@@ -1,26 +1,50 @@
-/* Choosing the order in which a pass walks its items. Only shapes and strides have a say. */
+/* Choosing the order in which a kernel walks its items. Only shapes and strides have a say. */
 #ifndef FG_RUNTIME_BIND_LAYOUT_H
 #define FG_RUNTIME_BIND_LAYOUT_H
 
 #include "src/runtime/device/backend.h"
 
-/* Takes a pass with the items' own axes, last first. Orders and merges them, lets the back end
- * arrange them, and completes the signature with how each operand then lies. */
-void fg_lay_out(fg_pass *pass, const fg_backend *backend, const fg_device *device);
+/* Takes a pass whose axes are the items' own, last first. Orders and merges them, lets the back end
+ * arrange them, and completes the signature. */
+void fg_lay_out(fg_pass *pass, const fg_device *device);
 
-/* Likewise for a pre-written kernel, which orders the axes itself. */
-void fg_lay_out_job(fg_pass *pass, const fg_prewritten *kernel, const void *operands,
-                    const fg_device *device);
+/* Notes in the signature how each parameter lies along the axes as they now are. */
+void fg_complete_signature(fg_pass *pass);
 
-/* For its describe(). A guest is one of its own operands, whose strides follow the axes as those
- * are moved and merged. It starts with none, and leaves the pass when describe() returns. */
-enum { FG_MAX_GUESTS = 3 };
-fg_binding *fg_pass_add_guest(fg_pass *pass);
+/* A pre-written kernel orders its axes itself, by what follows. */
 
-/* Orders and merges the axes from `first` on. */
-void fg_pass_simplify(fg_pass *pass, int first);
+enum { FG_MAX_LAYOUT_OPERANDS = 3 };
 
-/* Gives the new, outermost axis. */
-int fg_pass_add_unit_axis(fg_pass *pass);
+/* Axes, innermost first, and all the strides that follow them as they are moved and merged. */
+typedef struct fg_layout {
+    int rank;
+    int64_t extents[FG_MAX_RANK];
+    unsigned kept_axes; /* See fg_pass. */
+
+    /* These are the parameters of a pass, if the layout is of one. */
+    int n_parameters;
+    const fg_parameter *parameters;
+    fg_binding *bindings;
+
+    /* These are the strides of a pre-written kernel's own operands. */
+    int n_operands;
+    long long operands[FG_MAX_LAYOUT_OPERANDS][FG_MAX_RANK];
+} fg_layout;
+
+/* Between these two, the pass's strides change in place and its axes are the layout's. */
+void fg_layout_begin(fg_layout *layout, const fg_pass *pass);
+void fg_layout_end(const fg_layout *layout, fg_pass *pass);
+
+/* Gives the new operand's strides, which are all 0. */
+long long *fg_layout_add_operand(fg_layout *layout);
+
+/* Adds an outermost axis of extent 1, and gives its number. */
+int fg_layout_add_unit_axis(fg_layout *layout);
+
+/* Makes an axis the innermost. */
+void fg_layout_move_inward(fg_layout *layout, int axis);
+
+/* Orders the axes from `first` on as they lie in memory, and merges those that it can. */
+void fg_layout_simplify(fg_layout *layout, int first);
 
 #endif

@@ -3,36 +3,14 @@
 
 #include <inttypes.h>
 
-static int64_t columns_of(const fg_arguments *a)
-{
-    return a->items.extents[a->items.rank - 1];
-}
-
 /* Scopes */
-
-bool fg_is_per_row(const fg_request *request, const fg_arguments *a, const fg_sources *sources)
-{
-    bool per_row = a->has_rows && !sources->has_column;
-    for (int i = 0; per_row && i < request->f->n_inputs; i++)
-        per_row = !fg_is_source(sources, i) || a->list[i].parameter.scope != FG_SCOPE_ITEM;
-    return per_row;
-}
-
-static bool is_output_per_row(const fg_request *request, const fg_arguments *a, int position)
-{
-    const fg_output output = request->f->outputs[position];
-    bool per_row = a->has_rows;
-    for (int k = 0; per_row && k < fg_width(output.components); k++)
-        per_row = fg_is_per_row(request, a, &request->f->usage.outputs[output.root + k]);
-    return per_row;
-}
 
 fg_status fg_least_output_shape(fg_shape *shape, const fg_request *request, const fg_arguments *a,
                                 int position)
 {
     const int components = request->f->outputs[position].components;
     *shape = a->items;
-    shape->rank -= is_output_per_row(request, a, position);
+    shape->rank -= fg_output_is_per_row(a, position);
     FG_TRY(fg_check_count("axes of a result", shape->rank + (components > 0), FG_MAX_RANK));
     if (components)
         shape->extents[shape->rank++] = components;
@@ -56,7 +34,7 @@ static void find_absent_axes(const fg_arguments *a, fg_argument *it)
 }
 
 /* A batch of one is still a batch, and a row of one still a row: neither needs another kernel. */
-static fg_scope scope_of(const fg_arguments *a, const fg_argument *it, bool is_rows_own)
+static fg_scope scope_of(const fg_arguments *a, const fg_argument *it, bool is_per_row)
 {
     if (!it->tensor->device)
         return FG_SCOPE_NUMBER;
@@ -68,7 +46,7 @@ static fg_scope scope_of(const fg_arguments *a, const fg_argument *it, bool is_r
     if (!a->has_rows)
         return is_single && (it->rank < a->items.rank || a->n_items != 1) ? FG_SCOPE_SHARED
                                                                           : FG_SCOPE_ITEM;
-    if (fg_last_extent(it) != 1 || (columns_of(a) == 1 && !is_rows_own && !it->lacks_columns))
+    if (fg_last_extent(it) != 1 || (a->n_columns == 1 && !is_per_row && !it->lacks_columns))
         return FG_SCOPE_ITEM;
     const bool has_row_axes = it->rank + it->lacks_columns == a->items.rank && a->items.rank > 1;
     return is_single && !(has_row_axes && a->n_rows == 1) ? FG_SCOPE_SHARED : FG_SCOPE_ROW;
@@ -79,12 +57,12 @@ static fg_status check_keys(const fg_request *request, const fg_arguments *a)
     const fg_usage *usage = &request->f->usage;
     for (const fg_site *site = usage->sites; site < usage->sites + usage->n_sites; site++) {
         const fg_argument *table = &a->list[site->table];
-        if (table->rank && fg_last_extent(table) != columns_of(a))
+        if (table->rank && fg_last_extent(table) != a->n_columns)
             return FG_FAIL(FG_ERR_SHAPE,
                            "fg_take() leaves inputs[%d] with rows of %" PRId64
                            ", but the items have shape %s",
                            site->table, fg_last_extent(table), fg_describe(&a->items).text);
-        if (table->rank && !fg_is_per_row(request, a, &site->sources))
+        if (table->rank && !fg_site_is_per_row(a, (int)(site - usage->sites)))
             return FG_FAIL(FG_ERR_SHAPE,
                            "fg_take() reads whole rows of inputs[%d], so its index "
                            "cannot change from column to column",
@@ -117,10 +95,9 @@ static fg_status follow_input(const fg_request *request, const fg_arguments *a, 
 static fg_status place_cotangent(const fg_request *request, const fg_arguments *a, fg_argument *it)
 {
     FG_TRY(fg_split_output(request, it));
-    const bool per_row = is_output_per_row(request, a, it->parameter.position);
+    const bool per_row = fg_output_is_per_row(a, it->parameter.position);
     it->parameter.cotangent_is_per_row = per_row;
-    it->lacks_columns = (per_row || (a->has_rows && columns_of(a) == 1)) && it->rank > 0 &&
-                        it->rank < a->items.rank;
+    it->lacks_columns = (per_row || a->n_columns == 1) && it->rank > 0 && it->rank < a->items.rank;
 
     fg_shape whole = a->items;
     if (per_row)
@@ -152,7 +129,7 @@ static fg_status place_gradient(const fg_request *request, const fg_arguments *a
     }
     if (a->has_rows) {
         const bool is_per_column = it->parameter.scope == FG_SCOPE_ITEM &&
-                                   it->tensor->size == columns_of(a) * fg_width(it->components);
+                                   it->tensor->size == a->n_columns * fg_width(it->components);
         const unsigned row_axes = leading_axes(a->items.rank - 1);
         it->scatters = (reduced & row_axes) && !is_per_column;
         reduced = (reduced & row_axes) && is_per_column ? row_axes : 0;
@@ -220,7 +197,7 @@ static fg_status place_reduction(const fg_request *request, const fg_arguments *
     return FG_OK;
 }
 
-/* A row's value may have a last axis of 1 or none, and a map may also spread it over the items. */
+/* A row's value may have a last axis of 1 or none, and a map may also broadcast it to the items. */
 static fg_status place_value(const fg_request *request, const fg_arguments *a, fg_argument *it)
 {
     if (request->kind == FG_CALL_REDUCE)
@@ -233,9 +210,8 @@ static fg_status place_value(const fg_request *request, const fg_arguments *a, f
                              fg_describe(&it->tensor->shape).text);
     }
     FG_TRY(fg_split_output(request, it));
-    const bool per_row = is_output_per_row(request, a, it->parameter.position);
-    it->lacks_columns =
-        (per_row || (a->has_rows && columns_of(a) == 1)) && it->rank == a->items.rank - 1;
+    const bool per_row = fg_output_is_per_row(a, it->parameter.position);
+    it->lacks_columns = (per_row || a->n_columns == 1) && it->rank == a->items.rank - 1;
     const bool has_rows_shape =
         per_row && (request->kind == FG_CALL_LOSS || fg_last_extent(it) == 1);
 
@@ -283,8 +259,8 @@ fg_status fg_place_arguments(const fg_request *request, fg_arguments *a)
         a->list[i].parameter.scope = scope_of(a, &a->list[i], a->list[i].is_label);
         find_absent_axes(a, &a->list[i]);
     }
+    fg_find_per_row_values(request, a);
     FG_TRY(check_keys(request, a));
-    a->loss_is_per_row = request->kind == FG_CALL_LOSS && is_output_per_row(request, a, 0);
     for (fg_argument *it = a->list + f->n_inputs; it < a->list + a->count; it++)
         FG_TRY(place(request, a, it));
     return FG_OK;

@@ -7,7 +7,7 @@
 #include <stdio.h>
 
 static const struct {
-    const char *name; /* as the public header has it */
+    const char *name; /* The public header calls the list this. */
     enum { NONE, PER_INPUT, PER_OUTPUT, ONE } count;
 } roles[FG_N_TENSOR_ROLES] = {
     [FG_ROLE_INPUT] = {"inputs", PER_INPUT},
@@ -35,7 +35,7 @@ fg_argument_name fg_name_of(const fg_request *request, const fg_argument *argume
     const fg_role role = argument->parameter.role;
     if (request->kind == FG_CALL_REDUCE)
         return role == FG_ROLE_INPUT ? (fg_argument_name){"input"} : (fg_argument_name){"output"};
-    if (request->prewritten && role == FG_ROLE_VALUE)
+    if (request->is_callback && role == FG_ROLE_VALUE)
         return (fg_argument_name){"output"};
     if (request->kind == FG_CALL_LOSS && role == FG_ROLE_VALUE)
         return (fg_argument_name){"loss"};
@@ -219,11 +219,11 @@ static double divisor_of(const fg_request *request, const fg_arguments *a)
         return 1;
     if (request->divisor)
         return request->divisor;
-    if (a->loss_is_per_row)
-        return (double)fg_greatest(a->n_rows, 1);
+    if (request->kind != FG_CALL_REDUCE)
+        return (double)fg_greatest(a->n_terms, 1);
     int64_t terms = 1;
     for (int axis = 0; axis < a->items.rank; axis++) {
-        if (request->kind != FG_CALL_REDUCE || request->reduced_axes >> axis & 1)
+        if (request->reduced_axes >> axis & 1)
             terms *= a->items.extents[axis];
     }
     return (double)fg_greatest(terms, 1);

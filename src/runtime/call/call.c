@@ -20,9 +20,9 @@ void fg_call_release_memory(fg_call *call)
     for (int i = 0; i < FG_MAX_TEMPORARIES; i++)
         fg_block_release(&call->temporaries[i], call->device);
     for (int i = 0; i < FG_MAX_STEPS; i++)
-        fg_block_release(&call->steps[i].staging, call->device);
+        fg_block_release(&call->steps[i].intermediates, call->device);
     for (int i = 0; i < call->fills.count; i++)
-        fg_block_release(&call->fills.at[i].staging, call->device);
+        fg_block_release(&call->fills.at[i].intermediates, call->device);
 }
 
 void fg_call_destroy(fg_call *call)
@@ -67,20 +67,34 @@ static fg_status add_fill(fg_call *call, fg_tensor *gradient)
     return FG_OK;
 }
 
-fg_status fg_add_step(fg_call *call, const fg_request *request)
+/* Completes a step that has just been bound. */
+static fg_status adopt_arguments(fg_call *call, fg_step *step)
 {
-    fg_step *step = &call->steps[call->n_steps++];
     const fg_arguments *a = &step->arguments;
-    FG_TRY(fg_step_bind(step, call->device, &call->scratches, request));
-    step->is_loss = request->kind == FG_CALL_LOSS && !request->prewritten;
     for (int i = 0; call != call->device->direct && i < a->first_output; i++)
         FG_TRY(fg_hold(call, a->list[i].tensor, false));
-    for (const fg_argument *it = a->list + a->first_output; it < a->list + a->count; it++) {
-        FG_TRY(fg_hold(call, it->tensor, true));
-        FG_TRY(it->is_detached ? add_fill(call, it->tensor) : FG_OK);
+    for (int i = a->first_output; i < a->count; i++) {
+        FG_TRY(fg_hold(call, a->list[i].tensor, true));
+        FG_TRY(a->list[i].is_detached ? add_fill(call, a->list[i].tensor) : FG_OK);
     }
     fg_step_forget_transients(step);
     return FG_OK;
+}
+
+fg_status fg_add_step(fg_call *call, const fg_request *request)
+{
+    fg_step *step = &call->steps[call->n_steps++];
+    FG_TRY(fg_step_bind(step, call->device, &call->scratches, request));
+    step->is_loss = request->kind == FG_CALL_LOSS;
+    return adopt_arguments(call, step);
+}
+
+fg_status fg_add_prewritten_step(fg_call *call, const fg_prewritten_request *request)
+{
+    fg_step *step = &call->steps[call->n_steps++];
+    FG_TRY(fg_step_bind_prewritten(step, call->device, &call->scratches, request));
+    step->is_loss = false;
+    return adopt_arguments(call, step);
 }
 
 void fg_swap_last_steps(fg_call *call)
@@ -130,10 +144,10 @@ static fg_status launch(fg_call *call)
     return has_earlier_fault ? fg_fault_collect(device) : FG_OK;
 }
 
-static fg_status run_now(fg_device *device, fg_recipe *recipe, const void *context)
+static fg_status run_now(fg_device *device, fg_call_builder *build, const void *context)
 {
     pthread_mutex_lock(&device->lock);
-    fg_status status = recipe(device->direct, context);
+    fg_status status = build(device->direct, context);
     if (status == FG_OK)
         status = launch(device->direct);
     unbind(device->direct);
@@ -141,13 +155,14 @@ static fg_status run_now(fg_device *device, fg_recipe *recipe, const void *conte
     return status;
 }
 
-static fg_status prepare(fg_call **out, fg_device *device, fg_recipe *recipe, const void *context)
+static fg_status prepare(fg_call **out, fg_device *device, fg_call_builder *build,
+                         const void *context)
 {
     fg_call *call;
     FG_TRY(fg_call_create(&call, device));
     fg_device_retain(device);
     pthread_mutex_lock(&device->lock);
-    const fg_status status = recipe(call, context);
+    const fg_status status = build(call, context);
     pthread_mutex_unlock(&device->lock);
     if (status != FG_OK) {
         fg_call_free(call);
@@ -159,9 +174,10 @@ static fg_status prepare(fg_call **out, fg_device *device, fg_recipe *recipe, co
     return FG_OK;
 }
 
-fg_status fg_submit_steps(fg_call **out, fg_device *device, fg_recipe *recipe, const void *context)
+fg_status fg_submit_steps(fg_call **out, fg_device *device, fg_call_builder *build,
+                          const void *context)
 {
-    return out ? prepare(out, device, recipe, context) : run_now(device, recipe, context);
+    return out ? prepare(out, device, build, context) : run_now(device, build, context);
 }
 
 static fg_status one_step(fg_call *call, const void *request)

@@ -57,7 +57,7 @@ fg_status fg_kernel_source(char **out, const fg_function *f, const char *target,
     if (dtype != FG_F32 && dtype != FG_F64)
         return FG_FAIL(FG_ERR_ARGUMENT, "%d is not an element type that calls compute in",
                        (int)dtype);
-    if (f->usage.has_rows || f->usage.has_components || f->usage.n_sites || f->is_weighted)
+    if (f->usage.has_row_ops || f->usage.has_components || f->usage.n_sites || f->is_weighted)
         return FG_FAIL(FG_ERR_ARGUMENT, "the kernel of a function with components, tables, rows or "
                                         "a weight depends on its tensors: use fg_call_source()");
     const fg_backend *backend = fg_backend_named(target, strlen(target));
@@ -76,13 +76,18 @@ fg_status fg_kernel_source(char **out, const fg_function *f, const char *target,
     return status;
 }
 
-/* The last pass of the first step that runs `f`, or NULL. */
-static const fg_pass *main_pass(const fg_call *call, const fg_function *f)
+static const fg_signature *main_signature(const fg_step *step)
+{
+    return step->prewritten ? step->prewritten->signature
+                            : step->passes[step->n_passes - 1].signature;
+}
+
+/* The first step that runs `f`, or NULL. */
+static const fg_step *main_step(const fg_call *call, const fg_function *f)
 {
     for (const fg_step *step = call->steps; step < call->steps + call->n_steps; step++) {
-        const fg_pass *pass = &step->passes[step->n_passes - 1];
-        if (memcmp(&pass->signature->function, &f->key, sizeof f->key) == 0)
-            return pass;
+        if (memcmp(&main_signature(step)->function, &f->key, sizeof f->key) == 0)
+            return step;
     }
     return NULL;
 }
@@ -92,14 +97,15 @@ fg_status fg_call_source(char **out, const fg_call *call, const fg_function *f)
     FG_REQUIRE_OUT(out);
     FG_REQUIRE(call);
     const fg_device *device = call->device;
-    if (!f && call->n_steps > 0 && !call->steps[0].passes->job)
+    if (!f && call->n_steps > 0 && !call->steps[0].prewritten)
         return FG_FAIL(FG_ERR_ARGUMENT, "f is NULL");
     f = f ? f : device->identity;
-    const fg_pass *pass = main_pass(call, f);
-    if (!pass)
+    const fg_step *step = main_step(call, f);
+    if (!step)
         return FG_FAIL(FG_ERR_ARGUMENT, "the call was not prepared from this function");
     if (!device->backend->emit)
         return FG_FAIL(FG_ERR_ARGUMENT, "there is source for cpu and cuda, not for '%s'",
                        device->name);
-    return write_source(out, device->backend, device, f, pass->signature, pass->source);
+    return write_source(out, device->backend, device, f, main_signature(step),
+                        step->prewritten ? &step->prewritten->source : NULL);
 }

@@ -30,7 +30,7 @@ typedef struct fg_kernel {
     fg_footprint footprint;
 } fg_kernel;
 
-enum { FG_SCHEDULE_BYTES = 512, FG_JOB_BYTES = 1024 };
+enum { FG_SCHEDULE_BYTES = 512 };
 
 /* Units of work in order of their keys, and otherwise as they were. */
 typedef struct fg_order {
@@ -82,31 +82,9 @@ typedef struct fg_pass {
     /* A kernel's workspace follows the scratch memory that it was scheduled with. */
     size_t workspace_offset;
     void *workspace; /* Each launch sets this anew. */
-
-    /* Only for a pre-written kernel, whose own operands are in its job. */
-    void *job; /* FG_JOB_BYTES */
-    fg_template *source;
-    const struct fg_edition *edition;
 } fg_pass;
 
-/* A pre-written kernel as one kind of device has it. */
-typedef struct fg_edition {
-    /* Fills in pass->source, and may reorder the axes. The reference has no source. */
-    void (*configure)(const fg_device *device, fg_pass *pass);
-
-    /* As a back end's, but that the first is optional, scratch memory holds anything, and launch()
-     * counts its launches. */
-    size_t (*schedule)(const fg_device *device, fg_pass *pass);
-    fg_status (*launch)(fg_device *device, const fg_pass *pass, void *scratch);
-} fg_edition;
-
 typedef enum fg_processor { FG_ON_INTERP, FG_ON_CPU, FG_ON_CUDA, FG_N_PROCESSORS } fg_processor;
-
-typedef struct fg_prewritten {
-    /* Fills in pass->job, and may reorder or merge the axes, which are the items' own. */
-    void (*describe)(fg_pass *pass, const void *operands);
-    const fg_edition *editions[FG_N_PROCESSORS];
-} fg_prewritten;
 
 typedef enum fg_contents { FG_ZEROS, FG_ANYTHING } fg_contents;
 
@@ -168,8 +146,9 @@ struct fg_backend {
     size_t (*schedule)(const fg_device *device, fg_pass *pass);
     fg_status (*launch)(fg_device *device, const fg_pass *pass, void *scratch);
 
-    /* For a scheduled pass whose footprint has a workspace, the bytes of all its threads' own. */
-    size_t (*workspace_bytes)(const fg_device *device, const fg_pass *pass);
+    /* For a scheduled pass whose footprint has a workspace, the bytes that all its threads need.
+     * If the pass is a callback, `t` is the kernel that calls it, and otherwise NULL. */
+    size_t (*workspace_bytes)(const fg_device *device, const fg_pass *pass, const fg_template *t);
 };
 
 extern const fg_backend fg_interp_backend, fg_cpu_backend, fg_cuda_backend;

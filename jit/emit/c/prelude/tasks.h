@@ -8,16 +8,16 @@
 #include "jit/ir/binding.h"
 
 enum {
-    FG_TASK_PHASES = 2,
+    FG_TASK_WAVES = 2,
     FG_THREADED_COST = 16000, /* some 5 microseconds, which is what waking a thread takes */
 };
 
 typedef struct fg_task_plan {
-    long long units[FG_TASK_PHASES]; /* a phase starts when the one before has ended */
-    double cost;                     /* of them all, in instructions */
-    long long common_bytes;          /* of scratch memory for all units */
-    long long own_bytes;             /* and for each while it runs */
-    long long detail[16];            /* the kernel's own */
+    long long units[FG_TASK_WAVES]; /* A wave starts when the one before has ended. */
+    double cost;                    /* of them all, in instructions */
+    long long common_bytes;         /* of scratch memory for all units */
+    long long own_bytes;            /* and for each while it runs */
+    long long detail[16];           /* the kernel's own */
 } fg_task_plan;
 
 typedef struct fg_task_site {
@@ -30,7 +30,7 @@ typedef struct fg_task_site {
 /* A kernel exports one of these, named fg_tasks. */
 typedef struct fg_cpu_tasks {
     void (*plan)(fg_task_plan *zeroed, const void *job, int n_threads);
-    void (*run[FG_TASK_PHASES])(const fg_task_site *, long long unit);
+    void (*run[FG_TASK_WAVES])(const fg_task_site *, long long unit);
 } fg_cpu_tasks;
 
 /* Along the axes from 2 on. */

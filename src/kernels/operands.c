@@ -1,22 +1,23 @@
-#include "src/kernels/roster.h"
+#include "src/kernels/operands.h"
 
 #include "src/base/base.h"
 
 #include <stdio.h>
 
-void fg_roster_add(fg_roster *roster, const char *name, fg_tensor *tensor, unsigned use)
+void fg_operands_add(fg_operands *operands, const char *name, fg_tensor *tensor, unsigned use)
 {
     if (tensor || !(use & FG_OPTIONAL))
-        roster->members[roster->count++] = (fg_member){name, tensor, use};
+        operands->list[operands->count++] = (fg_named_operand){name, tensor, use};
 }
 
-void fg_roster_add_input(fg_roster *roster, int index, fg_tensor *input, fg_tensor *grad,
-                         unsigned use)
+void fg_operands_add_input(fg_operands *operands, int index, fg_tensor *input, fg_tensor *grad,
+                           unsigned use)
 {
-    roster->members[roster->count++] =
-        (fg_member){"inputs", input, use | FG_ANY_TYPE | FG_ANY_KIND, index + 1};
+    operands->list[operands->count++] =
+        (fg_named_operand){"inputs", input, use | FG_ANY_TYPE | FG_ANY_KIND, index + 1};
     if (grad)
-        roster->members[roster->count++] = (fg_member){"grads", grad, use | FG_WRITTEN, index + 1};
+        operands->list[operands->count++] =
+            (fg_named_operand){"grads", grad, use | FG_WRITTEN, index + 1};
 }
 
 static fg_status check_function(const char *what, const fg_callee *callee)
@@ -30,7 +31,7 @@ static fg_status check_function(const char *what, const fg_callee *callee)
     if (f->n_roots != 1 || f->outputs[0].components)
         return FG_FAIL(FG_ERR_ARGUMENT, "the %s must give one value, with no components or weight",
                        what);
-    if (f->usage.has_rows)
+    if (f->usage.has_row_ops)
         return FG_FAIL(FG_ERR_ARGUMENT,
                        "the %s sees one tile at a time, so it cannot have row operations", what);
     for (int i = 0; i < callee->n_supplied; i++) {
@@ -43,8 +44,8 @@ static fg_status check_function(const char *what, const fg_callee *callee)
     return FG_OK;
 }
 
-fg_status fg_roster_add_callee(fg_roster *roster, const char *what, const fg_callee *callee,
-                               unsigned use)
+fg_status fg_operands_add_callee(fg_operands *operands, const char *what, const fg_callee *callee,
+                                 unsigned use)
 {
     FG_TRY(fg_check_count("inputs of a callback", callee->n_inputs, FG_MAX_SPLICED_INPUTS));
     if (!callee->f)
@@ -54,19 +55,19 @@ fg_status fg_roster_add_callee(fg_roster *roster, const char *what, const fg_cal
     if (callee->n_inputs && !callee->inputs)
         return FG_FAIL(FG_ERR_ARGUMENT, "inputs is NULL");
     for (int i = 0; i < callee->n_inputs; i++)
-        fg_roster_add_input(roster, i, callee->inputs[i], callee->grads ? callee->grads[i] : NULL,
-                            use);
+        fg_operands_add_input(operands, i, callee->inputs[i],
+                              callee->grads ? callee->grads[i] : NULL, use);
     return FG_OK;
 }
 
-static fg_argument_name name_of(const fg_member *m)
+static fg_argument_name name_of(const fg_named_operand *m)
 {
     fg_argument_name name;
     snprintf(name.text, sizeof name.text, m->number ? "%s[%d]" : "%s", m->name, m->number - 1);
     return name;
 }
 
-static fg_status check_member(const fg_member *m, const fg_member *first)
+static fg_status check_operand(const fg_named_operand *m, const fg_named_operand *first)
 {
     const fg_tensor *t = m->tensor;
     if (!t)
@@ -91,7 +92,7 @@ static fg_status check_member(const fg_member *m, const fg_member *first)
     return FG_OK;
 }
 
-static fg_status check_apart(const fg_member *output, const fg_member *other)
+static fg_status check_apart(const fg_named_operand *output, const fg_named_operand *other)
 {
     const fg_tensor *a = output->tensor, *b = other->tensor;
     const bool may_coincide =
@@ -104,52 +105,39 @@ static fg_status check_apart(const fg_member *output, const fg_member *other)
                                 : "it needs memory of its own");
 }
 
-fg_status fg_roster_check(fg_roster *roster)
+fg_status fg_operands_check(fg_operands *operands)
 {
-    const fg_member *first = roster->members, *end = first + roster->count;
+    const fg_named_operand *first = operands->list, *end = first + operands->count;
     bool writes = false;
-    roster->dtype = FG_F32;
-    for (const fg_member *m = first; m < end; m++) {
-        FG_TRY(check_member(m, first));
+    operands->dtype = FG_F32;
+    for (const fg_named_operand *m = first; m < end; m++) {
+        FG_TRY(check_operand(m, first));
         writes |= m->use & FG_WRITTEN;
         if (m->tensor->device && m->tensor->dtype == FG_F64)
-            roster->dtype = FG_F64;
+            operands->dtype = FG_F64;
     }
     if (!writes)
         return FG_FAIL(FG_ERR_ARGUMENT, "every output is NULL, so there is nothing to compute");
-    for (const fg_member *m = first; m < end; m++) {
-        for (const fg_member *other = first; m->use & FG_WRITTEN && other < end; other++)
+    for (const fg_named_operand *m = first; m < end; m++) {
+        for (const fg_named_operand *other = first; m->use & FG_WRITTEN && other < end; other++)
             FG_TRY(other == m ? FG_OK : check_apart(m, other));
     }
-    roster->device = first->tensor->device;
+    operands->device = first->tensor->device;
     return FG_OK;
 }
 
-fg_status fg_roster_hold(const fg_roster *roster, fg_call *call)
+fg_status fg_operands_hold(const fg_operands *operands, fg_call *call)
 {
-    for (const fg_member *m = roster->members; m < roster->members + roster->count; m++)
+    for (const fg_named_operand *m = operands->list; m < operands->list + operands->count; m++)
         FG_TRY(fg_hold(call, m->tensor, m->use & FG_WRITTEN));
     return FG_OK;
 }
 
-fg_status fg_roster_supply(fg_tensor *out, const fg_roster *roster, const fg_shape *shape)
+fg_status fg_operands_supply(fg_tensor *out, const fg_operands *operands, const fg_shape *shape)
 {
-    *out =
-        (fg_tensor){roster->device, .dtype = roster->dtype, .is_supplied = true, .shape = *shape};
+    *out = (fg_tensor){operands->device, .dtype = operands->dtype, .is_supplied = true,
+                       .shape = *shape};
     return fg_shape_size(shape, 1, &out->size);
-}
-
-fg_status fg_roster_add_plain_step(const fg_roster *roster, fg_call *call, const fg_shape *items,
-                                   const fg_prewritten *kernel, const void *operands,
-                                   const fg_options *options)
-{
-    fg_tensor supplied, *list[] = {&supplied};
-    FG_TRY(fg_roster_hold(roster, call));
-    FG_TRY(fg_roster_supply(&supplied, roster, items));
-    return fg_add_step(
-        call, &(fg_request){call->device->identity, FG_PER_ITEM, options,
-                            .tensors = {[FG_ROLE_INPUT] = list, [FG_ROLE_VALUE] = list},
-                            .kind = FG_CALL_MAP, .prewritten = kernel, .operands = operands});
 }
 
 fg_status fg_require_shape(const char *name, const fg_tensor *tensor, const fg_shape *shape,
