@@ -85,7 +85,7 @@ training_sources = files(
   'autograd/backward.c',
   'autograd/check.c',
   'autograd/forward.c',
-  'autograd/frame.c',
+  'autograd/invocation.c',
   'autograd/means.c',
   'autograd/ops/attention.c',
   'autograd/ops/builtin.c',

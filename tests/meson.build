@@ -34,18 +34,19 @@ test_env.set('LOCPATH', meson.current_build_dir())
 test_programs = {} # by the name of their test
 
 suites = {
-  'jit': ['formulas', 'in_callback', 'plan', 'random_graphs', 'trace'],
+  'jit': ['formulas', 'in_callback', 'passes', 'plan', 'random_graphs', 'trace', 'verifier'],
   'runtime': ['cache', 'calls', 'higher_order', 'layouts', 'means', 'refusals', 'tensors', 'threads'],
   'structure': ['bad_indices', 'components', 'losses', 'mixtures', 'refusals', 'rows', 'tables'],
   'defaults': ['limits', 'numbers', 'rules', 'shapes'],
   'storage': ['calls', 'formats', 'integers'],
   'interp': ['interp'],
-  'cpu': ['host', 'probes', 'tails'],
+  'cpu': ['host', 'guards', 'tails'],
   'cuda': ['compile', 'frames', 'memory', 'rows', 'streams', 'structure'],
 }
 extra_sources = {'compile': files('../bench/ours/job.c', '../bench/ours/workloads.c')}
 rigs = {'structure': static_library('structure_rig', 'structure/rig.c', include_directories: harness_includes, dependencies: check_dep)}
 rigs += {
+  'jit': static_library('jit_rig', 'jit/plans.c', include_directories: harness_includes, dependencies: check_dep),
   'cuda': rigs['structure'],
   'defaults': rigs['structure'],
   'storage': static_library('storage_rig', 'storage/variants.c', link_with: rigs['structure'], include_directories: harness_includes, dependencies: check_dep),

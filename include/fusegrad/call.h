@@ -171,8 +171,9 @@ enum {
 /**
  * The source that fg_value_and_grad() would compile for contiguous tensors of type `dtype`.
  *
- * `target` is "cpu" or "cuda", and need not be present. The text is for reading: its form may
- * change in any release. Release it with fg_string_free().
+ * `target` is "cpu" or "cuda", and need not be present. "cpu-ir" and "cuda-ir" give what each of
+ * the compiler's passes makes on the way there. The text is for reading: its form may change in any
+ * release. Release it with fg_string_free().
  */
 FG_API fg_status fg_kernel_source(char **out, const fg_function *f, const char *target,
                                   fg_dtype dtype, fg_reduction reduction, int n_inputs,

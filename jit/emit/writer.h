@@ -1,104 +1,60 @@
-/* What the emitters share: pasting preludes, and writing stages as straight-line code.
- *
- * Both preludes define the same names, so a stage reads the same in C and in CUDA. An emitter
- * writes one host function for each stage, defines the stage's leaves there, and has `s` and `c` in
- * scope, and with rows `r`. Leaves are inputs, reductions, and what a sweep spreads or takes along
- * its row. Compilers take far more than linear time over long functions, so a
- * large program's stages are cut into parts that the hosts call, and its leaves stay in memory.
- *
- * A shorter item stage may be cut into phases instead. The host then runs each phase for a BLOCK of
- * vectors, numbered j, before it runs the next. */
+/* What the C and the CUDA emitter share: pasting preludes, and printing instructions as statements.
+ * Both preludes define the same names, so arithmetic reads the same in either. */
 #ifndef FG_JIT_EMIT_WRITER_H
 #define FG_JIT_EMIT_WRITER_H
 
-#include "jit/ir/template.h"
-#include "jit/schedule/plan.h"
-#include "src/base/text.h"
-
-enum { FG_NODES_PER_PART = 400 };
+#include "jit/emit/emit.h"
 
 typedef struct fg_writer {
     fg_text *out;
     const fg_program *program;
-    const char *folder; /* of the prelude, ending in a slash */
-    bool *pasted;       /* for each embedded file */
-    uint32_t *homes;    /* each node's section: a stage for a host, else a part or a later phase */
-    bool *escapes;      /* for each node: used outside its section */
-    bool *is_postponed; /* for each node: written after the others of its section */
-    bool is_large;
-    bool is_kept_per_lane;  /* The structs are a warp's: see jit/emit/cuda/prelude/workspace.cuh. */
-    int group;              /* On CUDA, a thread takes this many items at a time. */
-    int first_probed_phase; /* see jit/emit/c/probe.c */
-    int n_phases;
-    uint32_t section; /* the one being written */
+    const char *prelude; /* This is its folder, and ends in a slash. */
+    bool *pasted;        /* There is one for each embedded file. */
     int depth;
 
-    /* fg_write_op() and fg_write_nodes(), unless the emitter has ways of its own. */
-    void (*write_op)(struct fg_writer *w, fg_ref ref);
-    void (*write_part)(struct fg_writer *w, fg_ref begin, fg_ref end);
-    void *part_context;
+    /* Prints an op that only this emitter knows, with no declaration or semicolon. */
+    void (*put_own_op)(struct fg_writer *w, const fg_instruction *it);
 } fg_writer;
 
-typedef void fg_kernel_writer(fg_writer *w, const void *context);
+fg_status fg_write_c_kernel(fg_writer *w);
+fg_status fg_write_cuda_kernel(fg_writer *w);
 
-/* `max_chain` is for fg_assign_phases(), or 0 for a kernel without phases. */
-fg_status fg_write_kernel(fg_text *out, const fg_program *program, const char *folder,
-                          int max_chain, fg_kernel_writer *write, const void *context);
+/* Writes one line, indented by its braces. */
+__attribute__((format(printf, 2, 3))) void fg_line(fg_writer *w, const char *format, ...);
 
-/* Writes one line, indented by its braces. Knows only %d, %s, %v for a node's value, and %V to
- * define a leaf. */
-void fg_line(fg_writer *w, const char *format, ...);
+/* Ends a function or a struct with this line and an empty one. */
+void fg_end_block(fg_writer *w, const char *line);
 
-/* Pastes FOLDER/`prefix``name``suffix` and whatever that includes, each file once. */
-void fg_paste(fg_writer *w, const char *prefix, const char *name, const char *suffix);
+/* As printf(), after which $0 to $3 stand for the instruction's operands, and #0 to #3 for the same
+ * with any parentheses that an operator needs around them. */
+__attribute__((format(printf, 3, 4))) void fg_put(fg_writer *w, const fg_instruction *it,
+                                                  const char *format, ...);
 
-/* Defines its macros, and SPLICE_COST as fg_program_cost(), before it. */
-void fg_paste_template(fg_writer *w, const fg_template *t);
+void fg_put_declaration(fg_writer *w, fg_ref ref);
 
-/* Writes the structs `shared`, `row` and `carried`, and the parts. These are declared with
- * `attributes`, and begin with the line `prologue`. The shared stage's host must set s->tableN to
- * the address of each parameter N that fg_is_table(). */
-void fg_write_parts(fg_writer *w, const char *attributes, const char *prologue);
+/* Writes a statement for each of these instructions, but for declarations and expressions. */
+void fg_write_statements(fg_writer *w, fg_ref begin, fg_ref end);
 
-/* The size of one value of a kind, and of all members of those structs for one item. */
-uint32_t fg_kind_bytes(const fg_writer *w, fg_kind kind);
-uint32_t fg_struct_bytes(const fg_writer *w);
+/* Defines the structs `shared`, `row` and `carried`. */
+void fg_write_frames(fg_writer *w);
 
-/* What follows the name of a member of those structs, where it is used. */
-const char *fg_member_index(const fg_writer *w, fg_level level);
+/* Pastes a file and whatever that includes, each only once. The path is from the prelude's folder
+ * or from the project's root. */
+__attribute__((format(printf, 2, 3))) void fg_paste(fg_writer *w, const char *path_format, ...);
 
-/* Defines a node that is not a leaf. */
-void fg_write_op(fg_writer *w, fg_ref ref);
+/* Defines the pre-written kernel's macros, and SPLICE_COST as the footprint's cost, before it. */
+void fg_paste_template(fg_writer *w);
 
-/* Writes those nodes of a range that the current section defines. */
-void fg_write_nodes(fg_writer *w, fg_ref begin, fg_ref end);
-
-/* From now on, %v names values as this stage's host function sees them. */
-void fg_enter_stage(fg_writer *w, int stage);
-
-/* Enters a stage, and writes all but its leaves. */
-void fg_write_stage(fg_writer *w, int stage);
-
-/* Of an item stage in phases, that wrote the first. Enter another, load its inputs and write it. */
-void fg_enter_phase(fg_writer *w, int phase);
-void fg_write_phase(fg_writer *w);
-
-/* Whether the host is to define this leaf of its stage in this phase. */
-bool fg_is_in_phase(const fg_writer *w, fg_ref ref, int phase);
-
-static inline fg_parameter fg_parameter_at(const fg_writer *w, int slot)
-{
-    return w->program->signature->parameters[slot];
-}
-
-#define FG_EACH_SLOT(slot, w)                                                                      \
-    for (int slot = 0; slot < (w)->program->signature->n_parameters; slot++)
-
-const char *fg_kind_type(fg_kind kind);    /* "real", "mask" and so on */
 const char *fg_dtype_type(fg_dtype dtype); /* "float", "i64" and so on */
 
-/* "sum", "max" or "min", as in the preludes' merge_sum(); and the value that changes nothing. */
-const char *fg_combine_name(fg_combine combine);
-const char *fg_combine_identity(fg_combine combine);
+/* The name by which the preludes know the element type that operand 0 points to. */
+static inline const char *fg_pointed_dtype(const fg_writer *w, const fg_instruction *it)
+{
+    return fg_dtype_name(fg_dtype_of_type(w->program->code[it->operands[0]].type));
+}
+
+#define FG_EACH_FUNCTION(ref, program)                                                             \
+    for (fg_ref ref = 1; ref < (program)->count; ref = fg_next(program, ref))                      \
+        if ((program)->code[ref].op == FG_IR_FUNCTION)
 
 #endif

@@ -249,10 +249,14 @@ fg_status fg_function_eval(const fg_function *f, int n_inputs, const double *inp
 
     for (fg_ref ref = 0; ref < f->graph.count; ref++) {
         const fg_node *node = &f->graph.nodes[ref];
+        const fg_ref *x = node->operands;
         if (node->op == FG_OP_INPUT)
             cells[ref].real = inputs[node->input];
-        else if (node->op != FG_OP_POSITION) /* the one item is at position 0 */
-            cells[ref] = fg_evaluate(f->graph.nodes, ref, cells, FG_F64);
+        else if (node->op == FG_OP_CONSTANT)
+            cells[ref] = fg_cell_of(node->number, node->kind, FG_F64);
+        else if (node->op != FG_OP_POSITION) /* The one item is at position 0. */
+            cells[ref] = fg_evaluate(node->op, node->kind, f->graph.nodes[x[0]].kind,
+                                     (fg_cell[]){cells[x[0]], cells[x[1]], cells[x[2]]}, FG_F64);
     }
     for (int i = 0; i < n_outputs; i++)
         outputs[i] = cells[f->roots[i]].real;

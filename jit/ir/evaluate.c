@@ -43,28 +43,21 @@ static fg_cell evaluate_on_integers(fg_op op, int64_t a, int64_t b, fg_dtype dty
     }
 }
 
-fg_cell fg_evaluate(const fg_node *nodes, fg_ref ref, const fg_cell *cells, fg_dtype dtype)
+fg_cell fg_evaluate(fg_op op, fg_kind kind, fg_kind operand_kind, const fg_cell *x, fg_dtype dtype)
 {
-    const fg_node *node = &nodes[ref];
-    const fg_op_info *info = &fg_ops[node->op];
-    if (node->op == FG_OP_CONSTANT)
-        return fg_cell_of(node->number, node->kind, dtype);
-
-    fg_cell x[FG_MAX_ARITY] = {0};
-    for (int k = 0; k < info->arity; k++)
-        x[k] = cells[node->operands[k]];
-    if (node->op == FG_OP_WHERE)
+    const fg_op_info *info = &fg_ops[op];
+    if (op == FG_OP_WHERE)
         return x[0].real != 0 ? x[1] : x[2];
-    if (nodes[node->operands[0]].kind == FG_INT)
-        return evaluate_on_integers(node->op, x[0].integer, x[1].integer, dtype);
+    if (operand_kind == FG_INT)
+        return evaluate_on_integers(op, x[0].integer, x[1].integer, dtype);
 
     /* f32 computes in double and rounds. That is exact for + - * / and sqrt, but not for fma. */
     const double a = x[0].real, b = x[1].real, c = x[2].real;
-    if (node->op == FG_OP_FMA && dtype == FG_F32)
+    if (op == FG_OP_FMA && dtype == FG_F32)
         return (fg_cell){.real = fmaf((float)a, (float)b, (float)c)};
     if (info->expand)
         return fg_cell_of(
-            fg_value(info->expand((fg_expr[]){fg_const(a), fg_const(b), fg_const(c)})), node->kind,
+            fg_value(info->expand((fg_expr[]){fg_const(a), fg_const(b), fg_const(c)})), kind,
             dtype);
-    return fg_cell_of(fg_op_eval(node->op, (double[]){a, b, c}), node->kind, dtype);
+    return fg_cell_of(fg_op_eval(op, (double[]){a, b, c}), kind, dtype);
 }

@@ -242,7 +242,8 @@ typedef union fg_cell {
 /* A number as a value of this kind, in a call that computes in `dtype`. */
 fg_cell fg_cell_of(double number, fg_kind kind, fg_dtype dtype);
 
-/* Computes a constant or an op from its operands' cells. Inputs and totals are the caller's. */
-fg_cell fg_evaluate(const fg_node *nodes, fg_ref ref, const fg_cell *cells, fg_dtype dtype);
+/* Computes a primitive of this kind, whose first operand has `operand_kind`. Leaves and reductions
+ * are the caller's. `x` has a cell for each operand that any op can have. */
+fg_cell fg_evaluate(fg_op op, fg_kind kind, fg_kind operand_kind, const fg_cell *x, fg_dtype dtype);
 
 #endif

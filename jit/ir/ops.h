@@ -92,7 +92,7 @@ enum { FG_MAX_ARITY = 3 };
     /* The sum of exp(x - row_max(x)). Only CUDA's programs have it: see jit/lower/exp_sums.c. */ \
     X(ROW_EXP_SUM,   row_exp_sum,   1, .flat = true, .reduces_row = true, .verbatim = true) \
     /* A row's value as its items see it. Only programs have these. */ \
-    X(SPREAD,        spread,        1, .flat = true) \
+    X(BROADCAST,     broadcast,     1, .flat = true) \
     /* A derivative that must wait until a call says which inputs are per row. */ \
     X(GRAD,          grad,          2, .flat = true, .verbatim = true) \
     /* A loss times its weight. A call builds this in its own way: see jit/lower/weighted.c. */ \

@@ -3,6 +3,7 @@
 #define FG_JIT_IR_REBUILD_H
 
 #include "jit/ir/graph.h"
+#include "src/base/text.h"
 
 /* A graph and the nodes that are wanted from it. */
 typedef struct fg_rooted {
@@ -38,5 +39,11 @@ fg_status fg_rebuild(fg_graph *into, fg_ref *roots, fg_rooted from, fg_rebuild_r
 /* Copies in an order that depends on the live graph's structure alone, and so neither on dead
  * nodes nor on the order of tracing. `into` starts empty, and is then only to be read. */
 fg_status fg_canonicalize(fg_graph *into, fg_ref *roots, fg_rooted from);
+
+/* Fails with FG_ERR_COMPILE, naming the pass and a live node that breaks a rule. */
+fg_status fg_verify_graph(fg_rooted from, const char *pass);
+
+/* Appends a line for each live node of a specialized graph, but for the constants. */
+void fg_dump_graph(fg_text *out, fg_rooted from);
 
 #endif

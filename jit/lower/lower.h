@@ -6,6 +6,30 @@
 #include "jit/ir/rebuild.h"
 #include "jit/ir/signature.h"
 
+/* The rewrites that a processor may ask for. */
+enum {
+    FG_FUSE_PRODUCTS = 1 << 0, /* Each product that only one sum uses becomes a multiply-add. */
+    FG_LIFT_TAILS = 1 << 1,    /* See lift.c. */
+    FG_KEEP_REAL = 1 << 2,     /* See ranges.c. */
+    FG_FUSE_EXP_SUMS = 1 << 3, /* See exp_sums.c. */
+};
+
+typedef struct fg_lowering {
+    const fg_function *f;
+    const fg_signature *signature;
+    unsigned rewrites;
+    fg_text *dump; /* Unless this is NULL, it receives the graph before and after the rewrites. */
+
+    fg_rooted results; /* There is a root for each written parameter, in order. */
+    fg_graph graphs[2];
+    fg_ref *roots;
+} fg_lowering;
+
+/* Runs all the passes below. It takes the first four fields, and the rest must be zero.
+ * fg_lowering_free() follows, whatever the outcome. */
+fg_status fg_lower(fg_lowering *lowering);
+void fg_lowering_free(fg_lowering *lowering);
+
 /* What a call computes: an expression for each parameter that its kernel writes. */
 
 /* Specializes and differentiates `f` into an empty graph. `roots` receives the results in order. */

@@ -104,23 +104,23 @@ static fg_status pack(fg_tape *tape, fg_slot *slot)
 
 static fg_status enter(fg_tape *tape, const fg_record *record, const fg_tensor *one)
 {
-    fg_frame *frame = &tape->frame;
+    fg_invocation *invocation = &tape->invocation;
     int n_cotangents = 0, n_ones = 0;
-    fg_frame_enter(tape, record);
+    fg_invocation_enter(tape, record);
     for (int i = 0; i < record->n_outputs; i++) {
         fg_slot *slot = slot_of(tape, record, record->n_inputs + i);
         if (slot->gradient && !record->operation->takes_strides &&
             !fg_tensor_is_packed(slot->gradient))
             FG_TRY(pack(tape, slot));
-        frame->outputs[i] = slot->value;
-        frame->cotangents[i] = slot->gradient;
+        invocation->outputs[i] = slot->value;
+        invocation->cotangents[i] = slot->gradient;
         n_cotangents += slot->gradient != NULL;
         n_ones += one && slot->gradient == one;
     }
-    frame->call.n_outputs = record->n_outputs;
-    frame->call.cotangents = frame->cotangents;
-    frame->call.grads = frame->grads;
-    frame->call.cotangent_is_one = n_cotangents == 1 && n_ones == 1;
+    invocation->call.n_outputs = record->n_outputs;
+    invocation->call.cotangents = invocation->cotangents;
+    invocation->call.grads = invocation->grads;
+    invocation->call.cotangent_is_one = n_cotangents == 1 && n_ones == 1;
     return FG_OK;
 }
 
@@ -132,29 +132,29 @@ static void drop_gradient(fg_tape *tape, fg_slot *slot)
 
 static fg_status cross(fg_tape *tape, const fg_record *record, const fg_tensor *one)
 {
-    fg_frame *frame = &tape->frame;
+    fg_invocation *invocation = &tape->invocation;
     fg_tensor *rooms[FG_MAX_INPUTS];
     const int n_inputs = record->n_inputs;
     fg_status status = enter(tape, record, one);
     for (int i = 0; i < n_inputs; i++) {
         const fg_slot *slot = slot_of(tape, record, i);
-        rooms[i] = frame->given[i] = NULL;
+        rooms[i] = invocation->given[i] = NULL;
         if (status == FG_OK && slot->is_differentiated)
             status = make_room(&rooms[i], tape, slot);
-        frame->grads[i] = rooms[i];
-        frame->is_differentiated[i] = slot->is_differentiated;
+        invocation->grads[i] = rooms[i];
+        invocation->is_differentiated[i] = slot->is_differentiated;
     }
     if (status == FG_OK) {
-        frame->phase = FG_DIFFERENTIATING;
-        status = fg_frame_run(tape, record, record->operation->vjp);
+        invocation->phase = FG_DIFFERENTIATING;
+        status = fg_invocation_run(tape, record, record->operation->vjp);
     }
     for (int i = 0; i < record->n_outputs; i++)
         drop_gradient(tape, slot_of(tape, record, n_inputs + i));
     for (int i = 0; i < n_inputs; i++) {
         if (status == FG_OK && rooms[i])
             status = add_term(tape, slot_of(tape, record, i),
-                              frame->given[i] ? frame->given[i] : rooms[i]);
-        fg_arena_release(&tape->arena, frame->given[i]);
+                              invocation->given[i] ? invocation->given[i] : rooms[i]);
+        fg_arena_release(&tape->arena, invocation->given[i]);
         fg_arena_release(&tape->arena, rooms[i]);
     }
     return status;
@@ -204,7 +204,7 @@ static fg_status backward(fg_var output, fg_tensor *cotangent, bool is_one, cons
 {
     fg_tape *tape = output.tape;
     fg_slot *root = &tape->slots.at[output.index];
-    if (tape->frame.phase != FG_IDLE)
+    if (tape->invocation.phase != FG_IDLE)
         return FG_FAIL(FG_ERR_ARGUMENT, "an operation's callback cannot use the tape");
     FG_TRY(find_path(tape, root));
     mark_parameters(tape, scaler);

@@ -10,7 +10,7 @@ static fg_status check_operands(const fg_tape *tape, const fg_operation *op, int
 {
     if (tape)
         FG_TRY(fg_tape_status(tape));
-    if (tape && tape->frame.phase != FG_IDLE)
+    if (tape && tape->invocation.phase != FG_IDLE)
         return FG_FAIL(FG_ERR_ARGUMENT, "%s: an operation's callback cannot use the tape",
                        op->name);
     if (op->n_inputs != FG_ANY_INPUTS && n_inputs != op->n_inputs)
@@ -71,22 +71,22 @@ static fg_status compute(fg_tape *tape, const fg_record *record, int n_wanted)
     if (!kernel && (op->host_kernel || op->cuda_kernel))
         return FG_FAIL(FG_ERR_DEVICE, "%s has no kernel for %s", op->name, device->name);
 
-    tape->frame.phase = FG_INFERRING;
-    FG_TRY(fg_frame_run(tape, record, op->infer));
-    const int n_outputs = tape->frame.call.n_outputs;
+    tape->invocation.phase = FG_INFERRING;
+    FG_TRY(fg_invocation_run(tape, record, op->infer));
+    const int n_outputs = tape->invocation.call.n_outputs;
     if (n_outputs < n_wanted)
         return FG_FAIL(FG_ERR_ARGUMENT, "%s gives %d outputs, but %d were asked for", op->name,
                        n_outputs, n_wanted);
     FG_TRY(FG_MAKE_ROOM(tape->slots, n_outputs));
     FG_TRY(FG_MAKE_ROOM(tape->edges, n_outputs));
     for (int i = 0; !kernel && i < n_outputs; i++) {
-        if (fg_arena_is_exclusive(&tape->arena, tape->frame.outputs[i]))
+        if (fg_arena_is_exclusive(&tape->arena, tape->invocation.outputs[i]))
             return FG_FAIL(FG_ERR_ARGUMENT, "%s has no kernel to fill its output %d", op->name, i);
     }
     if (!kernel)
         return FG_OK;
-    tape->frame.phase = FG_COMPUTING;
-    return fg_frame_run(tape, record, kernel);
+    tape->invocation.phase = FG_COMPUTING;
+    return fg_invocation_run(tape, record, kernel);
 }
 
 static fg_status apply(fg_tape *tape, const fg_operation *op, int n_inputs, const fg_var *inputs,
@@ -95,19 +95,19 @@ static fg_status apply(fg_tape *tape, const fg_operation *op, int n_inputs, cons
     FG_TRY(check_operands(tape, op, n_inputs, inputs));
     FG_TRY(add_record(tape, op, n_inputs, inputs, attributes));
     fg_record *record = &tape->records.at[tape->records.count - 1];
-    fg_frame *frame = &tape->frame;
-    fg_frame_enter(tape, record);
+    fg_invocation *invocation = &tape->invocation;
+    fg_invocation_enter(tape, record);
 
     bool is_differentiated = false;
     for (int i = 0; i < n_inputs; i++) {
         const fg_slot *slot = &tape->slots.at[tape->edges.at[record->first_edge + i].slot];
-        frame->is_differentiated[i] = tape->has_gradients && slot->is_differentiated;
-        is_differentiated |= frame->is_differentiated[i];
+        invocation->is_differentiated[i] = tape->has_gradients && slot->is_differentiated;
+        is_differentiated |= invocation->is_differentiated[i];
     }
 
     const fg_status status = compute(tape, record, n_wanted);
-    for (int i = 0; i < frame->call.n_outputs; i++) {
-        fg_tensor *value = frame->outputs[i];
+    for (int i = 0; i < invocation->call.n_outputs; i++) {
+        fg_tensor *value = invocation->outputs[i];
         if (status != FG_OK) {
             fg_arena_release(&tape->arena, value);
             continue;

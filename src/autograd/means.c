@@ -4,7 +4,7 @@
 
 static fg_tape *tape_of(fg_op_call *call)
 {
-    return ((fg_frame *)call)->tape;
+    return ((fg_invocation *)call)->tape;
 }
 
 static const fg_whole_mean *whole_of_last(const fg_mean_log *log)

@@ -19,7 +19,7 @@ fg_status fg_tape_create(fg_tape **out, fg_device *device, const fg_options *opt
     tape->arena.device = fg_device_retain(device);
     tape->options = options ? *options : (fg_options)FG_OPTIONS_INIT;
     tape->has_gradients = tape->is_training = true;
-    tape->frame.tape = tape;
+    tape->invocation.tape = tape;
     *out = tape;
     return FG_OK;
 }
@@ -58,7 +58,7 @@ void fg_tape_free(fg_tape *tape)
     fg_free(tape->edges.at);
     fg_free(tape->records.at);
     fg_free(tape->attributes.at);
-    fg_free(tape->frame.temporaries.at);
+    fg_free(tape->invocation.temporaries.at);
     fg_free(tape);
 }
 

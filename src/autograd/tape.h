@@ -30,7 +30,7 @@ typedef struct fg_record {
 } fg_record;
 
 /* The operation whose callback is running. Its tensors in `outputs` and `given` are retained. */
-typedef struct fg_frame {
+typedef struct fg_invocation {
     fg_op_call call; /* first, so that the calls of operation.h find the rest */
     fg_tape *tape;
     enum { FG_IDLE, FG_INFERRING, FG_COMPUTING, FG_DIFFERENTIATING } phase;
@@ -40,7 +40,7 @@ typedef struct fg_frame {
     bool is_differentiated[FG_MAX_INPUTS];
     fg_tensor *cotangents[FG_MAX_OUTPUTS], *grads[FG_MAX_INPUTS];
     fg_tensor *given[FG_MAX_INPUTS]; /* by fg_op_set_gradient() */
-} fg_frame;
+} fg_invocation;
 
 struct fg_tape {
     fg_arena arena;
@@ -58,7 +58,7 @@ struct fg_tape {
 
     fg_status status;
     char message[FG_MESSAGE_BYTES];
-    fg_frame frame;
+    fg_invocation invocation;
 };
 
 /* Takes over a reference to `value`. The slots must have room. */
@@ -85,11 +85,11 @@ fg_status fg_backward_scaled(fg_var loss, fg_tensor *scale, const void *scaler);
 /* Gives a parameter an fg_gradient(), for the caller to fill. See fault_stamp.h for `stamp`. */
 fg_status fg_gradient_start(fg_tensor *parameter, int64_t stamp);
 
-/* Points the frame's call at a record's attributes and inputs. */
-void fg_frame_enter(fg_tape *tape, const fg_record *record);
+/* Points the invocation's call at a record's attributes and inputs. */
+void fg_invocation_enter(fg_tape *tape, const fg_record *record);
 
 /* Runs a callback, and puts the operation's name before its error. */
-fg_status fg_frame_run(fg_tape *tape, const fg_record *record, fg_op_callback *callback);
+fg_status fg_invocation_run(fg_tape *tape, const fg_record *record, fg_op_callback *callback);
 
 /* Runs an operation that need not be registered. */
 void fg_tape_apply(const fg_operation *operation, int n_inputs, const fg_var *inputs,

@@ -10,8 +10,8 @@ typedef struct fg_embedded_file {
 extern const fg_embedded_file fg_embedded_files[];
 extern const int fg_embedded_count;
 
-/* The file's place among those, or fg_embedded_count if there is none. */
-int fg_embedded_find(const char *path);
+/* The text of one of those, or NULL. */
+const char *fg_embedded_text(const char *path);
 
 /* Changes whenever any source that shapes a kernel does. */
 extern const char fg_generator_digest[];

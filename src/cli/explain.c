@@ -19,6 +19,7 @@ static const char help[] =
     "                     graphviz  their shared graph, for dot(1)\n"
     "                     cpu       the kernel's C source\n"
     "                     cuda      the kernel's CUDA source; needs no GPU\n"
+    "                     cpu-ir, cuda-ir  the compiler's IR after each pass\n"
     "  --dtype f32|f64    the kernel's type (default: f64)\n"
     "  --reduce sum|mean  how the kernel combines rows (default: sum)\n"
     "\n"
@@ -27,10 +28,16 @@ static const char help[] =
     "  fusegrad explain --format graphviz 'x*sin(x*y)' | dot -Tsvg > graph.svg\n"
     "  fusegrad explain --format cuda --dtype f32 '(a*exp(-k*t) - y)^2' a k\n";
 
-enum { FORMULAS, GRAPHVIZ, CPU_SOURCE, CUDA_SOURCE };
+enum { FORMULAS, GRAPHVIZ, CPU_SOURCE, CUDA_SOURCE, CPU_IR, CUDA_IR };
 
 static const choice format_choices[] = {
-    {"formulas", FORMULAS}, {"graphviz", GRAPHVIZ}, {"cpu", CPU_SOURCE}, {"cuda", CUDA_SOURCE}, {0},
+    {"formulas", FORMULAS},
+    {"graphviz", GRAPHVIZ},
+    {"cpu", CPU_SOURCE},
+    {"cuda", CUDA_SOURCE},
+    {"cpu-ir", CPU_IR},
+    {"cuda-ir", CUDA_IR},
+    {0},
 };
 
 static int count_differentiated(const model *m)
@@ -77,7 +84,7 @@ static bool run(arguments args)
         ok = format_derivatives(&text, &r.model,
                                 format == FORMULAS ? FG_FORMAT_FORMULAS : FG_FORMAT_GRAPHVIZ);
     else if (ok)
-        ok = format_kernel(&text, &r, format == CPU_SOURCE ? "cpu" : "cuda");
+        ok = format_kernel(&text, &r, format_choices[format].word);
     if (ok)
         print_text(stdout, text);
     fg_string_free(text);

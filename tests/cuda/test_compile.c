@@ -15,15 +15,16 @@ static fg_text latest_log;
 static int n_compiled;
 static bool fuses_products; /* The latest kernel does, as those that ship do. */
 
-static fg_status compile(fg_text *binary, const fg_text *source, const fg_signature *signature,
-                         const fg_template *t, fg_device *device)
+static fg_status compile(fg_text *binary, const fg_source *source, const fg_program *program,
+                         fg_device *device)
 {
-    (void)t, (void)device;
+    (void)device;
     const size_t start = binary->length;
     fg_text_free(&latest_log);
-    ASSERT_OK(fg_nvrtc_compile(&nvrtc, source->data, signature->fast, binary, &latest_log));
+    ASSERT_OK(
+        fg_nvrtc_compile(&nvrtc, source->text.data, program->signature->fast, binary, &latest_log));
     ck_assert_mem_eq(binary->data + start, "\177ELF", 4);
-    fuses_products = strstr(source->data, " = fg_fma(v") != NULL;
+    fuses_products = strstr(source->text.data, " = fg_fma(v") != NULL;
     n_compiled++;
     return FG_OK;
 }
@@ -54,9 +55,8 @@ static fg_device *open_compiler(int which)
     setenv("FUSEGRAD_CACHE_MB", "0", 1);
     ASSERT_OK(fg_nvrtc_open(&nvrtc, 13, which ? 90 : 80));
     compiler_only = fg_interp_backend;
-    compiler_only.rewrites = fg_cuda_backend.rewrites;
     compiler_only.arrange = fg_cuda_backend.arrange;
-    compiler_only.emit = fg_cuda_backend.emit;
+    compiler_only.aim = fg_cuda_backend.aim;
     compiler_only.schedule = schedule;
     compiler_only.workspace_bytes = workspace_bytes;
     compiler_only.compile = compile;

@@ -260,7 +260,7 @@ START_TEST(pixels_beside_numbers_stay_in_the_calls_type)
     ASSERT_OK(fg_call_run(call));
     ASSERT_VALUES(out, line(-1.5, 0.5), 0);
     ASSERT_OK(fg_call_source(&source, call, f));
-    const char *body = strstr(source, "void stage2(");
+    const char *body = strstr(source, "void item_loop0(");
     ck_assert(body && !strstr(body, "const integer") && !strstr(body, "double_real"));
     fg_string_free(source);
     fg_call_free(call);

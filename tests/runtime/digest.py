@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Whatever chooses a kernel's rewrites or emitter must be in the digest that dates the disk cache.
+"""Whatever chooses a kernel's target or compiles it must be in the digest that dates the disk cache.
 
 Usage: digest.py SOURCE_FOLDER DIGESTED_FILE...
 """
@@ -12,7 +12,7 @@ digested = {Path(name).resolve() for name in sys.argv[2:]}
 choosers = {
     path.resolve()
     for path in Path(sys.argv[1]).rglob("*.c")
-    if re.search(r"\.rewrites = FG_|\bfg_emit_(c|cuda)\(", path.read_text())
+    if re.search(r"\(fg_target\)\{|\bfg_compiler_run\(|\bfg_nvrtc_compile\(", path.read_text())
 }
 assert choosers, "the search finds no back end"
 assert choosers <= digested, f"not in the digest: {sorted(map(str, choosers - digested))}"

@@ -1,196 +1,236 @@
-/* CPU kernels. Only the loops over one tile are generated: the back end walks the tiles and adds up
- * their sums, which keeps each kernel small and quick to compile. The stages before and after the
- * body use vectors too, so that a function gives the same bits at every level. */
-#include "jit/emit/c/c.h"
-#include "jit/emit/emit.h"
+/* A program for the CPU as C. */
+#include "jit/emit/writer.h"
+#include "jit/schedule/schedule.h"
 
-#include <string.h>
+/* The prelude. Each file costs compile time, so a kernel has only those that it names. */
 
-/* With more calls than this, inlining costs more compile time than it saves run time. */
-enum { MAX_INLINED_CALLS = 16 };
+/* These sets have a bit for each element type. */
+typedef struct usage {
+    unsigned stored, in_structs, in_tables;
+    bool ops[FG_IR_OP_COUNT], kinds[FG_TYPE_NONE], has_double_pow;
+} usage;
 
-/* Within a factor of two, this does not matter on Zen 5. */
-enum { BLOCK_VECTORS = 16 };
-
-static void paste_for_ops(fg_writer *w)
+static void note_usage(usage *u, const fg_program *program, const fg_instruction *it)
 {
-    bool used[FG_OP_COUNT] = {0}, has_kind[FG_DOUBLE + 1] = {0}, has_double_pow = false;
-    for (fg_ref ref = 0; ref < w->program->n_nodes; ref++) {
-        const fg_node *node = &w->program->nodes[ref];
-        if (node->op == FG_OP_POW && node->kind == FG_DOUBLE)
-            has_double_pow = true;
-        else
-            used[node->op] = true;
-        has_kind[node->kind] = true;
-    }
-    for (fg_op op = 0; op < FG_OP_COUNT; op++) {
-        if (used[op] && fg_ops[op].heavy)
-            fg_paste(w, "math/", fg_ops[op].name, ".h");
-    }
-    if (has_kind[FG_DOUBLE])
-        fg_paste(w, "", "double", ".h");
-    if (has_double_pow)
-        fg_paste(w, "math/", "double_pow", ".h");
-    if (has_kind[FG_INT])
-        fg_paste(w, "", "integer", ".h");
-    if (used[FG_OP_TAKE] || used[FG_OP_TAKE_ROW])
-        fg_paste(w, "", "tables", ".h");
+    const fg_type pointer = program->code[it->operands[0]].type;
+    if (it->op == FG_OP_POW && it->type == FG_DOUBLE)
+        u->has_double_pow = true;
+    else
+        u->ops[it->op] = true;
+    if (fg_has_lanes(fg_pointee(it->type)))
+        u->kinds[fg_pointee(it->type)] = true;
+    if (it->op == FG_IR_TAKE)
+        u->in_tables |= 1U << fg_dtype_of_type(pointer);
+    if (it->op == FG_IR_READ_STRUCTS || it->op == FG_IR_WRITE_STRUCTS)
+        u->in_structs |= 1U << fg_dtype_of_type(pointer);
+    if (it->type & FG_POINTER && fg_pointee(it->type) >= FG_TYPE_SCALAR && it->op != FG_IR_ARGUMENT)
+        u->stored |= 1U << fg_dtype_of_type(it->type);
 }
 
-static void paste_for_parameter(fg_writer *w, fg_parameter parameter)
+static void paste_for_dtype(fg_writer *w, const usage *u, fg_dtype dtype)
 {
-    if (parameter.role == FG_ROLE_FAULT)
-        fg_paste(w, "", "fault", ".h");
-    if (fg_is_transposed(parameter))
-        fg_paste(w, "", "structs", ".h");
-    if (fg_is_wide_integer(parameter.dtype))
-        fg_paste(w, "", parameter.role == FG_ROLE_INDEX ? "integer" : "integer_memory", ".h");
+    const char *name = fg_dtype_name(dtype), *type = fg_dtype_type(dtype);
+    if (fg_is_wide_integer(dtype))
+        fg_paste(w, "integer_memory.h");
+    if (!fg_is_narrow(dtype))
+        return;
+    fg_paste(w, fg_is_half(dtype) ? "halves.h" : "small_integers.h");
+    if (u->in_structs >> dtype & 1)
+        fg_line(w, "DEFINE_STRUCT_MOVES(%s, %s, PICK_HANDS)", name, type);
+    if (u->in_tables >> dtype & 1)
+        fg_line(w, "DEFINE_NARROW_TAKE(%s, %s, u%d)", name, type, 8 * (int)fg_dtype_bytes(dtype));
 }
 
-static void write_prelude(fg_writer *w, const char *isa)
+static void write_prelude(fg_writer *w)
 {
-    fg_line(w, "#define BLOCK %d", BLOCK_VECTORS);
+    usage u = {0};
+    FG_EACH_INSTRUCTION (it, w->program)
+        note_usage(&u, w->program, it);
     fg_line(w, "#define FG_INF __builtin_inf()");
     fg_line(w, "#define FG_NAN __builtin_nan(\"\")");
-    fg_paste(w, "isa/", isa, ".h");
-    fg_paste(w, "", "vector", ".h");
-    fg_paste(w, "", "kernel", ".h");
-    paste_for_ops(w);
-    FG_EACH_SLOT (slot, w)
-        paste_for_parameter(w, fg_parameter_at(w, slot));
-    fg_write_narrow_moves(w);
-    if (w->program->signature->has_rows)
-        fg_paste(w, "", "rows", ".h");
+    fg_paste(w, "isa/%s.h", w->program->target.isa);
+    fg_paste(w, "vector.h");
+    fg_paste(w, "jit/ir/tile.h");
+    for (fg_op op = 0; op < FG_OP_COUNT; op++) {
+        if (u.ops[op] && fg_ops[op].heavy)
+            fg_paste(w, "math/%s.h", fg_ops[op].name);
+    }
+    if (u.kinds[FG_DOUBLE])
+        fg_paste(w, "double.h");
+    if (u.has_double_pow)
+        fg_paste(w, "math/double_pow.h");
+    if (u.kinds[FG_INT])
+        fg_paste(w, "integer.h");
+    if (u.in_tables)
+        fg_paste(w, "tables.h");
+    if (u.in_structs)
+        fg_paste(w, "structs.h");
+    if (u.ops[FG_IR_CHECK])
+        fg_paste(w, "fault.h");
+    for (fg_dtype dtype = 0; u.stored >> dtype; dtype++) {
+        if (u.stored >> dtype & 1)
+            paste_for_dtype(w, &u, dtype);
+    }
+    if (w->program->spliced_into)
+        fg_paste(w, "tasks.h");
 }
 
-static void open_function(fg_writer *w, const char *last_parameter)
+/* Ops */
+
+static void put_memory_op(fg_writer *w, const fg_instruction *it)
 {
-    fg_line(w, "    const fg_binding *b, struct shared *restrict s, struct carried *restrict c%s)",
-            last_parameter);
+    const fg_dtype dtype = fg_dtype_of_type(w->program->code[it->operands[0]].type);
+    const char *name = fg_dtype_name(dtype), *verb = it->flags & FG_STREAMING ? "stream" : "store";
+    switch (it->op) {
+    case FG_IR_READ:
+        fg_put(w, it, it->operands[1] ? "load_first_%s($0, $1)" : "load_%s($0)", name);
+        return;
+    case FG_IR_READ_ONE:
+        if (fg_is_narrow(dtype))
+            fg_put(w, it, "broadcast_%s($0)", name);
+        else
+            fg_put(w, it, "%ssplat(*#0)", it->type == FG_INT ? "int_" : "");
+        return;
+    case FG_IR_GATHER:
+        fg_put(w, it, "gather_%s($0, $1, $2)", name);
+        return;
+    case FG_IR_READ_STRUCTS:
+        fg_put(w, it, "load_structs_%s($0, $1, $2)", name);
+        return;
+    case FG_IR_WRITE:
+        if (it->operands[2])
+            fg_put(w, it, "store_first_%s($0, $2, $1)", name);
+        else
+            fg_put(w, it, "%s_%s($0, $1)", verb, name);
+        return;
+    case FG_IR_SCATTER:
+        fg_put(w, it, "scatter_%s($0, $2, $3, $1)", name);
+        return;
+    case FG_IR_WRITE_STRUCTS:
+        fg_put(w, it, "%s_structs_%s($0, $1, $2)", verb, name);
+        return;
+    default:
+        fg_put(w, it, "__builtin_prefetch($0%s)", it->flags & FG_STREAMING ? ", 0, 2" : "");
+    }
+}
+
+static void put_own_op(fg_writer *w, const fg_instruction *it)
+{
+    static const char *const splats[] = {
+        [FG_REAL] = "splat($0)", [FG_INT] = "int_splat($0)", [FG_DOUBLE] = "double_splat($0)"};
+    static const char *const lanes[] = {
+        [FG_REAL] = "#0[$1]", [FG_INT] = "INT_LANE($0, $1)", [FG_DOUBLE] = "DOUBLE_LANE($0, $1)"};
+    const fg_instruction *first = &w->program->code[it->operands[0]];
+    switch (it->op) {
+    case FG_IR_IN:
+        fg_put(w, it, "#1->");
+        fg_put_value_name(w->out, w->program, it->operands[0]);
+        fg_put(w, it, "%s", it->operands[2] ? "[$2]" : "");
+        return;
+    case FG_IR_CALL:
+        fg_put(w, it, "$0($1, $2)");
+        return;
+    case FG_IR_CHECK:
+        fg_put(w, it, "report_lanes(b[%u].data, $0, $1, $2, $3)", it->slot);
+        return;
+    case FG_IR_TILE_OFFSET:
+        fg_put(w, it, "fg_tile_offset($0, $1)");
+        return;
+    case FG_IR_BATCH_OFFSET:
+        fg_put(w, it, "batch_offset(#0->strides, $1, $2)");
+        return;
+    case FG_IR_SPLAT:
+        fg_put(w, it, "%s", splats[it->type]);
+        return;
+    case FG_IR_LANE:
+        fg_put(w, it, "%s", lanes[first->type]);
+        return;
+    case FG_IR_RAMP:
+        fg_put(w, it, "int_ramp($0)");
+        return;
+    case FG_IR_FIRST_LANES:
+        fg_put(w, it, "first_lanes($0)");
+        return;
+    case FG_IR_NO_LANES:
+        fg_put(w, it, "(mask){0}");
+        return;
+    case FG_IR_ANY_LANE:
+        fg_put(w, it, "any_lane($0)");
+        return;
+    case FG_IR_MERGE:
+        fg_put(w, it, "merge_%s($0, $1)", fg_combine_name(it->combine));
+        return;
+    case FG_IR_FOLD:
+        fg_put(w, it, "lanes_%s($0)", fg_combine_name(it->combine));
+        return;
+    default:
+        put_memory_op(w, it);
+    }
+}
+
+/* Functions */
+
+static const char *attributes_of(const fg_program *program, const fg_instruction *function)
+{
+    if (function->role == FG_PART)
+        return "static __attribute__((noinline))";
+    if (program->spliced_into && function->role != FG_SETUP)
+        return "INLINE";
+    return function->flags & FG_FLATTENED ? "static __attribute__((flatten))" : "static";
+}
+
+static void write_function(fg_writer *w, fg_ref function)
+{
+    const fg_instruction *code = w->program->code;
+    fg_text_printf(w->out, "%s void ", attributes_of(w->program, &code[function]));
+    fg_put_function_name(w->out, &code[function]);
+    for (fg_ref ref = function + 1; code[ref].op == FG_IR_ARGUMENT; ref++) {
+        fg_text_put(w->out, ref == function + 1 ? "(" : ", ");
+        fg_put_declaration(w, ref);
+    }
+    fg_text_put(w->out, ")\n");
     fg_line(w, "{");
+    fg_write_statements(w, function + 1, code[function].end);
+    fg_end_block(w, "}");
 }
 
-static void close_function(fg_writer *w)
-{
-    fg_line(w, "}");
-    fg_line(w, "");
-}
-
-static void write_shared_input(fg_writer *w, fg_ref ref)
-{
-    const fg_kind kind = w->program->nodes[ref].kind;
-    const int slot = (int)w->program->nodes[ref].slot;
-    const fg_parameter parameter = fg_parameter_at(w, slot);
-    if (parameter.access == FG_SUPPLIED)
-        fg_line(w, "%V = supplied[%d];", ref, parameter.position);
-    else if (parameter.scope == FG_SCOPE_NUMBER && kind == FG_INT)
-        fg_line(w, "%V = int_splat(b[%d].integer);", ref, slot);
-    else if (parameter.scope == FG_SCOPE_NUMBER)
-        fg_line(w, "%V = %s(b[%d].number);", ref, kind == FG_DOUBLE ? "double_splat" : "splat",
-                slot);
-    else if (fg_is_narrow(parameter.dtype))
-        fg_line(w, "%V = broadcast_%s(b[%d].data);", ref, fg_dtype_name(parameter.dtype), slot);
-    else
-        fg_line(w, "%V = %s(*(%s *)b[%d].data);", ref, kind == FG_INT ? "int_splat" : "splat",
-                fg_dtype_type(parameter.dtype), slot);
-}
-
-static void write_setup(fg_writer *w, const char *last_parameter)
-{
-    fg_line(w, "static void setup(");
-    open_function(w, last_parameter);
-    fg_enter_stage(w, FG_STAGE_SHARED);
-    FG_EACH_SLOT (slot, w) {
-        if (fg_is_table(fg_parameter_at(w, slot)))
-            fg_line(w, "s->table%d = b[%d].data;", slot, slot);
-    }
-    FG_EACH_NODE (ref, w->program, FG_STAGE_SHARED) {
-        if (w->program->nodes[ref].op == FG_OP_INPUT)
-            write_shared_input(w, ref);
-    }
-    fg_write_stage(w, FG_STAGE_SHARED);
-    close_function(w);
-}
-
-static bool is_worth_inlining(const fg_writer *w, int stage)
-{
-    int calls = 0;
-    FG_EACH_NODE (ref, w->program, stage)
-        calls += fg_ops[w->program->nodes[ref].op].heavy;
-    return calls <= MAX_INLINED_CALLS && !w->is_large;
-}
-
-static void write_body(fg_writer *w)
-{
-    for (int stage = FG_STAGE_BODY; stage < w->program->last_stage; stage++) {
-        fg_line(w, "static %svoid stage%d(",
-                is_worth_inlining(w, stage) ? "__attribute__((flatten)) " : "", stage);
-        open_function(w, ", const fg_tile *tile");
-        fg_write_tile_loop(w, stage);
-        close_function(w);
-    }
-    fg_line(w, "static fg_tile_function *const body[] = {");
-    for (int stage = FG_STAGE_BODY; stage < w->program->last_stage; stage++)
-        fg_line(w, "stage%d,", stage);
-    fg_line(w, "};");
-    fg_line(w, "");
-}
-
-static void write_finish(fg_writer *w)
+static void write_exports(fg_writer *w)
 {
     const fg_program *program = w->program;
-    fg_line(w, "static void finish(");
-    open_function(w, ", const double *totals");
-    fg_enter_stage(w, program->last_stage);
-    FG_EACH_NODE (ref, program, program->last_stage) {
-        if (fg_reads_total(&program->nodes[ref]))
-            fg_line(w, "%V = splat(totals[%d]);", ref, fg_total_number(program, ref));
+    fg_text_put(w->out, "static fg_tile_function *const body[] = {");
+    FG_EACH_FUNCTION (ref, program) {
+        if (program->code[ref].role != FG_ROW_CODE && program->code[ref].role != FG_ITEM_LOOP)
+            continue;
+        fg_put_function_name(w->out, &program->code[ref]);
+        fg_text_put(w->out, ", ");
     }
-    fg_write_stage(w, program->last_stage);
-    FG_EACH_SLOT (slot, w) {
-        if (fg_result_stage(program, slot) == program->last_stage)
-            fg_write_shared_store(w, slot);
-    }
-    close_function(w);
-}
-
-static bool has_safe_run(const fg_program *program)
-{
-    bool has_lifts = false;
-    FG_EACH_NODE (ref, program, FG_STAGE_BODY)
-        has_lifts |= program->nodes[ref].op == FG_OP_LIFT_LIMIT;
-    return has_lifts || program->signature->is_mean;
-}
-
-typedef struct target {
-    const char *isa;
-    const fg_template *prewritten;
-} target;
-
-static void write_kernel(fg_writer *w, const void *context)
-{
-    const target *t = context;
-    write_prelude(w, t->isa);
-    fg_write_parts(w, "static __attribute__((noinline))", "");
-    write_setup(w, t->prewritten ? ", const real *supplied" : "");
-    if (t->prewritten) {
-        fg_write_c_splice(w, t->prewritten->sums_items);
-        fg_paste_template(w, t->prewritten);
-        return;
-    }
-    write_body(w);
-    write_finish(w);
+    fg_text_put(w->out, "};\n\n");
     fg_line(w, "const fg_cpu_kernel fg_kernel = {");
     fg_line(w, "sizeof(struct shared), sizeof(struct row), sizeof(struct carried),");
-    fg_line(w, "%d, setup, body, finish,", has_safe_run(w->program));
+    fg_line(w, "%d, setup, body, finish,", program->traits.has_safe_run);
     fg_line(w, "};");
 }
 
-fg_status fg_emit_c(fg_text *out, const fg_program *program, const fg_template *t, const char *isa)
+static void write_splice(fg_writer *w)
 {
-    /* From 60 to 80 does equally well on Zen 3, and 90 is best in the larger window of Zen 5,
-     * except in the short loops of a pre-written kernel. */
-    const int max_chain = !t && strcmp(isa, "avx512") == 0 ? 90 : 75;
-    return fg_write_kernel(out, program, "jit/emit/c/prelude/", !t || t->sums_items ? max_chain : 0,
-                           write_kernel, &(target){isa, t});
+    fg_line(w, "enum { FG_F32 = %d, FG_F64 = %d, FG_F16 = %d, FG_BF16 = %d, FG_I32 = %d };", FG_F32,
+            FG_F64, FG_F16, FG_BF16, FG_I32);
+    fg_line(w, "#define BLOCK %d", FG_BLOCK_VECTORS);
+    fg_line(w, "#define SPLICE_SUMS_ITEMS %d", w->program->spliced_into->sums_items);
+    fg_paste(w, "splice.h");
+    fg_paste_template(w);
+}
+
+fg_status fg_write_c_kernel(fg_writer *w)
+{
+    w->put_own_op = put_own_op;
+    write_prelude(w);
+    fg_write_frames(w);
+    FG_EACH_FUNCTION (ref, w->program)
+        write_function(w, ref);
+    if (w->program->spliced_into)
+        write_splice(w);
+    else
+        write_exports(w);
+    return FG_OK;
 }

@@ -1,59 +1,11 @@
-/* CUDA kernels. This writes only what depends on the graph. The loops and reductions around it are
- * written by hand, in jit/emit/cuda/prelude/items.cuh and rows.cuh. */
+/* A program for CUDA as C++. This writes only what depends on the graph. The loops and reductions
+ * that call it are written by hand, in the prelude. */
 #include "jit/emit/cuda/cuda.h"
-#include "jit/emit/cuda/prelude/geometry.h"
-#include "jit/emit/emit.h"
-#include "jit/lower/specialize.h"
-#include "src/base/base.h"
-
-enum { MAX_GROUPED_COST = 400, MAX_CHEAP_COST = 200, HUGE_NODES = 4000 };
-
-/* Past either of these a kernel has a workspace. A pre-written one has several copies of the
- * structs and much else in its frame. */
-enum { MAX_SUMS_IN_REGISTERS = 64, MAX_STRUCT_BYTES = 1024, MAX_SPLICED_STRUCT_BYTES = 256 };
-
-static bool is_huge(const fg_program *program)
-{
-    return program->n_nodes > HUGE_NODES;
-}
-
-/* Enough to give the widest operand 16-byte loads, unless so many would strain the registers. */
-int fg_cuda_group(const fg_signature *signature, uint32_t cost)
-{
-    int64_t widest = 0;
-    for (int slot = 0; slot < signature->n_parameters; slot++) {
-        const int64_t bytes = fg_cuda_packed_bytes(signature->parameters[slot]);
-        widest = bytes > widest ? bytes : widest;
-    }
-    if (widest >= 16 || cost > MAX_GROUPED_COST)
-        return 1;
-    return widest > 0 && widest <= 2 && cost <= MAX_CHEAP_COST ? 8 : 4;
-}
-
-size_t fg_cuda_parameter_bytes(const fg_signature *signature, int slot)
-{
-    const fg_parameter parameter = signature->parameters[slot];
-    if (parameter.access == FG_SUPPLIED)
-        return 0;
-    return 8 * (1 + (size_t)(fg_has_strides(parameter) ? signature->rank : 0));
-}
-
-size_t fg_cuda_argument_bytes(const fg_signature *signature)
-{
-    size_t bytes = sizeof(fg_launch);
-    for (int slot = 0; slot < signature->n_parameters; slot++)
-        bytes += fg_cuda_parameter_bytes(signature, slot);
-    return bytes;
-}
+#include "jit/schedule/cuda/resources.h"
 
 static bool is_shared_output(fg_parameter parameter)
 {
     return fg_is_written(parameter) && parameter.scope == FG_SCOPE_SHARED;
-}
-
-static bool is_axis_sum(fg_parameter parameter)
-{
-    return parameter.scope == FG_SCOPE_AXES;
 }
 
 static bool is_narrow(fg_parameter parameter)
@@ -61,80 +13,59 @@ static bool is_narrow(fg_parameter parameter)
     return fg_is_narrow(parameter.dtype);
 }
 
-static int count_parameters(const fg_writer *w, bool counts(fg_parameter))
+/* The first slot whose parameter matches, or -1. */
+static int find_slot(const fg_writer *w, bool matches(fg_parameter))
 {
-    int count = 0;
-    FG_EACH_SLOT (slot, w)
-        count += counts(fg_parameter_at(w, slot));
-    return count;
-}
-
-/* The totals and the sums over axes, without their scaled forms. */
-static int count_outer_sums(const fg_writer *w)
-{
-    const int per_output = w->program->signature->keeps_innermost ? w->group : 1;
-    return w->program->n_totals + per_output * count_parameters(w, is_axis_sum);
-}
-
-static int count_all_sums(const fg_writer *w)
-{
-    return fg_sums_for(w->program->signature, count_outer_sums(w)) + w->program->n_row_reductions;
-}
-
-static bool has_workspace(const fg_writer *w, const fg_template *t)
-{
-    const fg_program *program = w->program;
-    int most_of_row = 0;
-    for (int stage = FG_STAGE_BODY; stage < program->last_stage; stage++) {
-        const int own = program->stages[stage].n_reductions;
-        most_of_row = own > most_of_row ? own : most_of_row;
+    FG_EACH_SLOT (slot, w->program) {
+        if (matches(fg_parameter_in(w->program, slot)))
+            return slot;
     }
-    return count_outer_sums(w) + most_of_row > MAX_SUMS_IN_REGISTERS ||
-           (w->is_large && fg_struct_bytes(w) > (t ? MAX_SPLICED_STRUCT_BYTES : MAX_STRUCT_BYTES));
+    return -1;
 }
 
-/* As workspace.cuh lays it out, which asserts that this is enough. A warp's is whole cache lines.
- */
-static uint32_t size_workspace(const fg_writer *w)
-{
-    const uint32_t reals = FG_REALS_PER_SUM * (uint32_t)count_all_sums(w) + 1, empty_structs = 3;
-    const uint32_t bytes = reals * fg_kind_bytes(w, FG_REAL) + fg_struct_bytes(w) + empty_structs;
-    return (bytes + 3) / 4 * 4;
-}
+/* What comes before the functions */
 
-static void write_configuration(fg_writer *w, const fg_cuda_needs *needs)
+static void write_configuration(fg_writer *w)
 {
+    static const char *const identities[] = {
+        [FG_COMBINE_SUM] = "0", [FG_COMBINE_MAX] = "-FG_INF", [FG_COMBINE_MIN] = "FG_INF"};
     const fg_signature *signature = w->program->signature;
-    if (is_huge(w->program))
-        fg_line(w, FG_CUDA_HUGE_LINE);
-    fg_line(w, "#define FG_RANK %d", signature->rank);
-    fg_line(w, "#define FG_GROUP %d", w->group);
-    fg_line(w, "#define FG_IS_CHEAP %d",
-            fg_program_cost(w->program) <= MAX_CHEAP_COST && !needs->workspace_bytes);
-    fg_line(w, "#define FG_HOLDS_ROWS %d", needs->holdable_inputs != 0);
-    fg_line(w, "#define FG_WORKSPACE_BYTES %d", (int)needs->workspace_bytes);
-    fg_line(w, "#define FG_WORKSPACE_SUMS %d", count_all_sums(w));
-    fg_line(w, "#define FG_SWEEPS %d", w->program->n_sweeps);
-    fg_line(w, "#define FG_ROW_REDUCTIONS %d", w->program->n_row_reductions);
-    fg_line(w, "#define FG_TOTALS %d", w->program->n_totals);
-    fg_line(w, "#define FG_AXIS_SUMS %d", count_parameters(w, is_axis_sum));
-    fg_line(w, "#define FG_IS_MEAN %d", signature->is_mean);
-    fg_line(w, "#define FG_FINISHES %d",
-            count_parameters(w, is_shared_output) || count_parameters(w, fg_is_fault_record));
-    fg_line(w, "#define FG_KEEPS_INNERMOST %d", signature->keeps_innermost);
-    fg_line(w, "#define FG_IS_SUM %d", signature->combine == FG_COMBINE_SUM);
+    const fg_footprint *footprint = &w->program->footprint;
+    const fg_traits *traits = &w->program->traits;
+    const bool checks_indices = find_slot(w, fg_is_fault_record) >= 0;
+    const struct {
+        const char *name;
+        uint32_t value;
+    } macros[] = {
+        {"IS_HUGE", traits->is_huge},
+        {"IS_CHEAP", traits->is_cheap},
+        {"RANK", signature->rank},
+        {"GROUP", footprint->group},
+        {"HOLDS_ROWS", footprint->holdable_inputs != 0},
+        {"WORKSPACE_BYTES", footprint->workspace_bytes},
+        {"WORKSPACE_SUMS", traits->n_sums},
+        {"SWEEPS", footprint->n_sweeps},
+        {"ROW_REDUCTIONS", footprint->n_row_reductions},
+        {"TOTALS", traits->n_totals},
+        {"AXIS_SUMS", traits->n_axis_sums},
+        {"IS_MEAN", signature->is_mean},
+        {"CHECKS_INDICES", checks_indices},
+        {"FINISHES", checks_indices || find_slot(w, is_shared_output) >= 0},
+        {"KEEPS_INNERMOST", signature->keeps_innermost},
+        {"IS_SUM", signature->combine == FG_COMBINE_SUM},
+        {"ARGUMENTS_IN_MEMORY", fg_cuda_argument_bytes(signature) > FG_CUDA_MAX_ARGUMENT_BYTES},
+    };
+    for (size_t i = 0; i < sizeof macros / sizeof *macros; i++)
+        fg_line(w, "#define FG_%s %u", macros[i].name, macros[i].value);
     fg_line(w, "#define FG_MERGE merge_%s", fg_combine_name(signature->combine));
-    fg_line(w, "#define FG_IDENTITY %s", fg_combine_identity(signature->combine));
-    fg_line(w, "#define FG_ARGUMENTS_IN_MEMORY %d",
-            fg_cuda_argument_bytes(signature) > FG_CUDA_MAX_ARGUMENT_BYTES);
+    fg_line(w, "#define FG_IDENTITY %s", identities[signature->combine]);
 }
 
 static void write_arguments(fg_writer *w)
 {
-    const fg_signature *signature = w->program->signature;
     fg_line(w, "struct arguments {");
-    for (int slot = 0; slot < signature->n_parameters; slot++) {
-        const fg_parameter parameter = signature->parameters[slot];
+    FG_EACH_SLOT (slot, w->program) {
+        const fg_parameter parameter = fg_parameter_in(w->program, slot);
         const char *type = fg_dtype_type(parameter.dtype);
         if (parameter.scope == FG_SCOPE_NUMBER)
             fg_line(w, "%s p%d;", parameter.dtype == FG_I64 ? type : "double", slot);
@@ -142,14 +73,139 @@ static void write_arguments(fg_writer *w)
             fg_line(w, fg_has_strides(parameter) ? "view<%s> p%d;" : "%s *p%d;", type, slot);
     }
     fg_line(w, "fg_launch launch;");
-    fg_line(w, "};");
-    fg_line(w, "");
+    fg_end_block(w, "};");
 }
 
-static void close_function(fg_writer *w)
+/* The program's functions */
+
+static void open_body(fg_writer *w)
 {
+    fg_line(w, "{");
+    fg_line(w, "shared *const s = &own.s; row *const r = &own.r; carried *const c = &own.c;");
+}
+
+static void write_body(fg_writer *w, fg_ref function)
+{
+    open_body(w);
+    fg_write_statements(w, function + 1, w->program->code[function].end);
+    fg_end_block(w, "}");
+}
+
+static void write_part(fg_writer *w, fg_ref part, fg_ptx_value *values)
+{
+    const fg_instruction *own = &w->program->code[part];
+    fg_line(w,
+            "static __device__ __noinline__ void part%u(shared *__restrict s, %s *__restrict %s)",
+            own->ordinal, own->level == FG_BY_ROW ? "row" : "carried", fg_own_frame(own));
+    fg_line(w, "{");
+    if (w->program->traits.is_huge)
+        fg_line(w, "OWN_PRIMITIVES");
+    fg_write_cuda_part(w, part, values);
+    fg_end_block(w, "}");
+}
+
+/* FIRST is where a sweep's reductions begin among all those of a row. Each sum of exponentials is
+ * visited with its number, and with its position and its maximum's among the terms. */
+static void describe_reductions(fg_writer *w, fg_ref function)
+{
+    const fg_instruction *code = w->program->code;
+    uint32_t first = 0, count = 0, n_maxima = 0, n_exp_sums = 0;
+    fg_line(w, "template <typename Visit> INLINE void each_exp_sum(Visit visit)");
+    fg_line(w, "{");
+    FG_EACH_INSIDE (ref, w->program, function) {
+        const fg_instruction *sum = fg_operand_of(w->program, ref, 0);
+        if (code[ref].op != FG_IR_ACCUMULATE || sum->scope != FG_SCOPE_ROW)
+            continue;
+        first = sum->accumulator.number - sum->accumulator.position;
+        count++;
+        n_maxima += sum->combine == FG_COMBINE_MAX;
+        if (sum->operands[0])
+            fg_line(w, "visit(%u, %u, %u);", n_exp_sums++, sum->accumulator.position,
+                    code[sum->operands[0]].accumulator.position);
+    }
     fg_line(w, "}");
-    fg_line(w, "");
+    fg_line(w, "static constexpr int FIRST = %u, REDUCTIONS = %u, MAXIMA = %u, EXP_SUMS = %u;",
+            first, count, n_maxima, n_exp_sums);
+}
+
+static void declare_groups(fg_writer *w, fg_ref function, unsigned op)
+{
+    FG_EACH_INSIDE (ref, w->program, function) {
+        const fg_instruction *it = &w->program->code[ref];
+        if (it->op == op)
+            fg_line(w, "group<%s, %d> %s_%u;",
+                    fg_dtype_type(fg_parameter_in(w->program, (int)it->slot).dtype), it->width,
+                    it->name, ref);
+    }
+}
+
+/* The loads stand apart, so that a thread can start those of several groups at once. */
+static void write_item_loop(fg_writer *w, fg_ref function)
+{
+    const fg_instruction *code = w->program->code;
+    fg_ref ref = function + 1;
+    fg_line(w, "template <> struct item_loop<%u> {", code[function].ordinal);
+    describe_reductions(w, function);
+    fg_line(w, "struct operands {");
+    declare_groups(w, function, FG_IR_LOAD_GROUP);
+    fg_line(w, "};");
+    fg_line(w, "INLINE operands load(const arguments &a, locals &own, const place &at)");
+    open_body(w);
+    fg_line(w, "operands in;");
+    for (; code[ref].op == FG_IR_LOAD_GROUP; ref++) {
+        fg_text_printf(w->out, "        in.%s_%u = ", code[ref].name, ref);
+        fg_put_cuda_op(w, &code[ref]);
+        fg_text_put(w->out, ";\n");
+    }
+    fg_line(w, "return in;");
+    fg_line(w, "}");
+
+    fg_line(
+        w, "INLINE void run(const arguments &a, locals &own, const place &at, const operands &in,");
+    fg_line(w, "    reals terms, real (*exponents)[FG_GROUP], reals axis_terms%s",
+            w->program->spliced_into ? "," : ")");
+    if (w->program->spliced_into)
+        fg_line(w, "    const real (*supplied)[FG_GROUP], real (*returned)[FG_GROUP])");
+    open_body(w);
+    declare_groups(w, function, FG_IR_NEW_GROUP);
+    while (code[ref].op == FG_IR_NEW_GROUP)
+        ref++;
+    fg_write_statements(w, ref, code[function].end);
+    fg_line(w, "}");
+    fg_end_block(w, "};");
+}
+
+static void write_function(fg_writer *w, fg_ref function)
+{
+    const fg_instruction *own = &w->program->code[function];
+    if (own->role == FG_SETUP) {
+        fg_line(w, "INLINE void setup(const arguments &a, locals &own%s)",
+                w->program->spliced_into ? ", const real *supplied" : "");
+        write_body(w, function);
+    } else if (own->role == FG_FINISH) {
+        fg_line(w, "INLINE void finish(const arguments &a, locals &own, reals reduced)");
+        write_body(w, function);
+    } else if (own->role == FG_ROW_CODE) {
+        fg_line(w, "template <> struct row_code<%u> {", own->ordinal);
+        fg_line(w, "INLINE void run(const arguments &a, locals &own, const place &at,");
+        fg_line(w, "    reals reduced, reals terms)");
+        write_body(w, function);
+        fg_end_block(w, "};");
+    } else if (own->role == FG_ITEM_LOOP) {
+        write_item_loop(w, function);
+    }
+}
+
+/* What the prelude needs to know of the parameters */
+
+static void write_latch(fg_writer *w)
+{
+    const int slot = find_slot(w, fg_is_fault_record);
+    fg_line(w, "INLINE void latch_any_fault(const arguments &a)");
+    fg_line(w, "{");
+    if (slot >= 0)
+        fg_line(w, "latch_fault((fg_fault *)a.p%d);", slot);
+    fg_end_block(w, "}");
 }
 
 static void write_divisor(fg_writer *w)
@@ -157,116 +213,88 @@ static void write_divisor(fg_writer *w)
     const int slot = fg_slot_of(w->program->signature, FG_ROLE_DIVISOR, 0, 0);
     fg_line(w, "INLINE real divisor_of(const arguments &a)");
     fg_line(w, "{");
-    fg_line(w, "return %sa.p%d;", fg_parameter_at(w, slot).scope == FG_SCOPE_NUMBER ? "" : "*",
-            slot);
-    close_function(w);
+    fg_line(w, "return %sa.p%d;",
+            fg_parameter_in(w->program, slot).scope == FG_SCOPE_NUMBER ? "" : "*", slot);
+    fg_end_block(w, "}");
 }
 
 static void write_store_axis_sums(fg_writer *w)
 {
-    int n = 0;
     fg_line(w, "INLINE void store_axis_sums(const arguments &a, const place &at, reals sums)");
     fg_line(w, "{");
-    FG_EACH_SLOT (slot, w) {
-        if (is_axis_sum(fg_parameter_at(w, slot)))
-            fg_line(w, "store_axis_sum(a.p%d, at, sums, %d);", slot, n++);
+    FG_EACH_INSTRUCTION (it, w->program) {
+        if (it->op == FG_IR_ACCUMULATOR && it->scope == FG_SCOPE_AXES)
+            fg_line(w, "store_axis_sum(a.p%u, at, sums, %u);", it->accumulator.slot,
+                    it->accumulator.number);
     }
-    close_function(w);
+    fg_end_block(w, "}");
 }
 
-static void write_finish(fg_writer *w)
+static void write_hold_inputs(fg_writer *w)
 {
-    const fg_program *program = w->program;
-    fg_line(w, "INLINE void finish(const arguments &a, locals &own, reals totals)");
-    fg_open_cuda_stage(w);
-    FG_EACH_NODE (ref, program, program->last_stage) {
-        if (fg_reads_total(&program->nodes[ref]))
-            fg_line(w, "%V = totals[%d];", ref, fg_total_number(program, ref));
-    }
-    fg_write_stage(w, program->last_stage);
-    FG_EACH_SLOT (slot, w) {
-        if (is_shared_output(fg_parameter_at(w, slot)))
-            fg_line(w, "*a.p%d = %v;", slot, program->results[slot]);
-        if (fg_is_fault_record(fg_parameter_at(w, slot)))
-            fg_line(w, "latch_fault((fg_fault *)a.p%d);", slot);
-    }
-    close_function(w);
-}
-
-static void write_hold_inputs(fg_writer *w, uint32_t inputs)
-{
-    fg_paste(w, "", "row_holder", ".cuh");
+    uint32_t inputs = w->program->footprint.holdable_inputs;
+    fg_paste(w, "row_holder.cuh");
     fg_line(w, "INLINE void hold_inputs(arguments &a, row_holder &holder)");
     fg_line(w, "{");
     for (int slot = 0; inputs; slot++, inputs >>= 1) {
         if (inputs & 1)
             fg_line(w, "holder.hold<%d>(a.p%d, %d);",
-                    fg_cuda_packed_width(fg_parameter_at(w, slot)), slot, slot);
+                    fg_cuda_packed_width(fg_parameter_in(w->program, slot)), slot, slot);
     }
-    close_function(w);
+    fg_end_block(w, "}");
 }
 
-typedef struct target {
-    const fg_template *prewritten;
-    fg_cuda_needs *needs;
-    fg_ptx_value *ptx_values;
-} target;
-
-static void write_kernel(fg_writer *w, const void *context)
+static void write_driver(fg_writer *w)
 {
-    const target *t = context;
     const fg_signature *signature = w->program->signature;
-    w->group = t->prewritten ? t->prewritten->group
-                             : fg_cuda_group(signature, fg_program_cost(w->program));
-    w->is_kept_per_lane = has_workspace(w, t->prewritten);
-    *t->needs =
-        (fg_cuda_needs){w->is_kept_per_lane ? size_workspace(w) : 0, fg_find_holdable_inputs(w)};
-    write_configuration(w, t->needs);
-    fg_paste(w, "", "memory", ".cuh");
-    if (count_parameters(w, is_narrow) || signature->scatters_into_halves)
-        fg_paste(w, "", "narrow", ".cuh");
-    if (count_parameters(w, fg_is_fault_record))
-        fg_paste(w, "", "fault", ".cuh");
-    write_arguments(w);
-    if (t->ptx_values)
-        fg_use_ptx(w, t->ptx_values);
-    fg_write_parts(w, "static __device__ __noinline__",
-                   is_huge(w->program) ? "OWN_PRIMITIVES" : "");
-    fg_paste(w, "", "workspace", ".cuh");
-    if (t->prewritten) {
-        fg_write_cuda_splice(w);
-        fg_paste_template(w, t->prewritten);
-        return;
-    }
-    fg_line(w, "INLINE void setup(const arguments &a, locals &own)");
-    fg_write_cuda_setup(w);
-    fg_write_cuda_body(w);
-    if (t->needs->holdable_inputs)
-        write_hold_inputs(w, t->needs->holdable_inputs);
+    if (w->program->footprint.holdable_inputs)
+        write_hold_inputs(w);
     write_divisor(w);
     write_store_axis_sums(w);
-    write_finish(w);
-    fg_paste(w, "", signature->has_rows ? "rows" : "items", ".cuh");
-    fg_paste(w, "", "kernel", ".cuh");
+    fg_paste(w, fg_loop_depth(signature) > 1 ? "rows.cuh" : "items.cuh");
+    fg_paste(w, "kernel.cuh");
     if (fg_has_scatters(signature))
-        fg_paste(w, "", "scatter", ".cuh");
+        fg_paste(w, "scatter.cuh");
     if (fg_has_scatters(signature) && signature->fast)
-        fg_paste(w, "", "atomic_scatter", ".cuh");
+        fg_paste(w, "atomic_scatter.cuh");
 }
 
-fg_status fg_emit_cuda(fg_text *out, fg_cuda_needs *needs, const fg_program *program,
-                       const fg_template *t)
+static void write_kernel(fg_writer *w, fg_ptx_value *values)
 {
-    if (t && fg_cuda_argument_bytes(program->signature) > FG_CUDA_MAX_SPLICED_BYTES)
-        return FG_FAIL(FG_ERR_LIMIT,
-                       "the callback's tensors and components take more than the %d bytes of "
-                       "arguments that a pre-written CUDA kernel has",
-                       FG_CUDA_MAX_SPLICED_BYTES - (int)sizeof(fg_launch));
-    fg_ptx_value *values = is_huge(program) ? fg_allocate(program->n_nodes, sizeof *values) : NULL;
-    if (is_huge(program) && !values)
+    const fg_program *program = w->program;
+    write_configuration(w);
+    fg_paste(w, "memory.cuh");
+    if (find_slot(w, is_narrow) >= 0 || program->signature->scatters_into_halves)
+        fg_paste(w, "narrow.cuh");
+    if (find_slot(w, fg_is_fault_record) >= 0)
+        fg_paste(w, "fault.cuh");
+    write_arguments(w);
+    fg_write_frames(w);
+    fg_paste(w, "workspace.cuh");
+    fg_line(w, "template <int N> struct row_code;");
+    fg_end_block(w, "template <int N> struct item_loop;");
+    FG_EACH_FUNCTION (ref, program) {
+        if (program->code[ref].role == FG_PART)
+            write_part(w, ref, values);
+        else
+            write_function(w, ref);
+    }
+    write_latch(w);
+    if (program->spliced_into) {
+        fg_paste(w, "splice.cuh");
+        fg_paste_template(w);
+    } else {
+        write_driver(w);
+    }
+}
+
+fg_status fg_write_cuda_kernel(fg_writer *w)
+{
+    fg_ptx_value *values = fg_allocate(w->program->count, sizeof *values);
+    if (!values)
         return FG_ERR_NOMEM;
-    const fg_status status = fg_write_kernel(out, program, "jit/emit/cuda/prelude/", 0,
-                                             write_kernel, &(target){t, needs, values});
+    w->put_own_op = fg_put_cuda_op;
+    write_kernel(w, values);
     fg_free(values);
-    return status;
+    return FG_OK;
 }

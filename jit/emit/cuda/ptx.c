@@ -1,88 +1,46 @@
-/* The arithmetic of a huge CUDA kernel's parts, as inline PTX.
- *
- * NVRTC spends two thirds of its time in turning C++ into PTX, and finds nothing to improve in a
- * run of sums and products. As one asm statement, the run goes straight to ptxas. */
+/* A huge kernel's runs of arithmetic, each as one statement of inline PTX. */
 #include "jit/emit/cuda/cuda.h"
-#include "jit/emit/cuda/prelude/geometry.h"
+#include "jit/schedule/schedule.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-enum { MIN_RUN_NODES = 8 };
-
-/* The statement's operands are its outputs, the addresses of two structs, and then its inputs: what
- * C++ has computed earlier in the part. Its registers are its nodes, and then what it loads. */
+/* The statement's operands are its outputs, the addresses of two frames, and then its inputs: what
+ * C++ has computed earlier in the part. It has a register for each value that it loads or computes.
+ */
 typedef struct run {
     fg_writer *w;
-    const fg_node *nodes;
+    const fg_instruction *code;
     fg_ptx_value *values;
-    fg_ref begin, end;
-    bool is_narrow;
-    int n_outputs, n_inputs, n_registers, next_load;
-    fg_ref outputs[FG_NODES_PER_PART], inputs[FG_NODES_PER_PART];
+    fg_ref part, begin, end;
+    int bits;
+    int n_outputs, n_inputs, n_registers;
+    fg_ref outputs[FG_PART_LENGTH], inputs[FG_PART_LENGTH];
 } run;
 
-static const char *instruction_for(const fg_node *node)
+static bool is_input(const run *r, fg_ref ref)
 {
-    static const char *const instructions[FG_OP_COUNT] = {
-        [FG_OP_ADD] = "add.rn", [FG_OP_SUB] = "sub.rn", [FG_OP_MUL] = "mul.rn",
-        [FG_OP_DIV] = "div.rn", [FG_OP_FMA] = "fma.rn", [FG_OP_SQRT] = "sqrt.rn",
-        [FG_OP_NEG] = "neg",    [FG_OP_ABS] = "abs"};
-    return node->kind == FG_REAL ? instructions[node->op] : NULL;
+    return ref > r->part && ref < r->begin;
 }
 
-static bool is_in_part(const fg_writer *w, fg_ref ref)
+static void find_outputs(run *r)
 {
-    return w->homes[ref] == w->section;
-}
-
-/* Finding the operands */
-
-static void find_outputs(run *r, fg_ref part_end)
-{
-    bool is_used_later[FG_NODES_PER_PART] = {0};
-    for (const fg_node *node = r->nodes + r->end; node < r->nodes + part_end; node++) {
-        for (int k = 0; k < fg_ops[node->op].arity; k++) {
-            if (node->operands[k] >= r->begin && node->operands[k] < r->end)
-                is_used_later[node->operands[k] - r->begin] = true;
+    for (fg_ref ref = r->end; ref < r->code[r->part].end; ref++) {
+        for (const fg_ref *x = r->code[ref].operands; x < r->code[ref].operands + FG_MAX_OPERANDS;
+             x++) {
+            if (*x >= r->begin && *x < r->end && r->values[*x].run != r->begin) {
+                r->values[*x].run = r->begin;
+                r->outputs[r->n_outputs++] = *x;
+            }
         }
     }
-    for (fg_ref ref = r->begin; ref < r->end; ref++) {
-        if (is_used_later[ref - r->begin] && is_in_part(r->w, ref))
-            r->outputs[r->n_outputs++] = ref;
-    }
 }
 
-static void number_operand(run *r, fg_ref ref)
-{
-    fg_ptx_value *value = &r->values[ref];
-    if (r->nodes[ref].op == FG_OP_CONSTANT || value->run == r->end)
-        return;
-    value->run = r->end;
-    if (!is_in_part(r->w, ref)) {
-        value->number = r->n_registers++;
-    } else if (ref < r->begin) {
-        value->number = r->n_outputs + 2 + r->n_inputs;
-        r->inputs[r->n_inputs++] = ref;
-    } else {
-        value->number = (int)(ref - r->begin);
-    }
-}
-
-static void number_operands(run *r)
-{
-    r->next_load = r->n_registers = (int)(r->end - r->begin);
-    for (fg_ref ref = r->begin; ref < r->end; ref++) {
-        for (int k = 0; is_in_part(r->w, ref) && k < fg_ops[r->nodes[ref].op].arity; k++)
-            number_operand(r, r->nodes[ref].operands[k]);
-    }
-}
-
-/* Writing */
+/* Instructions */
 
 static void start_line(const run *r, const char *instruction)
 {
-    fg_text_printf(r->w->out, "        \"%s.f%d ", instruction, r->is_narrow ? 32 : 64);
+    fg_text_printf(r->w->out, "        \"%s.f%d ", instruction, r->bits);
 }
 
 static void end_line(const run *r)
@@ -90,10 +48,10 @@ static void end_line(const run *r)
     fg_text_put(r->w->out, ";\\n\"\n");
 }
 
-static void put_address(const run *r, fg_ref ref)
+static void put_address(const run *r, const fg_instruction *field)
 {
-    const int keeper = r->n_outputs + (r->nodes[ref].level != FG_LEVEL_SHARED);
-    fg_text_printf(r->w->out, "[%%%d+%u]", keeper, r->values[ref].offset);
+    const int frame = r->n_outputs + (field->frame != FG_FRAME_SHARED);
+    fg_text_printf(r->w->out, "[%%%d+%u]", frame, field->field.offset);
 }
 
 static void put_constant(const run *r, double number)
@@ -104,7 +62,7 @@ static void put_constant(const run *r, double number)
     } narrow = {(float)number};
     uint64_t bits;
     memcpy(&bits, &number, sizeof bits);
-    if (r->is_narrow)
+    if (r->bits == 32)
         fg_text_printf(r->w->out, ", 0f%08" PRIx32, narrow.bits);
     else
         fg_text_printf(r->w->out, ", 0d%016" PRIx64, bits);
@@ -112,119 +70,102 @@ static void put_constant(const run *r, double number)
 
 static void put_operand(const run *r, fg_ref ref)
 {
-    const bool is_input = is_in_part(r->w, ref) && ref < r->begin;
-    if (r->nodes[ref].op == FG_OP_CONSTANT)
-        put_constant(r, r->nodes[ref].number);
+    if (r->code[ref].op == FG_OP_CONSTANT)
+        put_constant(r, r->code[ref].number);
     else
-        fg_text_printf(r->w->out, is_input ? ", %%%d" : ", t%d", r->values[ref].number);
+        fg_text_printf(r->w->out, is_input(r, ref) ? ", %%%d" : ", t%d", r->values[ref].number);
 }
 
-/* Loads were numbered in the order of their first uses. */
-static void load_at_first_use(run *r, fg_ref ref)
+/* At its first use, an input gets its number and a field is loaded. */
+static void fetch(run *r, fg_ref ref)
 {
-    if (r->nodes[ref].op == FG_OP_CONSTANT || is_in_part(r->w, ref) ||
-        r->values[ref].number != r->next_load)
+    fg_ptx_value *value = &r->values[ref];
+    if (value->run == r->begin || (!is_input(r, ref) && r->code[ref].op != FG_IR_FIELD))
         return;
+    if (is_input(r, ref)) {
+        *value = (fg_ptx_value){r->begin, r->n_outputs + 2 + r->n_inputs};
+        r->inputs[r->n_inputs++] = ref;
+        return;
+    }
+    *value = (fg_ptx_value){r->begin, r->n_registers++};
     start_line(r, "ld");
-    fg_text_printf(r->w->out, "t%d, ", r->next_load++);
-    put_address(r, ref);
+    fg_text_printf(r->w->out, "t%d, ", value->number);
+    put_address(r, &r->code[ref]);
     end_line(r);
 }
 
-static void write_node(run *r, fg_ref ref)
+static void write_instruction(run *r, fg_ref ref)
 {
-    const fg_node *node = &r->nodes[ref];
-    for (int k = 0; k < fg_ops[node->op].arity; k++)
-        load_at_first_use(r, node->operands[k]);
-    start_line(r, instruction_for(node));
-    fg_text_printf(r->w->out, "t%u", ref - r->begin);
-    for (int k = 0; k < fg_ops[node->op].arity; k++)
-        put_operand(r, node->operands[k]);
-    end_line(r);
-    if (!r->w->escapes[ref])
-        return;
-    start_line(r, "st");
-    put_address(r, ref);
-    fg_text_printf(r->w->out, ", t%u", ref - r->begin);
+    static const char *const names[FG_OP_COUNT] = {
+        [FG_OP_ADD] = "add.rn", [FG_OP_SUB] = "sub.rn", [FG_OP_MUL] = "mul.rn",
+        [FG_OP_DIV] = "div.rn", [FG_OP_FMA] = "fma.rn", [FG_OP_SQRT] = "sqrt.rn",
+        [FG_OP_NEG] = "neg",    [FG_OP_ABS] = "abs"};
+    const fg_instruction *it = &r->code[ref];
+    if (it->op == FG_IR_SET) {
+        start_line(r, "st");
+        put_address(r, &r->code[it->operands[0]]);
+        put_operand(r, it->operands[1]);
+    } else {
+        for (int k = 0; k < fg_ops[it->op].arity; k++)
+            fetch(r, it->operands[k]);
+        start_line(r, names[it->op]);
+        fg_text_printf(r->w->out, "t%d", r->values[ref].number = r->n_registers++);
+        for (int k = 0; k < fg_ops[it->op].arity; k++)
+            put_operand(r, it->operands[k]);
+    }
     end_line(r);
 }
+
+/* Statements */
 
 static void write_operand_lists(const run *r)
 {
     fg_text *out = r->w->out;
-    const char type = r->is_narrow ? 'f' : 'd';
+    const char type = r->bits == 32 ? 'f' : 'd';
+    const char *lane = r->w->program->footprint.workspace_bytes ? " + FG_LANE" : "";
     fg_text_put(out, "        \"}\" :");
     for (int i = 0; i < r->n_outputs; i++)
         fg_text_printf(out, "%s \"=%c\"(v%u)", i ? "," : "", type, r->outputs[i]);
-    const char *lane = r->w->is_kept_per_lane ? " + FG_LANE" : "";
     fg_text_printf(out, " : \"l\"((real *)s%s), \"l\"((real *)%s%s)", lane,
-                   r->nodes[r->begin].level == FG_LEVEL_ROW ? "r" : "c", lane);
+                   fg_own_frame(&r->code[r->part]), lane);
     for (int i = 0; i < r->n_inputs; i++)
         fg_text_printf(out, ", \"%c\"(v%u)", type, r->inputs[i]);
     fg_text_put(out, " : \"memory\");\n");
 }
 
-static void write_run(fg_writer *w, fg_ref begin, fg_ref end, fg_ref part_end)
+static void write_run(run *r)
 {
-    run r = {w,
-             w->program->nodes,
-             w->part_context,
-             begin,
-             end,
-             .is_narrow = w->program->signature->dtype == FG_F32};
-    find_outputs(&r, part_end);
-    number_operands(&r);
-
-    for (int i = 0; i < r.n_outputs; i++)
-        fg_line(w, "real %v;", r.outputs[i]);
-    fg_line(w, "asm volatile(\"{ .reg .f%d t<%d>;\\n\"", r.is_narrow ? 32 : 64, r.n_registers);
-    for (fg_ref ref = begin; ref < end; ref++) {
-        if (is_in_part(w, ref))
-            write_node(&r, ref);
+    uint32_t most_registers = r->end - r->begin;
+    find_outputs(r);
+    for (fg_ref ref = r->begin; ref < r->end; ref++) {
+        for (int k = 0; k < FG_MAX_ARITY; k++)
+            most_registers += r->code[r->code[ref].operands[k]].op == FG_IR_FIELD;
     }
-    for (int i = 0; i < r.n_outputs; i++) {
-        start_line(&r, "mov");
-        fg_text_printf(w->out, "%%%d, t%u", i, r.outputs[i] - begin);
-        end_line(&r);
+    for (int i = 0; i < r->n_outputs; i++)
+        fg_line(r->w, "real v%u;", r->outputs[i]);
+    fg_line(r->w, "asm volatile(\"{ .reg .f%d t<%u>;\\n\"", r->bits, most_registers);
+    for (fg_ref ref = r->begin; ref < r->end; ref++)
+        write_instruction(r, ref);
+    for (int i = 0; i < r->n_outputs; i++) {
+        start_line(r, "mov");
+        fg_text_printf(r->w->out, "%%%d, t%d", i, r->values[r->outputs[i]].number);
+        end_line(r);
     }
-    write_operand_lists(&r);
+    write_operand_lists(r);
 }
 
-/* Leaves are in memory, and do not end a run. */
-static fg_ref end_of_run(const fg_writer *w, fg_ref ref, fg_ref part_end)
+void fg_write_cuda_part(fg_writer *w, fg_ref part, fg_ptx_value *values)
 {
-    while (ref < part_end && (!is_in_part(w, ref) || instruction_for(&w->program->nodes[ref])))
-        ref++;
-    return ref;
-}
-
-static void write_part(fg_writer *w, fg_ref begin, fg_ref part_end)
-{
-    for (fg_ref end; begin < part_end; begin = end) {
-        end = end_of_run(w, begin, part_end);
-        if (end - begin >= MIN_RUN_NODES) {
-            write_run(w, begin, end, part_end);
-        } else {
-            end += end < part_end;
-            fg_write_nodes(w, begin, end);
-        }
+    const fg_instruction *code = w->program->code;
+    const int bits = 8 * (int)fg_dtype_bytes(w->program->signature->dtype);
+    for (fg_ref begin = part + 1, end; begin < code[part].end; begin = end) {
+        const bool is_assembly = code[begin].flags & FG_IN_ASSEMBLY;
+        for (end = begin;
+             end < code[part].end && is_assembly == !!(code[end].flags & FG_IN_ASSEMBLY);)
+            end++;
+        if (is_assembly)
+            write_run(&(run){w, code, values, part, begin, end, bits});
+        else
+            fg_write_statements(w, begin, end);
     }
-}
-
-/* As the compiler lays out the structs of fg_write_parts(): in order, each aligned to its size. */
-void fg_use_ptx(fg_writer *w, fg_ptx_value *values)
-{
-    const uint32_t copies = w->is_kept_per_lane ? FG_WARP_THREADS : 1;
-    uint32_t lengths[FG_LEVEL_TOTAL + 1] = {0};
-    for (fg_ref ref = 0; ref < w->program->n_nodes; ref++) {
-        const fg_node *node = &w->program->nodes[ref];
-        const uint32_t size = fg_kind_bytes(w, node->kind);
-        uint32_t *length = &lengths[node->level == FG_LEVEL_TOTAL ? FG_LEVEL_ITEM : node->level];
-        if (!w->escapes[ref])
-            continue;
-        values[ref].offset = (*length + size - 1) / size * size;
-        *length = values[ref].offset + size * copies;
-    }
-    w->write_part = write_part;
-    w->part_context = values;
 }

@@ -156,7 +156,7 @@ static fg_status fill_in(char **out, const exporter *e, const char *kind)
     char path[32];
     fg_text text = {0};
     snprintf(path, sizeof path, "jit/emit/export/%s.%s.in", e->settings->target, kind);
-    for (const char *at = fg_embedded_files[fg_embedded_find(path)].text; *at;) {
+    for (const char *at = fg_embedded_text(path); *at;) {
         const size_t plain = strcspn(at, "$");
         fg_text_append(&text, at, plain);
         at += plain;

@@ -156,7 +156,7 @@ static fg_status run(const char **arguments, const char *log_path)
 }
 
 static fg_status build(const workshop *shop, const fg_compiler *compiler, const fg_isa *isa,
-                       bool is_prewritten, const fg_text *source, fg_text *binary)
+                       bool is_prewritten, const fg_source *source, fg_text *binary)
 {
     const char *arguments[40] = {compiler->path, "-o", shop->object, shop->source};
     const char **next = arguments + 4;
@@ -168,9 +168,9 @@ static fg_status build(const workshop *shop, const fg_compiler *compiler, const 
         *next++ = "-Wl,-z," PACKED_SEGMENTS;
     if (is_prewritten) /* its loops are not optimized already */
         *next++ = "-O2";
-    if (source->length > HUGE_SOURCE_BYTES)
+    if (source->text.length > HUGE_SOURCE_BYTES)
         *next++ = "-Og";
-    if (strcasestr(source->data, "sleef")) /* linking it takes time, so only where it is called */
+    if (source->calls_sleef) /* linking it takes time, so only where it is called */
         *next = sleef_path();
 
     FG_TRY(run(arguments, shop->log));
@@ -178,7 +178,7 @@ static fg_status build(const workshop *shop, const fg_compiler *compiler, const 
 }
 
 fg_status fg_compiler_run(fg_compiler *compiler, const fg_isa *isa, bool is_prewritten,
-                          const fg_text *source, fg_text *binary)
+                          const fg_source *source, fg_text *binary)
 {
     workshop shop;
     const char *parent = fg_setting("TMPDIR");
@@ -190,7 +190,7 @@ fg_status fg_compiler_run(fg_compiler *compiler, const fg_isa *isa, bool is_prew
     snprintf(shop.object, sizeof shop.object, "%s/kernel.so", shop.folder);
     snprintf(shop.log, sizeof shop.log, "%s/log", shop.folder);
 
-    fg_status status = write_file(shop.source, source);
+    fg_status status = write_file(shop.source, &source->text);
     if (status == FG_OK)
         status = build(&shop, compiler, isa, is_prewritten, source, binary);
     if (status == FG_ERR_COMPILE && !compiler->has_plain_linker &&

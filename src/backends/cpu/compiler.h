@@ -2,8 +2,9 @@
 #ifndef FG_BACKENDS_CPU_COMPILER_H
 #define FG_BACKENDS_CPU_COMPILER_H
 
-#include "jit/emit/c/prelude/kernel.h"
 #include "jit/emit/c/prelude/tasks.h"
+#include "jit/emit/emit.h"
+#include "jit/ir/tile.h"
 #include "src/base/text.h"
 
 #include <fusegrad/base.h>
@@ -39,7 +40,7 @@ fg_status fg_compiler_find(fg_compiler *compiler);
 /* Appends a shared object to `binary`. FG_ERR_COMPILE comes with the start of the compiler's log.
  */
 fg_status fg_compiler_run(fg_compiler *compiler, const fg_isa *isa, bool is_prewritten,
-                          const fg_text *source, fg_text *binary);
+                          const fg_source *source, fg_text *binary);
 
 /* Loading a compiled kernel from memory. */
 

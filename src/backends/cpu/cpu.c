@@ -1,7 +1,6 @@
 /* The CPU back end: vector C, built by the host's compiler and run on a pool of threads. */
 #include "src/backends/cpu/cpu.h"
 
-#include "jit/emit/emit.h"
 #include "src/backends/cpu/compiler.h"
 #include "src/backends/cpu/tiling.h"
 #include "src/base/base.h"
@@ -51,26 +50,24 @@ static void arrange(const fg_device *device, fg_pass *pass)
     fg_choose_vector_axis(pass, c->isa);
 }
 
-static fg_status emit(fg_text *source, fg_footprint *footprint, const fg_program *program,
-                      const fg_template *t, const fg_device *device)
+static fg_status aim(fg_target *target, const fg_device *device)
 {
-    (void)footprint;
     const fg_isa *isa;
     if (device)
         isa = ((const fg_cpu *)device->state)->isa;
     else
         FG_TRY(fg_isa_choose(&isa));
-    return fg_emit_c(source, program, t, isa->name);
+    *target = (fg_target){FG_ON_CPU, isa->name, isa->vector_bytes};
+    return FG_OK;
 }
 
-static fg_status compile(fg_text *binary, const fg_text *source, const fg_signature *signature,
-                         const fg_template *t, fg_device *device)
+static fg_status compile(fg_text *binary, const fg_source *source, const fg_program *program,
+                         fg_device *device)
 {
-    (void)signature;
     fg_cpu *c = device->state;
     if (!c->compiler.path[0])
         return FG_FAIL(FG_ERR_COMPILE, "%s", fg_device_fallback_reason(device));
-    return fg_compiler_run(&c->compiler, c->isa, t != NULL, source, binary);
+    return fg_compiler_run(&c->compiler, c->isa, program->spliced_into != NULL, source, binary);
 }
 
 static fg_status load(fg_device *device, const void *binary, size_t bytes, const fg_template *t,
@@ -114,7 +111,6 @@ static fg_status launch(fg_device *device, const fg_pass *pass, void *scratch)
 const fg_backend fg_cpu_backend = {
     .name = "cpu",
     .processor = FG_ON_CPU,
-    .rewrites = FG_FUSE_PRODUCTS | FG_LIFT_TAILS | FG_KEEP_REAL,
     .open = open_device,
     .close = close_device,
     .uses_host_memory = true,
@@ -123,7 +119,7 @@ const fg_backend fg_cpu_backend = {
     .upload = fg_host_copy,
     .download = fg_host_copy,
     .arrange = arrange,
-    .emit = emit,
+    .aim = aim,
     .compile = compile,
     .load = load,
     .unload = unload,

@@ -8,7 +8,7 @@
 #ifndef FG_BACKENDS_CPU_TILING_H
 #define FG_BACKENDS_CPU_TILING_H
 
-#include "jit/emit/c/prelude/kernel.h"
+#include "jit/ir/tile.h"
 #include "src/backends/cpu/compiler.h"
 #include "src/backends/cpu/workers.h"
 #include "src/runtime/device/backend.h"

@@ -1,5 +1,5 @@
 /* The CUDA back end: kernels built by NVRTC and launched through the Driver API. */
-#include "jit/emit/emit.h"
+#include "jit/schedule/cuda/resources.h"
 #include "src/backends/cuda/gpu.h"
 #include "src/backends/cuda/grid.h"
 #include "src/base/base.h"
@@ -15,14 +15,10 @@ static void arrange(const fg_device *device, fg_pass *pass)
     pass->signature->rank = (uint8_t)pass->rank;
 }
 
-static fg_status emit(fg_text *source, fg_footprint *footprint, const fg_program *program,
-                      const fg_template *t, const fg_device *device)
+static fg_status aim(fg_target *target, const fg_device *device)
 {
     (void)device;
-    fg_cuda_needs needs;
-    FG_TRY(fg_emit_cuda(source, &needs, program, t));
-    footprint->workspace_bytes = needs.workspace_bytes;
-    footprint->holdable_inputs = needs.holdable_inputs;
+    *target = (fg_target){FG_ON_CUDA};
     return FG_OK;
 }
 
@@ -39,16 +35,19 @@ static bool has_latch(const fg_signature *signature)
 }
 
 /* A byte after NVRTC's output says how many entry points the emitter gave it. */
-static fg_status compile(fg_text *binary, const fg_text *source, const fg_signature *signature,
-                         const fg_template *t, fg_device *device)
+static fg_status compile(fg_text *binary, const fg_source *source, const fg_program *program,
+                         fg_device *device)
 {
     const fg_gpu *g = device->state;
+    const fg_signature *signature = program->signature;
+    const unsigned options =
+        (signature->fast ? FG_NVRTC_FAST_MATH : 0) | (program->traits.is_huge ? FG_NVRTC_HUGE : 0);
+    const uint8_t entries = program->spliced_into ? has_latch(signature) : count_entries(signature);
     FG_TRY(fg_driver_refuse_fork());
     fg_text log = {0};
-    const fg_status status =
-        fg_nvrtc_compile(&g->nvrtc, source->data, signature->fast, binary, &log);
+    const fg_status status = fg_nvrtc_compile(&g->nvrtc, source->text.data, options, binary, &log);
     fg_text_free(&log);
-    fg_text_append(binary, &(uint8_t){t ? has_latch(signature) : count_entries(signature)}, 1);
+    fg_text_append(binary, &entries, 1);
     return status;
 }
 
@@ -79,7 +78,7 @@ static fg_status fit_to_card(const fg_gpu *g, fg_cuda_code *c)
 static fg_status load_module(const fg_gpu *g, fg_cuda_code *c, const uint8_t *binary, size_t bytes)
 {
     static const char *const names[FG_N_ENTRIES] = {
-        [FG_ENTRY_KERNEL] = "fg_kernel",      [FG_ENTRY_STAGE] = "fg_stage",
+        [FG_ENTRY_KERNEL] = "fg_kernel",      [FG_ENTRY_COPY_ARGUMENTS] = "fg_copy_arguments",
         [FG_ENTRY_SORT] = "fg_sort",          [FG_ENTRY_SUM_RUNS] = "fg_sum_runs",
         [FG_ENTRY_SUM_KEYS] = "fg_sum_keys",  [FG_ENTRY_CLEAR] = "fg_clear",
         [FG_ENTRY_ADD_TERMS] = "fg_add_terms"};
@@ -130,14 +129,14 @@ static size_t schedule(const fg_device *device, fg_pass *pass)
 
 /* Kernel parameters are copied as the launch is queued. So unlike a memcpy, this need not wait
  * before the buffer is used again, and a graph can capture it. */
-static fg_status stage_arguments(const fg_gpu *g, const fg_cuda_code *c, char *to, size_t bytes)
+static fg_status copy_arguments(const fg_gpu *g, const fg_cuda_code *c, char *to, size_t bytes)
 {
     for (size_t done = 0; done < bytes; done += sizeof(fg_argument_piece)) {
         fg_argument_piece piece = {0};
         char *destination = to + done;
         memcpy(&piece, g->arguments + done,
                (size_t)fg_least((int64_t)(bytes - done), sizeof piece));
-        FG_TRY(fg_gpu_launch(g, c->entries[FG_ENTRY_STAGE], 1, 1, 0,
+        FG_TRY(fg_gpu_launch(g, c->entries[FG_ENTRY_COPY_ARGUMENTS], 1, 1, 0,
                              (void *[]){&destination, &piece}));
     }
     return FG_OK;
@@ -153,7 +152,7 @@ static fg_status queue_pass(fg_device *device, const fg_pass *pass, char *scratc
 
     fg_grid_pack_arguments(pass, 0, g->arguments);
     if (grid->argument_bytes > FG_CUDA_MAX_ARGUMENT_BYTES) {
-        FG_TRY(stage_arguments(g, c, in_memory, grid->argument_bytes));
+        FG_TRY(copy_arguments(g, c, in_memory, grid->argument_bytes));
         arguments = &in_memory;
     }
     for (unsigned launch = 0; launch < grid->launches; launch++) {
@@ -175,7 +174,6 @@ static fg_status launch(fg_device *device, const fg_pass *pass, void *scratch)
 const fg_backend fg_cuda_backend = {
     .name = "cuda",
     .processor = FG_ON_CUDA,
-    .rewrites = FG_FUSE_PRODUCTS | FG_KEEP_REAL | FG_FUSE_EXP_SUMS,
     .open = fg_gpu_open,
     .close = fg_gpu_close,
     .allocate = fg_pool_allocate,
@@ -195,7 +193,7 @@ const fg_backend fg_cuda_backend = {
     .release_mapped = fg_gpu_release_mapped,
     .is_forked = fg_driver_is_forked,
     .arrange = arrange,
-    .emit = emit,
+    .aim = aim,
     .compile = compile,
     .load = load,
     .unload = unload,

@@ -1,6 +1,6 @@
 #include "src/backends/cuda/gpu.h"
 
-#include "jit/emit/cuda/prelude/geometry.h"
+#include "jit/ir/geometry.h"
 #include "src/base/base.h"
 
 #include <stdio.h>

@@ -5,7 +5,7 @@
 #ifndef FG_BACKENDS_CUDA_GPU_H
 #define FG_BACKENDS_CUDA_GPU_H
 
-#include "jit/emit/cuda/prelude/geometry.h"
+#include "jit/ir/geometry.h"
 #include "src/backends/cuda/driver.h"
 #include "src/backends/cuda/nvrtc.h"
 #include "src/backends/cuda/pool.h"

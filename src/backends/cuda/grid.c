@@ -1,6 +1,6 @@
 #include "src/backends/cuda/grid.h"
 
-#include "jit/emit/emit.h"
+#include "jit/schedule/cuda/resources.h"
 
 #include <string.h>
 
@@ -59,7 +59,7 @@ int64_t fg_blocks_for(const fg_deal *deal, int64_t portions, int64_t shared_byte
 
 void fg_grid_plan(fg_grid *grid, const fg_gpu *gpu, const fg_pass *pass)
 {
-    const int group = fg_cuda_group(pass->signature, pass->kernel->footprint.cost);
+    const int group = (int)pass->kernel->footprint.group;
     const int64_t real = (int64_t)fg_dtype_bytes(pass->signature->dtype);
     const int64_t total_bytes = pass->kernel->footprint.n_totals * real;
     const int64_t most_blocks =

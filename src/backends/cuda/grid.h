@@ -72,7 +72,7 @@ static inline int64_t fg_threads_for(int64_t count)
 
 typedef enum fg_entry {
     FG_ENTRY_KERNEL,
-    FG_ENTRY_STAGE,
+    FG_ENTRY_COPY_ARGUMENTS,
 
     FG_ENTRY_SORT, /* from here on, only with scatters */
     FG_ENTRY_SUM_RUNS,

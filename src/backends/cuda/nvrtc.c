@@ -1,6 +1,5 @@
 #include "src/backends/cuda/nvrtc.h"
 
-#include "jit/emit/emit.h"
 #include "src/backends/cuda/symbols.h"
 #include "src/base/base.h"
 
@@ -192,15 +191,15 @@ static fg_status fetch(fg_text *out, nvrtcProgram program,
     return result ? FG_FAIL(FG_ERR_COMPILE, "NVRTC withheld its output (error %u)", result) : FG_OK;
 }
 
-fg_status fg_nvrtc_compile(const fg_nvrtc *nvrtc, const char *source, bool fast, fg_text *binary,
-                           fg_text *log)
+fg_status fg_nvrtc_compile(const fg_nvrtc *nvrtc, const char *source, unsigned options,
+                           fg_text *binary, fg_text *log)
 {
     nvrtcProgram program;
     nvrtcResult result = nvrtc->nvrtcCreateProgram(&program, source, "kernel.cu", 0, NULL, NULL);
     if (result)
         return FG_FAIL(FG_ERR_COMPILE, "NVRTC could not create a program (error %u)", result);
 
-    result = compile(nvrtc, program, fast, strstr(source, FG_CUDA_HUGE_LINE) != NULL);
+    result = compile(nvrtc, program, options & FG_NVRTC_FAST_MATH, options & FG_NVRTC_HUGE);
     fg_status status =
         fetch(log, program, nvrtc->nvrtcGetProgramLogSize, nvrtc->nvrtcGetProgramLog);
     if (status == FG_OK && result)

@@ -40,8 +40,11 @@ typedef struct fg_nvrtc {
  * compute capability, and aims it at that. Fails with FG_ERR_DEVICE and what to install. */
 fg_status fg_nvrtc_open(fg_nvrtc *nvrtc, int driver_major, int capability);
 
+/* A huge source gives up some speed to compile in linear time. */
+enum { FG_NVRTC_FAST_MATH = 1 << 0, FG_NVRTC_HUGE = 1 << 1 };
+
 /* Appends a CUBIN or PTX to `binary`, and the log, which counts registers and spills, to `log`. */
-fg_status fg_nvrtc_compile(const fg_nvrtc *nvrtc, const char *source, bool fast, fg_text *binary,
-                           fg_text *log);
+fg_status fg_nvrtc_compile(const fg_nvrtc *nvrtc, const char *source, unsigned options,
+                           fg_text *binary, fg_text *log);
 
 #endif

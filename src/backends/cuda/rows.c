@@ -1,5 +1,5 @@
 /* The grid of a pass with rows. These limits are reasoned, and have not been tuned on a GPU. */
-#include "jit/emit/emit.h"
+#include "jit/schedule/cuda/resources.h"
 #include "src/backends/cuda/grid.h"
 
 enum {
@@ -20,8 +20,8 @@ enum {
 
 _Static_assert((int)MANY_BLOCKS <= (int)FG_TICKETS, "a block that sums columns may need a ticket");
 
-/* Several turns share what a row spends on steps and shuffles, and have their loads in flight
- * together. But only one keeps sums over rows in registers. */
+/* Several turns share what a row spends on its own code and on shuffles, and have their loads in
+ * flight together. But only one keeps sums over rows in registers. */
 static int64_t team_for(const fg_pass *pass, int64_t groups)
 {
     if (pass->kernel->footprint.n_sweeps == 0)

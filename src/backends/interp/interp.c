@@ -1,49 +1,50 @@
-/* The reference device: one item and one node at a time, sharing no loop with the others. */
+/* The reference device. It runs a program's nest one item and one instruction at a time, and shares
+ * no loop with the other devices. */
 #include "src/backends/interp/interp.h"
 
-#include "jit/ir/graph.h"
-#include "src/base/base.h"
 #include "src/runtime/device/device.h"
 #include "src/runtime/device/host.h"
 
 #include <stdio.h>
 #include <string.h>
 
-typedef struct schedule {
-    size_t cells, totals, axis_sums, row_sums, row_maxima; /* offsets into the scratch memory */
-} schedule;
-
 typedef struct machine {
     const fg_pass *pass;
     const fg_program *program;
-    fg_cell *cells;
-    fg_cascade totals, axis_sums, row_sums, row_maxima;
+    fg_cell *cells;       /* Each instruction has one. */
+    fg_cascade *cascades; /* Each accumulator has one, but a spliced function has none. */
     int64_t index[FG_MAX_RANK];
     const double *supplied;
     double *returned;
 } machine;
 
-static fg_parameter parameter_at(const machine *m, int slot)
+/* The axis that a row's items lie along, as a set, which is empty without rows. */
+static unsigned column_axes(const fg_pass *pass)
 {
-    return m->pass->signature->parameters[slot];
+    return fg_loop_depth(pass->signature) > 1 ? 1U << pass->signature->column_axis : 0;
 }
+
+static int64_t along_row(const fg_pass *pass, const int64_t *by_axis, int64_t without_rows)
+{
+    return column_axes(pass) ? by_axis[pass->signature->column_axis] : without_rows;
+}
+
+/* Memory */
 
 static int64_t offset_of(const machine *m, int slot)
 {
+    const bool has_strides = fg_has_strides(fg_parameter_in(m->program, slot));
     int64_t offset = 0;
-    for (int axis = 0; fg_has_strides(parameter_at(m, slot)) && axis < m->pass->rank; axis++)
+    for (int axis = 0; has_strides && axis < m->pass->rank; axis++)
         offset += m->index[axis] * m->pass->bindings[slot].strides[axis];
     return offset;
 }
 
-/* For an input, or for what is taken from a table. */
-static fg_cell load(const machine *m, const fg_node *node)
+static fg_cell load(const machine *m, int slot, fg_kind kind, int64_t in_table)
 {
-    const int slot = (int)node->slot;
-    const fg_parameter parameter = parameter_at(m, slot);
+    const fg_parameter parameter = fg_parameter_in(m->program, slot);
     const fg_binding *binding = &m->pass->bindings[slot];
-    const int64_t offset =
-        offset_of(m, slot) + (node->op == FG_OP_INPUT ? 0 : m->cells[node->operands[0]].integer);
+    const int64_t offset = offset_of(m, slot) + in_table;
 
     if (parameter.access == FG_SUPPLIED)
         return fg_cell_of(m->supplied[parameter.position], FG_REAL, m->pass->signature->dtype);
@@ -52,152 +53,71 @@ static fg_cell load(const machine *m, const fg_node *node)
     if (parameter.scope == FG_SCOPE_NUMBER && parameter.dtype == FG_I64)
         return (fg_cell){.integer = binding->integer};
     if (parameter.scope == FG_SCOPE_NUMBER)
-        return fg_cell_of(binding->number, node->kind, m->pass->signature->dtype);
+        return fg_cell_of(binding->number, kind, m->pass->signature->dtype);
     if (fg_is_wide_integer(parameter.dtype))
         return (fg_cell){.integer = fg_host_load_integer(binding->data, parameter.dtype, offset)};
     return (fg_cell){.real = fg_host_load(binding->data, parameter.dtype, offset)};
 }
 
-static fg_cell result_of(const machine *m, int slot)
-{
-    return m->cells[m->program->results[slot]];
-}
-
 static void store(const machine *m, int slot, fg_cell value)
 {
+    const fg_parameter parameter = fg_parameter_in(m->program, slot);
     void *data = m->pass->bindings[slot].data;
-    const fg_dtype dtype = parameter_at(m, slot).dtype;
-    if (fg_is_wide_integer(dtype))
-        fg_host_store_integer(data, dtype, offset_of(m, slot), value.integer);
+    if (parameter.access == FG_SUPPLIED)
+        m->returned[fg_returned_position(parameter)] = value.real;
+    else if (fg_is_wide_integer(parameter.dtype))
+        fg_host_store_integer(data, parameter.dtype, offset_of(m, slot), value.integer);
     else
-        fg_host_store(data, dtype, offset_of(m, slot), value.real);
+        fg_host_store(data, parameter.dtype, offset_of(m, slot), value.real);
 }
 
-static void report_any_fault(const machine *m, int slot)
+static void report_any_fault(const machine *m, int slot, const fg_cell *parts)
 {
     fg_fault *record = m->pass->bindings[slot].data;
-    if (result_of(m, slot).real != 0)
-        record->report(record, (long long)result_of(m, slot).real, result_of(m, slot + 1).integer,
-                       result_of(m, slot + 2).integer, result_of(m, slot + 3).integer);
+    if (parts[0].real != 0)
+        record->report(record, (long long)parts[0].real, parts[1].integer, parts[2].integer,
+                       parts[3].integer);
 }
 
-/* With rows, the sums over axes are kept for all columns side by side. */
-static int64_t kept_columns(const fg_pass *pass)
+/* Accumulators. Each has a cascade, whose rows have a plain sum and in a mean a scaled one. With
+ * rows, a sum over axes has those for all columns side by side. */
+
+static int forms_of(const fg_pass *pass, const fg_instruction *accumulator)
 {
-    return pass->signature->has_rows ? pass->extents[pass->signature->column_axis] : 1;
+    return accumulator->scope == FG_SCOPE_ROW ? 1 : fg_sums_for(pass->signature, 1);
 }
 
-/* Fills the second half of a mean's `count` terms from the first. */
-static void scale_terms(const machine *m, double *terms, size_t count)
+static fg_cascade *cascade_of(const machine *m, fg_ref accumulator)
 {
-    for (size_t k = 0; m->pass->signature->is_mean && k < count / 2; k++)
-        terms[count / 2 + k] = terms[k] * FG_SUM_SCALE;
+    return &m->cascades[accumulator];
 }
 
-static void write_results(machine *m, int stage)
+static void accumulate(const machine *m, fg_ref accumulator, double term)
 {
-    const fg_signature *signature = m->pass->signature;
-    const int64_t first =
-        signature->has_rows ? m->index[signature->column_axis] * m->pass->n_axis_sums : 0;
-    int64_t term = first;
-    for (int slot = 0; slot < signature->n_parameters; slot++) {
-        const fg_parameter parameter = parameter_at(m, slot);
-        if (fg_result_stage(m->program, slot) != stage)
-            continue;
-        if (parameter.scope == FG_SCOPE_AXES)
-            fg_cascade_next(&m->axis_sums)[term++] = result_of(m, slot).real;
-        else if (parameter.access == FG_SUPPLIED)
-            m->returned[fg_returned_position(parameter)] = result_of(m, slot).real;
-        else if (parameter.role != FG_ROLE_FAULT)
-            store(m, slot, result_of(m, slot));
-        else if (fg_is_fault_record(parameter))
-            report_any_fault(m, slot);
-    }
-    if (term > first)
-        scale_terms(m, fg_cascade_next(&m->axis_sums) + first, (size_t)m->pass->n_axis_sums);
+    const fg_instruction *own = &m->program->code[accumulator];
+    fg_cascade *cascade = cascade_of(m, accumulator);
+    const size_t forms = (size_t)forms_of(m->pass, own);
+    const size_t first =
+        own->scope == FG_SCOPE_AXES ? forms * (size_t)along_row(m->pass, m->index, 0) : 0;
+    double *terms = fg_cascade_next(cascade) + first;
+    terms[forms - 1] = term * FG_SUM_SCALE;
+    terms[0] = term;
+    if (first + forms == cascade->width)
+        fg_cascade_push(cascade);
 }
 
-static void run_stage(machine *m, int stage)
+/* Leaves the results of the accumulators that a loop feeds at the start of their cascades. */
+static void drain_reductions(const machine *m, fg_ref loop)
 {
-    const fg_node *nodes = m->program->nodes;
-    const fg_stage *own = &m->program->stages[stage];
-    for (fg_ref ref = own->begin + (fg_ref)own->n_reductions; ref < own->end; ref++) {
-        const fg_op op = nodes[ref].op;
-        if (op == FG_OP_INPUT || op == FG_OP_TAKE || op == FG_OP_TAKE_ROW)
-            m->cells[ref] = load(m, &nodes[ref]);
-        else if (op == FG_OP_SPREAD)
-            m->cells[ref] = m->cells[nodes[ref].operands[0]];
-        else if (op != FG_OP_SCALED_TOTAL)
-            m->cells[ref] = fg_evaluate(nodes, ref, m->cells, m->pass->signature->dtype);
-    }
-    write_results(m, stage);
-}
-
-/* These two are for as many reductions as the cascade is wide, from `first` on. */
-static void add_terms(const machine *m, fg_cascade *cascade, fg_ref first)
-{
-    for (size_t k = 0; k < cascade->width; k++)
-        fg_cascade_next(cascade)[k] = m->cells[m->program->nodes[first + k].operands[0]].real;
-    fg_cascade_push(cascade);
-}
-
-static void finish_reductions(const machine *m, fg_cascade *cascade, fg_ref first)
-{
-    const double *results = fg_cascade_drain(cascade);
-    for (size_t k = 0; k < cascade->width; k++)
-        m->cells[first + k] = fg_cell_of(results[k], FG_REAL, m->pass->signature->dtype);
-}
-
-static void run_sweep(machine *m, int stage)
-{
-    const int axis = m->pass->signature->column_axis;
-    const fg_stage *step = &m->program->stages[stage + 1];
-    const fg_ref first_maximum = step->begin + (fg_ref)step->n_sums;
-    m->row_sums.width = (size_t)step->n_sums;
-    m->row_maxima.width = (size_t)(step->n_reductions - step->n_sums);
-
-    for (; m->index[axis] < m->pass->extents[axis]; m->index[axis]++) {
-        run_stage(m, stage);
-        add_terms(m, &m->row_sums, step->begin);
-        add_terms(m, &m->row_maxima, first_maximum);
-    }
-    m->index[axis] = 0;
-    finish_reductions(m, &m->row_sums, step->begin);
-    finish_reductions(m, &m->row_maxima, first_maximum);
-}
-
-static void add_to_totals(machine *m)
-{
-    double *terms = fg_cascade_next(&m->totals);
-    FG_EACH_REDUCTION (ref, m->program, m->program->last_stage - 1)
-        terms[fg_total_number(m->program, ref)] = m->cells[m->program->nodes[ref].operands[0]].real;
-    scale_terms(m, terms, m->totals.width);
-    fg_cascade_push(&m->totals);
-}
-
-static void finish_totals(machine *m)
-{
-    const double *sums = fg_cascade_drain(&m->totals);
-    FG_EACH_NODE (ref, m->program, m->program->last_stage) {
-        if (fg_reads_total(&m->program->nodes[ref]))
-            m->cells[ref] = fg_cell_of(sums[fg_total_number(m->program, ref)], FG_REAL,
-                                       m->pass->signature->dtype);
+    const fg_instruction *code = m->program->code;
+    for (fg_ref ref = loop + 1; ref < code[loop].end; ref = fg_next(m->program, ref)) {
+        if (code[ref].op == FG_IR_ACCUMULATE &&
+            fg_operand_of(m->program, ref, 0)->scope != FG_SCOPE_AXES)
+            fg_cascade_drain(cascade_of(m, code[ref].operands[0]));
     }
 }
 
-/* For one row if there are any, and else for one item. */
-static void run_body(machine *m)
-{
-    const fg_program *program = m->program;
-    for (int stage = FG_STAGE_BODY; stage < program->last_stage; stage++) {
-        if (program->signature->has_rows && program->stages[stage].level == FG_LEVEL_ITEM)
-            run_sweep(m, stage);
-        else
-            run_stage(m, stage);
-    }
-    add_to_totals(m);
-    fg_cascade_push(&m->axis_sums);
-}
+/* Loops */
 
 static bool is_empty(const fg_pass *pass, unsigned axes)
 {
@@ -208,7 +128,7 @@ static bool is_empty(const fg_pass *pass, unsigned axes)
     return false;
 }
 
-/* Steps the index along these axes. After the last it wraps to the first, and gives false. */
+/* Moves the index on along these axes. After the last it wraps to the first, and gives false. */
 static bool advance(machine *m, unsigned axes)
 {
     for (int axis = 0; axis < m->pass->rank; axis++) {
@@ -224,59 +144,141 @@ static bool advance(machine *m, unsigned axes)
 #define EACH_INDEX(m, axes)                                                                        \
     for (bool more = !is_empty((m)->pass, axes); more; more = advance(m, axes))
 
-static void run_bodies(machine *m, unsigned axes)
+static void store_axis_sums(machine *m)
 {
-    EACH_INDEX (m, axes)
-        run_body(m);
+    const double divisor = fg_pass_divisor(m->pass);
+    const fg_instruction *code = m->program->code;
+    for (fg_ref ref = 1; code[ref].op == FG_IR_ACCUMULATOR; ref++) {
+        if (code[ref].scope != FG_SCOPE_AXES)
+            continue;
+        const int forms = forms_of(m->pass, &code[ref]);
+        const double *sums = fg_cascade_drain(cascade_of(m, ref));
+        EACH_INDEX (m, column_axes(m->pass)) {
+            const fg_cell result = {.real = fg_mean_of(sums[0], sums[forms - 1], divisor)};
+            store(m, (int)code[ref].accumulator.slot, result);
+            sums += forms;
+        }
+    }
 }
 
-static void store_axis_sums(machine *m, unsigned axes)
+static void run_region(machine *m, fg_ref begin, fg_ref end);
+
+static void run_along(machine *m, fg_ref loop, unsigned axes)
 {
-    const double *sum = fg_cascade_drain(&m->axis_sums), divisor = fg_pass_divisor(m->pass);
-    const ptrdiff_t to_scaled = fg_scaled_axis_sums(m->pass);
-    EACH_INDEX (m, axes) {
-        for (int slot = 0; slot < m->pass->signature->n_parameters; slot++) {
-            if (parameter_at(m, slot).scope != FG_SCOPE_AXES)
-                continue;
-            store(m, slot, (fg_cell){.real = fg_mean_of(*sum, sum[to_scaled], divisor)});
-            sum++;
-        }
-        sum += to_scaled;
+    EACH_INDEX (m, axes)
+        run_region(m, loop + 1, m->program->code[loop].end);
+}
+
+/* The outer loop takes the axes that its sums keep last, and stores those sums as it moves on. */
+static void run_loop(machine *m, fg_ref loop)
+{
+    const unsigned columns = column_axes(m->pass), kept = m->pass->kept_axes & ~columns;
+    if (!m->cascades) { /* A spliced function runs for the one item at hand. */
+        run_region(m, loop + 1, m->program->code[loop].end);
+        return;
     }
+    if (m->program->code[loop].level & FG_BY_ROW) {
+        EACH_INDEX (m, kept) {
+            run_along(m, loop, ~(kept | columns));
+            store_axis_sums(m);
+        }
+    } else {
+        run_along(m, loop, columns);
+    }
+    drain_reductions(m, loop);
+}
+
+static fg_cell execute(machine *m, fg_ref ref)
+{
+    const fg_instruction *it = &m->program->code[ref], *first = fg_operand_of(m->program, ref, 0);
+    const fg_dtype dtype = m->pass->signature->dtype;
+    fg_cell x[FG_MAX_OPERANDS];
+    for (int k = 0; k < FG_MAX_OPERANDS; k++)
+        x[k] = m->cells[it->operands[k]];
+
+    switch (it->op) {
+    case FG_OP_CONSTANT:
+        return fg_cell_of(it->number, it->type, dtype);
+    case FG_OP_BROADCAST:
+        return x[0];
+    case FG_IR_LOAD:
+        return load(m, (int)it->slot, it->type, x[0].integer);
+    case FG_IR_TAKE:
+        return load(m, (int)first->slot, it->type, x[1].integer);
+    case FG_IR_REDUCED:
+        return fg_cell_of(cascade_of(m, it->operands[0])->levels[it->flags & FG_SCALED ? 1 : 0],
+                          FG_REAL, dtype);
+    case FG_IR_STORE:
+        store(m, (int)it->slot, x[0]);
+        break;
+    case FG_IR_ACCUMULATE:
+        accumulate(m, it->operands[0], x[1].real);
+        break;
+    case FG_IR_CHECK:
+        report_any_fault(m, (int)it->slot, x);
+        break;
+    case FG_IR_LOOP:
+        run_loop(m, ref);
+        break;
+    case FG_IR_ACCUMULATOR:
+    case FG_IR_TABLE:
+        break;
+    default:
+        return fg_evaluate(it->op, it->type, first->type, x, dtype);
+    }
+    return m->cells[ref];
+}
+
+static void run_region(machine *m, fg_ref begin, fg_ref end)
+{
+    const fg_instruction *code = m->program->code;
+    for (fg_ref ref = begin; ref < end;
+         ref = 1 + (code[ref].op == FG_IR_LOOP ? code[ref].end : ref))
+        m->cells[ref] = execute(m, ref);
 }
 
 static void run_program(machine *m)
 {
-    const fg_signature *signature = m->pass->signature;
-    const unsigned columns = signature->has_rows ? 1u << signature->column_axis : 0;
-    const unsigned kept = m->pass->kept_axes & ~columns;
+    m->cells[0].integer = 0; /* An operand that is absent reads this. */
+    run_region(m, 1, m->program->count);
+}
 
-    run_stage(m, FG_STAGE_CONSTANT);
-    run_stage(m, FG_STAGE_SHARED);
-    EACH_INDEX (m, kept) {
-        run_bodies(m, ~(kept | columns));
-        store_axis_sums(m, columns);
+/* The back end */
+
+/* Gives the bytes of scratch memory. Unless that is NULL, it also sets up the machine there. */
+static size_t lay_out(machine *m, char *scratch)
+{
+    const fg_pass *pass = m->pass;
+    const fg_instruction *code = m->program->code;
+    const int64_t columns = along_row(pass, pass->extents, 1);
+    const int64_t outer = column_axes(pass) ? pass->n_rows : pass->count;
+    fg_ref end = 1;
+    while (code[end].op == FG_IR_ACCUMULATOR)
+        end++;
+
+    size_t bytes = 0;
+    fg_reserve(&bytes, m->program->count * sizeof(fg_cell));
+    const size_t cascades = fg_reserve(&bytes, end * sizeof(fg_cascade));
+    for (fg_ref ref = 1; ref < end; ref++) {
+        const fg_scope scope = code[ref].scope;
+        const size_t width =
+            (size_t)(forms_of(pass, &code[ref]) * (scope == FG_SCOPE_AXES ? columns : 1));
+        const size_t levels =
+            fg_reserve(&bytes, fg_cascade_bytes(width, scope == FG_SCOPE_ROW ? columns : outer));
+        if (scratch)
+            ((fg_cascade *)(scratch + cascades))[ref] =
+                (fg_cascade){(double *)(scratch + levels), width, code[ref].combine};
     }
-    finish_totals(m);
-    run_stage(m, m->program->last_stage);
+    m->cells = (fg_cell *)scratch;
+    m->cascades = scratch ? (fg_cascade *)(scratch + cascades) : NULL;
+    return bytes;
 }
 
 static fg_status launch(fg_device *device, const fg_pass *pass, void *scratch)
 {
-    const fg_combine combine = pass->signature->combine;
-    const schedule *at = pass->schedule;
-    char *memory = scratch;
-    machine m = {
-        pass,
-        pass->kernel->code,
-        (fg_cell *)(memory + at->cells),
-        {(double *)(memory + at->totals), pass->kernel->footprint.n_totals, combine},
-        {(double *)(memory + at->axis_sums), (size_t)(pass->n_axis_sums * kept_columns(pass)),
-         combine},
-        {(double *)(memory + at->row_sums), .combine = FG_COMBINE_SUM},
-        {(double *)(memory + at->row_maxima), .combine = FG_COMBINE_MAX},
-    };
+    machine m = {pass, pass->kernel->code};
     const uint64_t mode = fg_float_mode_enter(false);
+    lay_out(&m, scratch);
     run_program(&m);
     for (int i = 0; i < pass->n_scatters; i++) {
         fg_plain_scatter(&pass->scatters[i], pass->signature->dtype, fg_pass_divisor(pass),
@@ -287,21 +289,10 @@ static fg_status launch(fg_device *device, const fg_pass *pass, void *scratch)
     return FG_OK;
 }
 
-static size_t make_schedule(const fg_device *device, fg_pass *pass)
+static size_t schedule(const fg_device *device, fg_pass *pass)
 {
     (void)device;
-    const fg_program *program = pass->kernel->code;
-    const int64_t columns = kept_columns(pass);
-    const int64_t bodies = pass->signature->has_rows ? pass->n_rows : pass->count;
-    const size_t row_bytes = fg_cascade_bytes((size_t)program->n_row_reductions, columns);
-    schedule *at = pass->schedule;
-    size_t bytes = 0;
-    at->cells = fg_reserve(&bytes, program->n_nodes * sizeof(fg_cell));
-    at->totals = fg_reserve(&bytes, fg_cascade_bytes(pass->kernel->footprint.n_totals, bodies));
-    at->axis_sums =
-        fg_reserve(&bytes, fg_cascade_bytes((size_t)(pass->n_axis_sums * columns), bodies));
-    at->row_sums = fg_reserve(&bytes, row_bytes);
-    at->row_maxima = fg_reserve(&bytes, row_bytes);
+    size_t bytes = lay_out(&(machine){pass, pass->kernel->code}, NULL);
     for (int i = 0; i < pass->n_scatters; i++)
         bytes = (size_t)fg_greatest((int64_t)bytes,
                                     (int64_t)fg_plain_scatter_bytes(&pass->scatters[i]));
@@ -310,7 +301,7 @@ static size_t make_schedule(const fg_device *device, fg_pass *pass)
 
 size_t fg_interp_splice_bytes(const fg_pass *pass)
 {
-    return ((const fg_program *)pass->kernel->code)->n_nodes * sizeof(fg_cell);
+    return ((const fg_program *)pass->kernel->code)->count * sizeof(fg_cell);
 }
 
 void fg_interp_splice(const fg_pass *pass, void *scratch, const int64_t *index,
@@ -319,8 +310,7 @@ void fg_interp_splice(const fg_pass *pass, void *scratch, const int64_t *index,
     machine m = {pass, pass->kernel->code, scratch, .supplied = supplied};
     m.returned = returned;
     memcpy(m.index, index, (size_t)pass->rank * sizeof *index);
-    for (int stage = FG_STAGE_CONSTANT; stage <= FG_STAGE_BODY; stage++)
-        run_stage(&m, stage);
+    run_program(&m);
 }
 
 static void unload(fg_device *device, void *code)
@@ -347,6 +337,6 @@ const fg_backend fg_interp_backend = {
     .upload = fg_host_copy,
     .download = fg_host_copy,
     .unload = unload,
-    .schedule = make_schedule,
+    .schedule = schedule,
     .launch = launch,
 };

@@ -1,5 +1,5 @@
 /* The host side of forward.cu and backward.cu. */
-#include "jit/emit/emit.h"
+#include "jit/schedule/cuda/resources.h"
 #include "src/backends/cuda/prewritten.h"
 #include "src/base/base.h"
 #include "src/kernels/attention/attention.h"

@@ -1,6 +1,6 @@
 #include "src/kernels/foreach/batch.h"
 
-#include "jit/emit/emit.h"
+#include "jit/schedule/cuda/resources.h"
 #include "src/backends/cuda/grid.h"
 #include "src/backends/cuda/prewritten.h"
 #include "src/base/base.h"

@@ -1,5 +1,5 @@
 /* Choosing a CUDA kernel and its tile for a product, and launching it. */
-#include "jit/emit/emit.h"
+#include "jit/schedule/cuda/resources.h"
 #include "src/backends/cuda/prewritten.h"
 #include "src/base/base.h"
 #include "src/kernels/matmul/contraction.h"

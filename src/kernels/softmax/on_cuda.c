@@ -1,5 +1,5 @@
 /* Sizing the CUDA softmax to its rows, and launching it. */
-#include "jit/emit/emit.h"
+#include "jit/schedule/cuda/resources.h"
 #include "src/backends/cuda/prewritten.h"
 #include "src/kernels/softmax/launch.h"
 #include "src/kernels/softmax/softmax.h"

@@ -1,4 +1,4 @@
-#include "jit/emit/emit.h"
+#include "jit/schedule/cuda/resources.h"
 #include "src/backends/cuda/prewritten.h"
 #include "src/kernels/sparse/launch.h"
 #include "src/kernels/sparse/sparse.h"

@@ -2,6 +2,7 @@
 #ifndef FG_RUNTIME_CACHE_CACHE_H
 #define FG_RUNTIME_CACHE_CACHE_H
 
+#include "jit/schedule/schedule.h"
 #include "src/base/base.h"
 #include "src/base/text.h"
 #include "src/runtime/device/device.h"
@@ -18,9 +19,10 @@ void fg_kernel_release(fg_kernel *kernel);
 
 void fg_kernels_free(fg_device *device);
 
-/* Writes FOLDER/KEY.SUFFIX, unless that exists. */
-fg_status fg_dump_file(const char *folder, fg_key key, const char *suffix, const char *bytes,
-                       size_t length);
+/* Writes a kernel's binary, its source and its IR after each pass to files that are named by its
+ * key. */
+fg_status fg_dump_kernel(const char *folder, fg_key key, const fg_kernel_spec *spec,
+                         const char *binary, size_t bytes);
 
 /* The disk cache. Whatever goes wrong with it costs a recompile and nothing else. */
 

@@ -11,8 +11,8 @@
 #include <string.h>
 #include <unistd.h>
 
-fg_status fg_dump_file(const char *folder, fg_key key, const char *suffix, const char *bytes,
-                       size_t length)
+static fg_status write_file(const char *folder, fg_key key, const char *suffix, const char *bytes,
+                            size_t length)
 {
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%s/%016" PRIx64 "%016" PRIx64 ".%s", folder, key.high, key.low,
@@ -26,4 +26,27 @@ fg_status fg_dump_file(const char *folder, fg_key key, const char *suffix, const
     return error ? FG_FAIL(FG_ERR_IO, "cannot write %s, which FUSEGRAD_DUMP_DIR asks for: %s", path,
                            strerror(error))
                  : FG_OK;
+}
+
+/* The disk cache keeps only the binary, so this generates the rest again. */
+fg_status fg_dump_kernel(const char *folder, fg_key key, const fg_kernel_spec *spec,
+                         const char *binary, size_t bytes)
+{
+    const char *suffix = spec->target.processor == FG_ON_CUDA ? "cu" : "c";
+    fg_text ir = {0};
+    fg_source source = {0};
+    fg_program *program;
+    fg_status status = fg_schedule(&program, spec, &ir);
+    if (status == FG_OK)
+        status = fg_text_status(&ir);
+    if (status == FG_OK)
+        status = fg_emit(&source, program);
+    if (status == FG_OK)
+        status = write_file(folder, key, "ir", ir.data, ir.length);
+    if (status == FG_OK)
+        status = write_file(folder, key, suffix, source.text.data, source.text.length);
+    fg_program_free(program);
+    fg_text_free(&source.text);
+    fg_text_free(&ir);
+    return status == FG_OK ? write_file(folder, key, "bin", binary, bytes) : status;
 }

@@ -17,102 +17,63 @@ typedef struct fg_cached_kernel {
     UT_hash_handle hh;
 } cached_kernel;
 
-typedef struct order {
-    const fg_function *f;
-    const fg_signature *signature;
-    const fg_template *into;
-} order;
-
 /* An image, as the disk cache keeps it, is the footprint followed by the back end's binary. */
-static fg_status load_image(fg_kernel *kernel, fg_device *device, const order *o,
+static fg_status load_image(fg_kernel *kernel, fg_device *device, const fg_kernel_spec *spec,
                             const fg_text *image)
 {
     const size_t header = sizeof kernel->footprint;
     memcpy(&kernel->footprint, image->data, header);
     kernel->backend = device->backend;
-    return device->backend->load(device, image->data + header, image->length - header, o->into,
-                                 &kernel->code);
+    return device->backend->load(device, image->data + header, image->length - header,
+                                 spec->spliced_into, &kernel->code);
 }
 
-static fg_footprint footprint_of(const fg_program *program)
-{
-    bool reads_first_input = false;
-    for (const fg_node *node = program->nodes; node < program->nodes + program->n_nodes; node++)
-        reads_first_input |= node->op == FG_OP_INPUT && node->slot == 0;
-    return (fg_footprint){(uint32_t)fg_sums_for(program->signature, program->n_totals),
-                          (uint32_t)program->n_sweeps,
-                          (uint32_t)program->n_row_reductions,
-                          (uint32_t)program->n_kept,
-                          fg_program_cost(program),
-                          reads_first_input};
-}
-
-static fg_status generate(fg_text *source, fg_footprint *footprint, fg_device *device,
-                          const order *o)
+static fg_status compile_image(fg_text *image, fg_device *device, const fg_kernel_spec *spec)
 {
     fg_program *program;
-    FG_TRY(fg_plan(&program, o->f, o->signature, device->backend->rewrites));
-    *footprint = footprint_of(program);
-    const fg_status status = device->backend->emit(source, footprint, program, o->into, device);
-    fg_program_free(program);
-    return status;
-}
-
-static fg_status compile_image(fg_text *image, fg_device *device, const order *o)
-{
-    fg_footprint footprint = {0};
-    fg_text source = {0};
-    fg_status status = generate(&source, &footprint, device, o);
-    fg_text_append(image, &footprint, sizeof footprint);
+    FG_TRY(fg_schedule(&program, spec, NULL));
+    fg_source source = {0};
+    fg_status status = fg_emit(&source, program);
+    fg_text_append(image, &program->footprint, sizeof program->footprint);
     if (status == FG_OK)
-        status = device->backend->compile(image, &source, o->signature, o->into, device);
-    fg_text_free(&source);
+        status = device->backend->compile(image, &source, program, device);
+    fg_text_free(&source.text);
+    fg_program_free(program);
     return status == FG_OK ? fg_text_status(image) : status;
 }
 
-/* The disk cache keeps no source, so this generates it again. */
-static fg_status dump(const char *folder, fg_key key, const fg_text *image, fg_device *device,
-                      const order *o)
-{
-    const char *suffix = device->backend->processor == FG_ON_CUDA ? "cu" : "c";
-    fg_footprint footprint;
-    fg_text source = {0};
-    fg_status status = generate(&source, &footprint, device, o);
-    if (status == FG_OK)
-        status = fg_dump_file(folder, key, suffix, source.data, source.length);
-    fg_text_free(&source);
-    FG_TRY(status);
-    return fg_dump_file(folder, key, "bin", image->data + sizeof footprint,
-                        image->length - sizeof footprint);
-}
-
-static bool load_from_disk(fg_text *image, cached_kernel *entry, fg_device *device, const order *o)
+static bool load_from_disk(fg_text *image, cached_kernel *entry, fg_device *device,
+                           const fg_kernel_spec *spec)
 {
     const bool loaded = fg_disk_cache_read(image, entry->key, device->backend->name) &&
                         image->length > sizeof(fg_footprint) &&
-                        load_image(&entry->kernel, device, o, image) == FG_OK;
+                        load_image(&entry->kernel, device, spec, image) == FG_OK;
     if (loaded)
         fg_device_count(device, FG_COUNTER_DISK_HITS);
     return loaded;
 }
 
-static fg_status compile(fg_text *image, cached_kernel *entry, fg_device *device, const order *o)
+static fg_status compile(fg_text *image, cached_kernel *entry, fg_device *device,
+                         const fg_kernel_spec *spec)
 {
-    FG_TRY(compile_image(image, device, o));
-    FG_TRY(load_image(&entry->kernel, device, o, image));
+    FG_TRY(compile_image(image, device, spec));
+    FG_TRY(load_image(&entry->kernel, device, spec, image));
     fg_disk_cache_write(image, entry->key, device->backend->name);
     fg_device_count(device, FG_COUNTER_COMPILES);
     return FG_OK;
 }
 
-static fg_status load_or_compile(cached_kernel *entry, fg_device *device, const order *o)
+static fg_status load_or_compile(cached_kernel *entry, fg_device *device,
+                                 const fg_kernel_spec *spec)
 {
     const char *dump_folder = fg_setting("FUSEGRAD_DUMP_DIR");
     fg_text stored = {0}, compiled = {0};
-    const bool was_stored = load_from_disk(&stored, entry, device, o);
-    fg_status status = was_stored ? FG_OK : compile(&compiled, entry, device, o);
+    const bool was_stored = load_from_disk(&stored, entry, device, spec);
+    fg_status status = was_stored ? FG_OK : compile(&compiled, entry, device, spec);
     if (status == FG_OK && dump_folder) {
-        status = dump(dump_folder, entry->key, was_stored ? &stored : &compiled, device, o);
+        const fg_text *image = was_stored ? &stored : &compiled;
+        status = fg_dump_kernel(dump_folder, entry->key, spec, image->data + sizeof(fg_footprint),
+                                image->length - sizeof(fg_footprint));
         if (status != FG_OK)
             device->backend->unload(device, entry->kernel.code);
     }
@@ -121,21 +82,23 @@ static fg_status load_or_compile(cached_kernel *entry, fg_device *device, const 
     return status;
 }
 
-/* The reference does not fuse, so it gives what the callback gives on plain numbers. */
-static fg_status interpret(fg_kernel *kernel, fg_device *device, const order *o, fg_counter counter)
+static fg_status interpret(fg_kernel *kernel, fg_device *device, const fg_kernel_spec *spec,
+                           fg_counter counter)
 {
     fg_program *program;
-    FG_TRY(fg_plan(&program, o->f, o->signature, fg_interp_backend.rewrites));
-    *kernel = (fg_kernel){&fg_interp_backend, program, footprint_of(program)};
+    FG_TRY(
+        fg_schedule(&program, &(fg_kernel_spec){spec->f, spec->signature, {FG_ON_INTERP}}, NULL));
+    *kernel = (fg_kernel){&fg_interp_backend, program, program->footprint};
     fg_device_count(device, counter);
     return FG_OK;
 }
 
-static fg_status create(cached_kernel *entry, fg_device *device, const order *o)
+static fg_status create(cached_kernel *entry, fg_device *device, fg_kernel_spec *spec)
 {
     if (!device->backend->compile)
-        return interpret(&entry->kernel, device, o, FG_COUNTER_COMPILES);
-    const fg_status status = load_or_compile(entry, device, o);
+        return interpret(&entry->kernel, device, spec, FG_COUNTER_COMPILES);
+    FG_TRY(device->backend->aim(&spec->target, device));
+    const fg_status status = load_or_compile(entry, device, spec);
     if (status != FG_ERR_COMPILE || !device->backend->uses_host_memory || device->strict)
         return status;
 
@@ -143,7 +106,7 @@ static fg_status create(cached_kernel *entry, fg_device *device, const order *o)
         device->fallback_reason = fg_copy_string(fg_last_error(), strlen(fg_last_error()));
     if (!device->fallback_reason)
         return FG_ERR_NOMEM;
-    return interpret(&entry->kernel, device, o, FG_COUNTER_FALLBACKS);
+    return interpret(&entry->kernel, device, spec, FG_COUNTER_FALLBACKS);
 }
 
 static void destroy(cached_kernel *entry, fg_device *device)
@@ -167,14 +130,14 @@ static void make_room(fg_device *device)
     }
 }
 
-static fg_status add(cached_kernel **out, fg_key key, fg_device *device, const order *o)
+static fg_status add(cached_kernel **out, fg_key key, fg_device *device, fg_kernel_spec *spec)
 {
     cached_kernel *entry = fg_allocate(1, sizeof *entry);
     if (!entry)
         return FG_ERR_NOMEM;
     entry->key = key;
     const uint64_t mode = fg_float_mode_enter(false);
-    const fg_status status = create(entry, device, o);
+    const fg_status status = create(entry, device, spec);
     fg_float_mode_leave(mode);
     if (status != FG_OK) {
         fg_free(entry);
@@ -202,7 +165,7 @@ fg_status fg_kernel_acquire(fg_kernel **out, fg_device *device, const fg_functio
     if (entry)
         fg_device_count(device, FG_COUNTER_MEMORY_HITS);
     else
-        FG_TRY(add(&entry, key, device, &(order){f, signature, t}));
+        FG_TRY(add(&entry, key, device, &(fg_kernel_spec){f, signature, .spliced_into = t}));
     entry->holders++;
     entry->last_used = ++device->clock;
     *out = &entry->kernel;

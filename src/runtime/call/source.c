@@ -1,4 +1,5 @@
 /* A kernel's source for people to read. */
+#include "jit/schedule/schedule.h"
 #include "src/base/base.h"
 #include "src/runtime/call/call.h"
 
@@ -32,16 +33,16 @@ static void add_parameters(fg_signature *signature, const fg_function *f, fg_red
 }
 
 static fg_status write_source(char **out, const fg_backend *backend, const fg_device *device,
-                              const fg_function *f, const fg_signature *signature,
-                              const fg_template *t)
+                              fg_kernel_spec spec, bool is_ir)
 {
-    fg_text source = {0};
+    fg_source source = {0};
     fg_program *program;
-    fg_status status = fg_plan(&program, f, signature, backend->rewrites);
-    if (status == FG_OK)
-        status = backend->emit(&source, &(fg_footprint){0}, program, t, device);
+    FG_TRY(backend->aim(&spec.target, device));
+    fg_status status = fg_schedule(&program, &spec, is_ir ? &source.text : NULL);
+    if (status == FG_OK && !is_ir)
+        status = fg_emit(&source, program);
     fg_program_free(program);
-    return fg_text_release(out, &source, status);
+    return fg_text_release(out, &source.text, status);
 }
 
 fg_status fg_kernel_source(char **out, const fg_function *f, const char *target, fg_dtype dtype,
@@ -60,8 +61,10 @@ fg_status fg_kernel_source(char **out, const fg_function *f, const char *target,
     if (f->usage.has_row_ops || f->usage.has_components || f->usage.n_sites || f->is_weighted)
         return FG_FAIL(FG_ERR_ARGUMENT, "the kernel of a function with components, tables, rows or "
                                         "a weight depends on its tensors: use fg_call_source()");
-    const fg_backend *backend = fg_backend_named(target, strlen(target));
-    if (!backend || !backend->emit)
+    const size_t length = strcspn(target, "-");
+    const bool is_ir = strcmp(target + length, "-ir") == 0;
+    const fg_backend *backend = fg_backend_named(target, length);
+    if (!backend || !backend->aim || (target[length] && !is_ir))
         return FG_FAIL(FG_ERR_ARGUMENT, "there is source for cpu and cuda, not for '%s'", target);
 
     fg_signature *signature = fg_allocate(1, fg_signature_bytes(2 * n_inputs + 4));
@@ -71,7 +74,8 @@ fg_status fg_kernel_source(char **out, const fg_function *f, const char *target,
         (fg_signature){.dtype = dtype, .fast = fast, .is_mean = reduction == FG_MEAN, .rank = 1};
     add_parameters(signature, f, reduction, input_flags);
 
-    const fg_status status = write_source(out, backend, NULL, f, signature, NULL);
+    const fg_status status =
+        write_source(out, backend, NULL, (fg_kernel_spec){f, signature}, is_ir);
     fg_free(signature);
     return status;
 }
@@ -103,9 +107,10 @@ fg_status fg_call_source(char **out, const fg_call *call, const fg_function *f)
     const fg_step *step = main_step(call, f);
     if (!step)
         return FG_FAIL(FG_ERR_ARGUMENT, "the call was not prepared from this function");
-    if (!device->backend->emit)
+    if (!device->backend->aim)
         return FG_FAIL(FG_ERR_ARGUMENT, "there is source for cpu and cuda, not for '%s'",
                        device->name);
-    return write_source(out, device->backend, device, f, main_signature(step),
-                        step->prewritten ? &step->prewritten->source : NULL);
+    const fg_template *into = step->prewritten ? &step->prewritten->source : NULL;
+    return write_source(out, device->backend, device,
+                        (fg_kernel_spec){f, main_signature(step), .spliced_into = into}, false);
 }

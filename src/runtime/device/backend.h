@@ -2,9 +2,10 @@
 #ifndef FG_RUNTIME_DEVICE_BACKEND_H
 #define FG_RUNTIME_DEVICE_BACKEND_H
 
+#include "jit/emit/emit.h"
+#include "jit/front/function.h"
 #include "jit/ir/binding.h"
 #include "jit/ir/template.h"
-#include "jit/schedule/plan.h"
 #include "src/base/integers.h"
 #include "src/base/text.h"
 
@@ -15,14 +16,6 @@ enum { FG_ANY_ORDINAL = -1 };
 _Static_assert((int)FG_MAX_AXES == (int)FG_MAX_RANK, "bindings have a stride for every axis");
 
 typedef struct fg_backend fg_backend;
-
-/* What scheduling needs to know of a program. It is cached with the code. */
-typedef struct fg_footprint {
-    uint32_t n_totals; /* as fg_sums_for() counts them */
-    uint32_t n_sweeps, n_row_reductions, n_kept, cost;
-    uint32_t reads_first_input;
-    uint32_t workspace_bytes, holdable_inputs; /* An emitter may set these: see fg_cuda_needs. */
-} fg_footprint;
 
 typedef struct fg_kernel {
     const fg_backend *backend; /* the device's, or the interpreter's in its place */
@@ -84,8 +77,6 @@ typedef struct fg_pass {
     void *workspace; /* Each launch sets this anew. */
 } fg_pass;
 
-typedef enum fg_processor { FG_ON_INTERP, FG_ON_CPU, FG_ON_CUDA, FG_N_PROCESSORS } fg_processor;
-
 typedef enum fg_contents { FG_ZEROS, FG_ANYTHING } fg_contents;
 
 /* The runtime holds the device's lock around all but open, close and the memory calls, which
@@ -93,7 +84,6 @@ typedef enum fg_contents { FG_ZEROS, FG_ANYTHING } fg_contents;
 struct fg_backend {
     const char *name;
     fg_processor processor;
-    unsigned rewrites; /* for fg_plan() */
 
     /* Sets the device's state, description and target. close() follows even a failed open(). */
     fg_status (*open)(fg_device *device, int ordinal); /* which may be FG_ANY_ORDINAL */
@@ -131,12 +121,11 @@ struct fg_backend {
     /* Optional: reorders a pass's axes or sets its variant, before its kernel is chosen. */
     void (*arrange)(const fg_device *device, fg_pass *pass);
 
-    /* A back end without emit() and compile() interprets: its code is the program itself. With no
-     * device, emit() writes what one on this host would get. */
-    fg_status (*emit)(fg_text *source, fg_footprint *footprint, const fg_program *program,
-                      const fg_template *t, const fg_device *device);
-    fg_status (*compile)(fg_text *binary, const fg_text *source, const fg_signature *signature,
-                         const fg_template *t, fg_device *device);
+    /* A back end without these two interprets: its code is the program itself. With no device,
+     * aim() describes the processor that one on this host would have. */
+    fg_status (*aim)(fg_target *target, const fg_device *device);
+    fg_status (*compile)(fg_text *binary, const fg_source *source, const fg_program *program,
+                         fg_device *device);
     fg_status (*load)(fg_device *device, const void *binary, size_t bytes, const fg_template *t,
                       void **code);
     void (*unload)(fg_device *device, void *code);

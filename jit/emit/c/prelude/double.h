@@ -10,7 +10,7 @@ typedef PART_OF(double) double_part;
 
 #define DOUBLES(a) ((double_part)(a).at[k])
 #define DOUBLE_SIGN (1ULL << 63)
-#define spread_double_real spread_integer
+#define DOUBLE_LANE(a, lane) ((double_part)(a).at[(lane) / PART_LANES])[(lane) % PART_LANES]
 #define double_where int_where
 
 INLINE double_real double_splat(double x)

@@ -5,21 +5,14 @@
 #include "integer.h"
 #include "jit/ir/binding.h"
 
-OUT_OF_LINE void report_lanes(fg_fault *record, int n, real source, integer position, integer value,
+OUT_OF_LINE void report_lanes(fg_fault *record, real source, integer position, integer value,
                               integer limit)
 {
-    for (int lane = 0; lane < n; lane++) {
+    for (int lane = 0; lane < LANES; lane++) {
         if (source[lane] != 0)
             record->report(record, (i64)source[lane], INT_LANE(position, lane),
                            INT_LANE(value, lane), INT_LANE(limit, lane));
     }
-}
-
-INLINE void check_fault(fg_fault *record, int n, real source, integer position, integer value,
-                        integer limit)
-{
-    if (__builtin_expect(any_lane(fg_lt(splat(0), fg_abs(source))), 0))
-        report_lanes(record, n, source, position, value, limit);
 }
 
 #endif

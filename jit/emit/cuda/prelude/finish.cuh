@@ -62,8 +62,10 @@ INLINE void finish_totals(const fg_scratch &scratch, const arguments &a, locals 
             return;
         merge_neighbours(totals, total_sums::all(), FG_BLOCK_THREADS);
     }
-    if (threadIdx.x == 0)
+    if (threadIdx.x == 0) {
         finish(a, own, totals.sums);
+        latch_any_fault(a);
+    }
 }
 
 #endif

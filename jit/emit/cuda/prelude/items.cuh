@@ -1,4 +1,4 @@
-/* The loops of a call without rows, around the generated run_group(). Values, gradients and all
+/* The loops of a call without rows, around the generated item_loop<0>. Values, gradients and all
  * their sums take one launch. geometry.h says which thread does what. */
 #include "finish.cuh"
 
@@ -52,6 +52,7 @@ INLINE void finish_tile(const geometry &g, const arguments &a, axis_sums &own, c
 template <bool IS_SCALED>
 INLINE void run_tiles(const geometry &g, const arguments &a, locals &own, total_sums &totals)
 {
+    typedef item_loop<IS_SCALED> loop;
     const span<IS_SCALED * FG_TOTALS, FG_TOTALS> wanted;
     const unsigned kept_threads = FG_AXIS_SUMS ? g.kept_threads : 1;
     const unsigned chunk = blockIdx.x % g.chunks;
@@ -67,12 +68,11 @@ INLINE void run_tiles(const geometry &g, const arguments &a, locals &own, total_
         for (i64 r = chunk * reducers.size + reducers.member; r < end;
              r += g.chunks * reducers.size) {
             const place at = locate(g, kept, r);
-            if constexpr (IS_SCALED) {
-                scale_group(a, own, at, totals.clear_terms(wanted));
-            } else {
-                run_group(a, own, at, totals.clear_terms(wanted), of_tile.clear_terms());
+            const reals terms = totals.clear_terms(wanted);
+            const reals axis_terms = IS_SCALED ? reals() : of_tile.clear_terms();
+            loop::run(a, own, at, loop::load(a, own, at), terms, nullptr, axis_terms);
+            if (!IS_SCALED)
                 of_tile.add_terms();
-            }
             totals.add_terms(wanted);
         }
         if (!FG_AXIS_SUMS)
@@ -83,9 +83,11 @@ INLINE void run_tiles(const geometry &g, const arguments &a, locals &own, total_
     totals.fold_errors(wanted);
 }
 
-/* A thread whose totals overflow goes over its items again for the scaled ones. In place it cannot,
- * and so takes those first. The loop lets one copy of the code serve both orders. */
-INLINE void run_mean(const geometry &g, const arguments &a, locals &own, total_sums &totals)
+#if FG_IS_MEAN && FG_TOTALS > 0
+/* A thread whose totals overflow goes over its items again for the scaled ones, with item_loop<1>.
+ * In place it cannot, and so takes those first. The loop lets one copy of the code serve both
+ * orders. */
+INLINE void run_all(const geometry &g, const arguments &a, locals &own, total_sums &totals)
 {
     totals.clear();
 #pragma unroll 1
@@ -98,6 +100,12 @@ INLINE void run_mean(const geometry &g, const arguments &a, locals &own, total_s
             derive_scaled(totals);
     }
 }
+#else
+INLINE void run_all(const geometry &g, const arguments &a, locals &own, total_sums &totals)
+{
+    run_tiles<false>(g, a, own, totals);
+}
+#endif
 
 INLINE void run(const geometry &g, const arguments &a)
 {
@@ -108,9 +116,6 @@ INLINE void run(const geometry &g, const arguments &a)
         __syncthreads(); /* a lone item may overwrite a shared input, which all threads have read */
 
     total_sums totals(room_for_sums(a, 0));
-    if constexpr (FG_IS_MEAN && FG_TOTALS > 0)
-        run_mean(g, a, own, totals);
-    else
-        run_tiles<false>(g, a, own, totals);
+    run_all(g, a, own, totals);
     finish_totals(g.scratch, a, own, totals, blockIdx.x, gridDim.x);
 }

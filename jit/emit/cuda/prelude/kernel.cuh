@@ -1,5 +1,5 @@
 /* The entry points, for the run() of items.cuh or rows.cuh. */
-#include "geometry.h"
+#include "jit/ir/geometry.h"
 
 /* Asking for few resident blocks keeps ptxas from spilling to make room for more. Left alone, it
  * would spend over half of the registers on the batches of a cheap sweep. */
@@ -20,7 +20,7 @@ extern "C" __global__ void __launch_bounds__(FG_BLOCK_THREADS, LEAST_RESIDENT)
 #endif
 
 extern "C" __global__ void __launch_bounds__(FG_BLOCK_THREADS)
-    fg_stage(i64 *to, const __grid_constant__ fg_argument_piece piece)
+    fg_copy_arguments(i64 *to, const __grid_constant__ fg_argument_piece piece)
 {
     if (FG_ARGUMENTS_IN_MEMORY)
         to[threadIdx.x] = piece.words[threadIdx.x];

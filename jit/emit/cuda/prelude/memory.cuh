@@ -2,7 +2,7 @@
 #ifndef FG_JIT_CUDA_MEMORY_CUH
 #define FG_JIT_CUDA_MEMORY_CUH
 
-#include "geometry.h"
+#include "jit/ir/geometry.h"
 #include "scalar.cuh"
 
 #define FG_LANE (threadIdx.x % FG_WARP_THREADS)

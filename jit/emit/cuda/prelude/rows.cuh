@@ -1,6 +1,6 @@
-/* The loops of a call with rows, around the generated step<N> and sweep<N>. Every member of a row's
- * team computes the steps, so only reductions pass between threads. geometry.h says who does what.
- */
+/* The loops of a call with rows, around the generated row_code<N> and item_loop<N>. Every member of
+ * a row's team runs the row code, so only reductions pass between threads. jit/ir/geometry.h says
+ * who does what. */
 #include "column_sums.cuh"
 #include "row_sums.cuh"
 
@@ -41,25 +41,25 @@ template <int N> constexpr bool SUMS_COLUMNS = FG_AXIS_SUMS &&N == FG_SWEEPS - 1
 template <int N> constexpr __device__ int batch_size()
 {
     constexpr int MOST_BYTES = 64, MOST_GROUPS = 4;
-    constexpr int FITTING = MOST_BYTES / sizeof(typename sweep<N>::operands);
+    constexpr int FITTING = MOST_BYTES / sizeof(typename item_loop<N>::operands);
     return !FG_IS_CHEAP || SUMS_COLUMNS<N> ? 1 : FITTING < MOST_GROUPS ? FITTING : MOST_GROUPS;
 }
 
 /* One thread's way along a row. It loads operands from `sources`, which may be the held ones. */
 template <int N> struct sweeper {
-    typedef typename sweep<N>::operands operands;
+    typedef typename item_loop<N>::operands operands;
 
     worker &w;
     const arguments &a;
-    row_sums<sweep<N>> &sums;
+    row_sums<item_loop<N>> &sums;
     const place &row_at;
     i64 number = group_in_turn(w.g, 0), turn = 0;
 
     __device__ __forceinline__ void run_group(const place &at, const operands &in)
     {
         sums.add_group([&](reals terms, real(*exponents)[FG_GROUP]) {
-            sweep<N>::run(a, w.own, at, in, terms, exponents,
-                          SUMS_COLUMNS<N> ? w.columns.own.clear_terms() : reals());
+            item_loop<N>::run(a, w.own, at, in, terms, exponents,
+                              SUMS_COLUMNS<N> ? w.columns.own.clear_terms() : reals());
         });
         if (SUMS_COLUMNS<N>)
             w.columns.add_terms(turn++);
@@ -75,8 +75,8 @@ template <int N> struct sweeper {
             const auto load_batch = [&](bool is_packed) {
 #pragma unroll
                 for (int n = 0; n < BATCH; n++)
-                    in[n] = sweep<N>::load(sources, w.own,
-                                           row_at.at_whole_group(number + n * STRIDE, is_packed));
+                    in[n] = item_loop<N>::load(
+                        sources, w.own, row_at.at_whole_group(number + n * STRIDE, is_packed));
             };
             /* A branch for each load would keep it from starting before the last had ended. */
             if (is_aligned)
@@ -99,7 +99,7 @@ template <int N> struct sweeper {
 #pragma unroll 1
         for (; number < end; number += w.g.team) {
             const operands in =
-                sweep<N>::load(sources, w.own, row_at.at_group(number, columns, is_aligned));
+                item_loop<N>::load(sources, w.own, row_at.at_group(number, columns, is_aligned));
             run_group(row_at.at_group(number, columns, w.g.aligned), in);
         }
     }
@@ -122,31 +122,32 @@ template <int N> struct sweeper {
     }
 };
 
-/* The last step writes the row's results, so only one thread runs it. */
+/* The last row code writes the row's results, so only one thread runs it. */
 INLINE void close_row(worker &w, const arguments &a, const row_place &here, reals reduced)
 {
-    step<FG_SWEEPS>::run(a, w.own, here.at, reduced, w.totals.clear_terms());
+    row_code<FG_SWEEPS>::run(a, w.own, here.at, reduced, w.totals.clear_terms());
     w.totals.add_terms();
 }
 
-/* Split rows. A launch leaves each chunk's reductions in memory, and later ones replay the steps.
+/* Split rows. A launch leaves each chunk's reductions in memory, and later ones replay the row
+ * code.
  */
 
 template <int N> INLINE volatile real *partials_of(const geometry &g, const row_place &here)
 {
     return (real *)g.scratch.row_partials +
-           (here.number * FG_ROW_REDUCTIONS + sweep<N>::FIRST) * g.chunks;
+           (here.number * FG_ROW_REDUCTIONS + item_loop<N>::FIRST) * g.chunks;
 }
 
 template <int N> INLINE void save_chunk(const geometry &g, const row_place &here, reals reduced)
 {
-    span<0, sweep<N>::REDUCTIONS>().each(
+    span<0, item_loop<N>::REDUCTIONS>().each(
         [&](int i) { partials_of<N>(g, here)[i * g.chunks + blockIdx.x % g.chunks] = reduced[i]; });
 }
 
 /* Each of `size` neighbours adds a share of the chunks. */
 template <int N>
-INLINE void add_chunks(const geometry &g, row_sums<sweep<N>> &sums, const row_place &here,
+INLINE void add_chunks(const geometry &g, row_sums<item_loop<N>> &sums, const row_place &here,
                        unsigned size)
 {
 #pragma unroll 1
@@ -160,14 +161,14 @@ INLINE void replay_row(worker &w, const arguments &a, const row_place &here, rea
     if constexpr (N == FG_SWEEPS) {
         close_row(w, a, here, reduced);
     } else {
-        step<N>::run(a, w.own, here.at, reduced, reals());
-        row_sums<sweep<N>> sums(a);
+        row_code<N>::run(a, w.own, here.at, reduced, reals());
+        row_sums<item_loop<N>> sums(a);
         add_chunks<N>(w.g, sums, here, 1);
         replay_row<N + 1>(w, a, here, sums.merge(1));
     }
 }
 
-/* From step N on: to the end, or for a split row through this launch's sweep. */
+/* From row code N on: to the end, or for a split row through this launch's sweep. */
 template <int N>
 INLINE void run_row(worker &w, const arguments &a, const arguments &held, const row_place &here,
                     reals reduced)
@@ -182,9 +183,9 @@ INLINE void run_row(worker &w, const arguments &a, const arguments &held, const 
         if (here.exists && (threadIdx.x & (g.team - 1)) == 0)
             close_row(w, a, here, reduced);
     } else {
-        row_sums<sweep<N>> sums(a);
+        row_sums<item_loop<N>> sums(a);
         if (here.exists) {
-            step<N>::run(a, w.own, here.at, reduced, reals());
+            row_code<N>::run(a, w.own, here.at, reduced, reals());
             if (N < g.sweep)
                 add_chunks<N>(g, sums, here, FG_BLOCK_THREADS);
             else

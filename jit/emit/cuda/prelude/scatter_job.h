@@ -3,7 +3,7 @@
 #ifndef FG_JIT_CUDA_SCATTER_JOB_H
 #define FG_JIT_CUDA_SCATTER_JOB_H
 
-#include "geometry.h"
+#include "jit/ir/geometry.h"
 
 enum {
     FG_DIGIT_BITS = 8, /* of the sort: a digit for each thread */

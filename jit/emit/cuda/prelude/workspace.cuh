@@ -6,7 +6,7 @@
 #ifndef FG_JIT_CUDA_WORKSPACE_CUH
 #define FG_JIT_CUDA_WORKSPACE_CUH
 
-#include "geometry.h"
+#include "jit/ir/geometry.h"
 #include "memory.cuh"
 
 /* The generated structs. */

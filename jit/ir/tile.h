@@ -1,6 +1,6 @@
 /* The interface between the CPU back end and a compiled kernel. Both include this file. */
-#ifndef FG_JIT_C_KERNEL_H
-#define FG_JIT_C_KERNEL_H
+#ifndef FG_JIT_IR_TILE_H
+#define FG_JIT_IR_TILE_H
 
 #include "jit/ir/binding.h"
 
@@ -15,15 +15,15 @@ struct carried; /* one thread's values on their way between the parts of a long 
  * count elements of the type that the kernel computes in. */
 typedef struct fg_tile {
     long long origin[FG_MAX_AXES], extents[2];
-    int rank;
-    int streams; /* the per-item outputs are aligned, and should bypass the cache */
+    long long rank;
+    long long streams; /* the per-item outputs are aligned, and should bypass the cache */
 
     double *totals; /* receives each total over this tile */
 
     /* A safe run goes without the lifts of jit/lower/lift.c, which may overflow. In a mean it also
      * keeps the terms of the totals, as terms[vector][total], for the scaled totals of
      * jit/lower/means.c. */
-    int is_safe;
+    long long is_safe;
     void *terms;
 
     /* Each FG_SCOPE_AXES output in turn has `axis_spacing` sums here, which the tile merges its
@@ -37,7 +37,7 @@ typedef struct fg_tile {
     struct row *rows;
     void *partials;
     long long partial_spacing, chunk_spacing;
-    int n_chunks;
+    long long n_chunks;
     /* [row][kept value][axis_spacing], for what a later sweep would compute again; or NULL. */
     void *kept;
 } fg_tile;

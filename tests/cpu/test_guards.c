@@ -40,13 +40,13 @@ static void sum_on(fg_device *device, const fg_function *f, fg_dtype dtype, cons
     free_tensors(N_PARAMETERS + 1, grads);
 }
 
-static void assert_probed(const fg_function *f, fg_dtype dtype)
+static void assert_has_witness(const fg_function *f, fg_dtype dtype)
 {
     enum { PARAMETER = FG_INPUT_SHARED | FG_INPUT_GRADIENT };
     char *source;
     ASSERT_OK(fg_kernel_source(&source, f, "cpu", dtype, FG_SUM, N_PARAMETERS + 1,
                                (unsigned[]){PARAMETER, PARAMETER, PARAMETER, 0}, NULL));
-    ck_assert_ptr_nonnull(strstr(source, "probe +="));
+    ck_assert_ptr_nonnull(strstr(source, "real witness_"));
     fg_string_free(source);
 }
 
@@ -59,7 +59,7 @@ START_TEST(one_odd_item_is_guarded_wherever_it_lies)
     fg_device *cpu = open_device(ON_CPU), *interp = open_device(ON_INTERP);
     fg_function *f = parse(cases[which].formula);
     ck_assert_str_eq(fg_function_input_name(f, N_PARAMETERS), "x");
-    assert_probed(f, dtype);
+    assert_has_witness(f, dtype);
 
     for (int p = 0; p < COUNT(places); p++) {
         double xs[ITEMS], got[N_PARAMETERS + 1], want[N_PARAMETERS + 1];
@@ -113,7 +113,7 @@ START_TEST(one_odd_item_is_guarded_in_a_loop_without_totals)
     ck_assert_str_eq(fg_function_input_name(f, VOLATILITY), "v");
     ASSERT_OK(fg_kernel_source(&source, f, "cpu", FG_F64, FG_PER_ITEM, TERMS,
                                (unsigned[]){G, G, G, G, G}, NULL));
-    ck_assert_ptr_nonnull(strstr(source, "probe +="));
+    ck_assert_ptr_nonnull(strstr(source, "real witness_"));
     for (int p = 0; p < COUNT(places); p++) {
         slopes_on(cpu, f, places[p], got);
         slopes_on(interp, f, places[p], want);

@@ -2,8 +2,8 @@
  *
  * A thread takes a group of consecutive items at a time. Which ones follows from the shapes, the
  * card and how many of the kernel's blocks it holds, and so does the order of every sum. */
-#ifndef FG_JIT_CUDA_GEOMETRY_H
-#define FG_JIT_CUDA_GEOMETRY_H
+#ifndef FG_JIT_IR_GEOMETRY_H
+#define FG_JIT_IR_GEOMETRY_H
 
 #include "jit/ir/binding.h"
 
