@@ -47,6 +47,46 @@ static void put_type(fg_text *out, fg_type type)
                                                : fg_dtype_name(fg_dtype_of_type(type)));
 }
 
+/* Signatures */
+
+void fg_dump_signature(fg_text *out, const fg_signature *signature)
+{
+    static const char *const roles[FG_N_ROLES] = {[FG_ROLE_INPUT] = "input",
+                                                  [FG_ROLE_TANGENT] = "tangent",
+                                                  [FG_ROLE_COTANGENT] = "cotangent",
+                                                  [FG_ROLE_INDEX] = "index",
+                                                  [FG_ROLE_COUNT] = "count",
+                                                  [FG_ROLE_COLUMNS] = "columns",
+                                                  [FG_ROLE_DIVISOR] = "divisor",
+                                                  [FG_ROLE_EXTENT] = "extent",
+                                                  [FG_ROLE_STRIDE] = "stride",
+                                                  [FG_ROLE_VALUE] = "value",
+                                                  [FG_ROLE_VALUE_TANGENT] = "value_tangent",
+                                                  [FG_ROLE_GRADIENT] = "gradient",
+                                                  [FG_ROLE_GRADIENT_TANGENT] = "gradient_tangent",
+                                                  [FG_ROLE_HESSIAN] = "hessian",
+                                                  [FG_ROLE_COPY] = "copy",
+                                                  [FG_ROLE_WEIGHT] = "weight",
+                                                  [FG_ROLE_WEIGHT_SUM] = "weight_sum",
+                                                  [FG_ROLE_KEY] = "key",
+                                                  [FG_ROLE_FAULT] = "fault"};
+    static const char *const scopes[] = {"number",  "shared",   "table",
+                                         "per row", "per item", "over axes"};
+    static const char *const accesses[] = {"contiguous", "broadcast", "strided", "interleaved",
+                                           "supplied"};
+    for (int slot = 0; slot < signature->n_parameters; slot++) {
+        const fg_parameter p = signature->parameters[slot];
+        fg_text_printf(out, "p%d: %s = %s %d", slot, fg_dtype_name(p.dtype), roles[p.role],
+                       p.position);
+        if (p.component || p.width)
+            fg_text_printf(out, "[%d]", p.component);
+        if (p.qualifier)
+            fg_text_printf(out, " (%d)", p.qualifier);
+        fg_text_printf(out, fg_has_strides(p) ? ", %s, %s\n" : ", %s\n", scopes[p.scope],
+                       accesses[p.access]);
+    }
+}
+
 /* Graphs */
 
 static void put_node_name(fg_text *out, const char *before, const fg_graph *graph, fg_ref ref)

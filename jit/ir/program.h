@@ -332,7 +332,8 @@ static inline fg_parameter fg_parameter_in(const fg_program *program, int slot)
 /* Fails with FG_ERR_COMPILE, naming the pass and the first instruction that breaks a rule. */
 fg_status fg_verify_program(const fg_program *program, const char *pass);
 
-/* Appends a line for each instruction that is not an expression. */
+/* These append a line for each parameter, and for each instruction that is not an expression. */
+void fg_dump_signature(fg_text *out, const fg_signature *signature);
 void fg_dump_program(fg_text *out, const fg_program *program);
 
 /* The name by which dumps and generated source know a value. */

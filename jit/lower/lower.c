@@ -134,7 +134,7 @@ fg_status fg_lower(fg_lowering *l)
     };
 
     FG_TRY(build_results(l));
-    show(l, "# after specialize and differentiate\n");
+    show(l, "\n# after specialize and differentiate\n");
     for (size_t i = 0; i < sizeof passes / sizeof *passes; i++) {
         if (passes[i].applies)
             FG_TRY(run_pass(l, passes[i].run, passes[i].name));

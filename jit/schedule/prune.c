@@ -2,7 +2,6 @@
 #include "jit/schedule/schedule.h"
 
 typedef struct liveness {
-    bool is_read; /* Some instruction reads it, even if that one is dead. */
     bool is_live;
     fg_ref copy;
 } liveness;
@@ -12,22 +11,26 @@ static bool has_effect(const fg_program *program, const liveness *all, fg_ref re
 {
     const fg_instruction *it = &program->code[ref];
     if (it->op == FG_IR_SET && fg_operand_of(program, ref, 0)->op == FG_IR_VARIABLE)
-        return all[it->operands[0]].is_read;
+        return all[it->operands[0]].is_live;
     return it->op == FG_IR_END || it->op == FG_IR_FIELD ||
            fg_has_property(it, FG_HAS_EFFECT | FG_IS_REGION);
 }
 
-static void find_live(liveness *all, const fg_program *program)
+/* A loop may set a variable after the instruction that reads it. So this tells whether it has found
+ * a variable to be live, and must then run again. */
+static bool mark_live(liveness *all, const fg_program *program)
 {
-    FG_EACH_INSTRUCTION (it, program) {
-        for (int k = it->op == FG_IR_SET; k < FG_MAX_OPERANDS; k++)
-            all[it->operands[k]].is_read = true;
-    }
+    bool found_variable = false;
     for (fg_ref ref = program->count; --ref > 0;) {
         all[ref].is_live |= has_effect(program, all, ref);
-        for (int k = 0; all[ref].is_live && k < FG_MAX_OPERANDS; k++)
-            all[program->code[ref].operands[k]].is_live = true;
+        for (int k = 0; all[ref].is_live && k < FG_MAX_OPERANDS; k++) {
+            liveness *operand = &all[program->code[ref].operands[k]];
+            found_variable |=
+                !operand->is_live && fg_operand_of(program, ref, k)->op == FG_IR_VARIABLE;
+            operand->is_live = true;
+        }
     }
+    return found_variable;
 }
 
 fg_status fg_prune(fg_program *program, const fg_program *before)
@@ -35,7 +38,8 @@ fg_status fg_prune(fg_program *program, const fg_program *before)
     liveness *all = fg_allocate(before->count, sizeof *all);
     if (!all)
         return FG_ERR_NOMEM;
-    find_live(all, before);
+    while (mark_live(all, before)) {
+    }
     for (fg_ref ref = 1; ref < before->count; ref++) {
         fg_instruction it = before->code[ref];
         for (int k = 0; k < FG_MAX_OPERANDS; k++)

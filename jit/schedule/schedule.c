@@ -46,6 +46,10 @@ static fg_status run_passes(fg_program *program, const fg_kernel_spec *spec, fg_
     const bool is_cuda = spec->target.processor == FG_ON_CUDA;
     program->target = spec->target;
     program->spliced_into = spec->spliced_into;
+    if (dump) {
+        fg_text_put(dump, "# signature\n");
+        fg_dump_signature(dump, spec->signature);
+    }
     FG_TRY(lower_and_place(program, spec->f, dump));
     show(dump, program, "place");
     if (spec->target.processor == FG_ON_INTERP)

@@ -243,7 +243,8 @@ START_TEST(pruning_drops_what_nothing_uses_and_keeps_every_effect)
                      0); /* It is a limit for lifts, of which there are none. */
     ck_assert_int_eq(count_ops(after, 0, FG_IR_SELECT), 0);
     ck_assert_int_eq(count_ops(after, 0, FG_IR_WRITE), count_ops(before, 0, FG_IR_WRITE));
-    ck_assert_int_eq(count_ops(after, 0, FG_IR_SET), count_ops(before, 0, FG_IR_SET));
+    /* The vectors are counted, but only the count itself reads that. */
+    ck_assert_int_eq(count_ops(after, 0, FG_IR_SET), count_ops(before, 0, FG_IR_SET) - 1);
     fg_program_free(before);
     fg_program_free(after);
 }
