@@ -7,9 +7,10 @@
 /* No lane adds more terms than this one after another. Without rows, no tile has more vectors. */
 enum { FG_TILE_VECTORS = 64 };
 
-struct shared;  /* values from before the body, which all threads read */
-struct row;     /* values that a vector of rows keeps from one stage to the next */
-struct carried; /* one thread's values on their way between the parts of a long stage */
+/* These are the kernel's frames: see fg_frame. */
+struct shared;
+struct row;
+struct carried;
 
 /* A block of items: lines along axis 0, which follow each other along axis 1. Spacings and steps
  * count elements of the type that the kernel computes in. */
@@ -33,7 +34,7 @@ typedef struct fg_tile {
     long long axis_spacing, axis_line_step;
 
     /* Only with rows. A sweep leaves partials[reduction][row] for its chunk of the columns, and the
-     * next step merges those of all chunks. */
+     * row code after it merges those of all chunks. */
     struct row *rows;
     void *partials;
     long long partial_spacing, chunk_spacing;
@@ -50,7 +51,7 @@ typedef struct fg_cpu_kernel {
     unsigned long shared_bytes, row_bytes, carried_bytes;
     int has_safe_run; /* A tile's `is_safe` makes a difference. */
     void (*setup)(const fg_binding *, struct shared *, struct carried *);
-    fg_tile_function *const *body; /* its stages */
+    fg_tile_function *const *body; /* These are its row code and item loops, in order. */
     void (*finish)(const fg_binding *, struct shared *, struct carried *, const double *totals);
 } fg_cpu_kernel;
 
