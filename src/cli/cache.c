@@ -1,8 +1,7 @@
 /* fusegrad cache: list or clear the compiled kernels on disk. */
-#include "cache.h"
-
 #include "command.h"
-#include "number.h"
+
+#include "cli.h"
 #include "report.h"
 #include "text.h"
 

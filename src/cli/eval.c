@@ -1,8 +1,7 @@
 /* fusegrad eval: the value and gradient of a formula, at a point or reduced over a table. */
+#include "cli.h"
 #include "command.h"
-#include "json.h"
 #include "model.h"
-#include "number.h"
 #include "report.h"
 #include "text.h"
 

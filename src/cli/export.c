@@ -1,5 +1,5 @@
 /* fusegrad export: a formula and its derivatives as source files. */
-#include "alloc.h"
+#include "cli.h"
 #include "command.h"
 #include "report.h"
 #include "source.h"

@@ -1,7 +1,6 @@
 /* fusegrad info: what this machine can run, and why not the rest.
  *
  * What is missing or broken is the command's subject, so it is output, not a failure. */
-#include "cache.h"
 #include "command.h"
 #include "report.h"
 #include "text.h"

@@ -1,7 +1,6 @@
-#include "json.h"
+#include "command.h"
 
-#include "alloc.h"
-#include "number.h"
+#include "cli.h"
 #include "text.h"
 
 #include <math.h>

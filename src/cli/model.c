@@ -1,7 +1,6 @@
 #include "model.h"
 
-#include "alloc.h"
-#include "number.h"
+#include "cli.h"
 #include "report.h"
 #include "text.h"
 

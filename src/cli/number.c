@@ -1,4 +1,4 @@
-#include "number.h"
+#include "cli.h"
 
 #include <errno.h>
 #include <float.h>

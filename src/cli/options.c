@@ -1,6 +1,6 @@
 #include "options.h"
 
-#include "alloc.h"
+#include "cli.h"
 #include "report.h"
 #include "text.h"
 

@@ -1,4 +1,4 @@
-#include "progress.h"
+#include "cli.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -1,6 +1,6 @@
 #include "text.h"
 
-#include "alloc.h"
+#include "cli.h"
 
 #include <ctype.h>
 #include <limits.h>

@@ -1,4 +1,4 @@
-#include "src/fit/cancellation.h"
+#include "src/fit/terms.h"
 
 #include "jit/ir/rebuild.h"
 #include "src/base/base.h"

@@ -1,4 +1,4 @@
-#include "src/fit/inline.h"
+#include "src/fit/terms.h"
 
 typedef struct substitution {
     int count;

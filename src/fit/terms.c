@@ -2,9 +2,6 @@
 
 #include "jit/autodiff/differentiate.h"
 #include "src/base/base.h"
-#include "src/fit/cancellation.h"
-#include "src/fit/inline.h"
-#include "src/fit/vanishing.h"
 #include "src/kernels/fit/sums.h"
 
 #include <fusegrad/structure.h>

@@ -1,4 +1,4 @@
-#include "src/fit/vanishing.h"
+#include "src/fit/terms.h"
 
 #include "src/base/base.h"
 

@@ -1,8 +1,6 @@
-#include "src/io/header.h"
+#include "src/io/io.h"
 
 #include "src/base/base.h"
-#include "src/io/format.h"
-#include "src/io/json.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

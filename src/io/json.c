@@ -1,8 +1,7 @@
-#include "src/io/json.h"
+#include "src/io/io.h"
 
 #include "src/base/base.h"
 #include "src/base/text.h"
-#include "src/io/replace.h"
 
 #include <errno.h>
 #include <fcntl.h>

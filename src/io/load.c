@@ -1,10 +1,8 @@
 /* An open safetensors file, and the tensors that come from it. */
-#include "src/io/load.h"
+#include "src/io/io.h"
 
 #include "src/base/base.h"
 #include "src/base/text.h"
-#include "src/io/format.h"
-#include "src/io/header.h"
 #include "src/tensor/tensor.h"
 
 #include <errno.h>

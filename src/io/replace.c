@@ -1,4 +1,4 @@
-#include "src/io/replace.h"
+#include "src/io/io.h"
 
 #include "src/base/base.h"
 #include "src/base/text.h"

@@ -1,8 +1,7 @@
 /* Writing a safetensors file. */
 #include "src/base/base.h"
 #include "src/base/text.h"
-#include "src/io/format.h"
-#include "src/io/replace.h"
+#include "src/io/io.h"
 #include "src/tensor/tensor.h"
 
 #include <inttypes.h>

@@ -1,5 +1,5 @@
 /* A decoder's settings, and its tree of layers around weights that are new or loaded. */
-#include "src/autograd/ops/rope.h"
+#include "src/autograd/ops/builtin.h"
 #include "src/base/dtypes.h"
 #include "src/lm/decoder.h"
 

@@ -1,7 +1,7 @@
-#include "src/lm/config.h"
+#include "src/lm/folder.h"
 
 #include "src/base/base.h"
-#include "src/io/json.h"
+#include "src/io/io.h"
 
 #include <string.h>
 #include <strings.h>

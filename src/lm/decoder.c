@@ -2,9 +2,9 @@
  */
 #include "src/lm/decoder.h"
 
-#include "src/autograd/ops/rope.h"
-#include "src/kernels/attention/kv_cache.h"
-#include "src/nn/linear.h"
+#include "src/autograd/ops/builtin.h"
+#include "src/kernels/attention/attention.h"
+#include "src/nn/layer.h"
 #include "src/runtime/call/formula.h"
 
 #include <inttypes.h>

@@ -1,10 +1,8 @@
 /* A decoder from a folder, and to one. */
+#include "src/lm/folder.h"
 #include "src/base/dtypes.h"
-#include "src/io/json.h"
-#include "src/io/load.h"
-#include "src/lm/config.h"
+#include "src/io/io.h"
 #include "src/lm/decoder.h"
-#include "src/lm/shards.h"
 
 #include <fusegrad/checkpoint.h>
 

@@ -1,8 +1,7 @@
-#include "src/lm/shards.h"
+#include "src/lm/folder.h"
 
 #include "src/base/base.h"
-#include "src/io/json.h"
-#include "src/io/load.h"
+#include "src/io/io.h"
 
 #include <stdio.h>
 #include <string.h>

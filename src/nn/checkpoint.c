@@ -1,11 +1,11 @@
 /* What files of weights and checkpoints hold. docs/files.md describes the format. */
-#include "src/nn/checkpoint.h"
+#include "src/nn/state.h"
 
-#include "src/io/load.h"
+#include "src/io/io.h"
 #include "src/nn/layer.h"
 #include "src/nn/loader.h"
 #include "src/nn/optimizer.h"
-#include "src/nn/parallel.h"
+#include "src/nn/trainer.h"
 
 #include <string.h>
 

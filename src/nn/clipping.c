@@ -1,6 +1,6 @@
 /* The norm is by Blue's method: small, medium and large elements each have a sum of squares, with a
  * scale of its own. So one pass over the gradients does, and no square leaves the range. */
-#include "src/nn/clipping.h"
+#include "src/nn/optimizer.h"
 
 #include "src/base/base.h"
 #include "src/runtime/call/formula.h"

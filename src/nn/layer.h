@@ -1,3 +1,4 @@
+/* What layers share, and how a linear layer takes the next one for its epilogue. */
 #ifndef FG_NN_LAYER_H
 #define FG_NN_LAYER_H
 
@@ -59,5 +60,21 @@ const char *fg_layer_name_of(const fg_layer *layer, const fg_tensor *tensor);
 
 /* The parameter with this place in `names`, as fg_layer_var() gives it. */
 fg_var fg_layer_var_at(const fg_layer *layer, fg_tape *tape, int index);
+
+/* Linear layers. */
+
+/* A linear layer's weight, rounded to the type of a narrow `x` for the tensor cores. */
+fg_var fg_weight_for(const fg_layer *layer, fg_var x);
+
+/* Runs both layers on `*x` as one launch, if the first is linear and the second can be its
+ * epilogue. Otherwise it gives false, and does nothing. */
+bool fg_run_fused(fg_var *x, const fg_layer *first, const fg_layer *second);
+
+/* Layers that are one traced function, which a linear layer can take for its epilogue. */
+
+/* The layer as an epilogue of a product of this shape, or NULL if it cannot be one. After the
+ * product, that takes the layer's parameters and then any bias. */
+const fg_function *fg_layer_as_epilogue(const fg_layer *layer, const fg_shape *product,
+                                        bool has_bias);
 
 #endif

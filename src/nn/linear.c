@@ -1,7 +1,6 @@
-#include "src/nn/linear.h"
+#include "src/nn/layer.h"
 
 #include "src/base/dtypes.h"
-#include "src/nn/traced.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -3,7 +3,6 @@
 
 #include "src/base/base.h"
 #include "src/base/dtypes.h"
-#include "src/nn/clipping.h"
 #include "src/team/team.h"
 
 #include <inttypes.h>

@@ -1,4 +1,4 @@
-#include "src/nn/parallel.h"
+#include "src/nn/trainer.h"
 
 #include "src/autograd/tape.h"
 #include "src/base/base.h"

@@ -2,7 +2,7 @@
 
 #include "src/nn/loader.h"
 #include "src/nn/optimizer.h"
-#include "src/nn/parallel.h"
+#include "src/nn/trainer.h"
 #include "src/runtime/device/fault.h"
 
 #include <fusegrad/structure.h>

@@ -1,6 +1,6 @@
 /* Layers that run one after another. */
 #include "src/base/base.h"
-#include "src/nn/linear.h"
+#include "src/nn/layer.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -5,6 +5,7 @@
 #include "src/base/base.h"
 #include "src/tensor/tensor.h"
 
+#include <fusegrad/checkpoint.h>
 #include <fusegrad/safetensors.h>
 
 /* A whole number in the metadata. */
@@ -34,5 +35,17 @@ fg_status fg_state_save(const fg_state *state, const char *path);
 
 /* Checks everything before it changes anything. `path` is for messages. */
 fg_status fg_state_load(const fg_state *state, const fg_safetensors *file, const char *path);
+
+/* Checkpoints, which are files of such lists. */
+
+/* The name of every entry that is no weight starts with this. */
+#define FG_CHECKPOINT_PREFIX "fusegrad."
+
+fg_status fg_checkpoint_check_version(const fg_safetensors *file, const char *path);
+
+/* Loads the parts if there is a file, and else saves them. `state` may have further entries
+ * already, and is freed. */
+fg_status fg_checkpoint_transfer(fg_state *state, const fg_checkpoint *parts,
+                                 const fg_safetensors *file, const char *path);
 
 #endif

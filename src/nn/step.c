@@ -1,7 +1,6 @@
 /* An optimizer's step. */
 #include "src/autograd/tape.h"
 #include "src/base/dtypes.h"
-#include "src/nn/clipping.h"
 #include "src/nn/optimizer.h"
 #include "src/nn/updates.h"
 #include "src/runtime/device/fault.h"

@@ -1,5 +1,5 @@
 /* Layers for what a token is, and for where it is. */
-#include "src/autograd/ops/rope.h"
+#include "src/autograd/ops/builtin.h"
 #include "src/nn/layer.h"
 
 #include <math.h>

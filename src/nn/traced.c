@@ -1,4 +1,4 @@
-#include "src/nn/traced.h"
+#include "src/nn/layer.h"
 
 #include "jit/front/function.h"
 #include "src/base/base.h"

@@ -1,9 +1,7 @@
 #include "src/nn/trainer.h"
 
 #include "src/base/base.h"
-#include "src/nn/batches.h"
 #include "src/nn/loader.h"
-#include "src/nn/parallel.h"
 #include "src/nn/running_loss.h"
 #include "src/runtime/device/fault.h"
 

@@ -1,9 +1,9 @@
 /* What a trainer adds to a checkpoint. docs/files.md describes the format. */
-#include "src/io/load.h"
-#include "src/nn/checkpoint.h"
+#include "src/io/io.h"
 #include "src/nn/loader.h"
-#include "src/nn/parallel.h"
 #include "src/nn/running_loss.h"
+#include "src/nn/state.h"
+#include "src/nn/trainer.h"
 
 #include <math.h>
 #include <string.h>

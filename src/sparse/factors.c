@@ -1,7 +1,6 @@
 #include "src/sparse/factors.h"
 
 #include "src/base/base.h"
-#include "src/sparse/ordering.h"
 #include "src/sparse/pattern.h"
 
 #include <math.h>

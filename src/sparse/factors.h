@@ -4,6 +4,7 @@
 #define FG_SPARSE_FACTORS_H
 
 #include "src/sparse/fronts.h"
+#include "src/sparse/pattern.h"
 
 #include <suitesparse/klu.h>
 
@@ -56,5 +57,16 @@ fg_status fg_factors_solve(fg_factors *f, bool is_transposed, int64_t width, dou
 
 /* Of the matrix as it was given, or as it is scaled. */
 fg_status fg_factors_rcond(fg_factors *f, bool as_given, double *rcond);
+
+/* An order of elimination that keeps the factors sparse. */
+
+/* As KLU's user_order: fills `order` for a square block in compressed form, and gives the expected
+ * entries of L, or 0 if memory ran out. */
+int fg_order_block(int n, int *starts, int *indices, int *order, klu_common *common);
+
+/* The gradient of a solve. */
+
+/* As fg_lu_solve_transposed(), but what is not finite passes through, for a scaler to find. */
+fg_status fg_lu_pull_back(const fg_lu *lu, const fg_tensor *cotangent, fg_tensor *adjoint);
 
 #endif

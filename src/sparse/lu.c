@@ -1,9 +1,8 @@
 /* Factors of tensors: moving those to and from the host, and what a pattern keeps between calls. */
-#include "src/sparse/lu.h"
+#include "src/sparse/factors.h"
 
 #include "src/base/base.h"
 #include "src/kernels/operands.h"
-#include "src/sparse/factors.h"
 
 #include <float.h>
 #include <inttypes.h>

@@ -3,7 +3,7 @@
  *
  * Dissection cuts the graph of A + Aᵀ at a level of a breadth-first search, and then each of the
  * pieces. CAMD orders within the sets that this gives. METIS would do, but it reseeds rand(). */
-#include "src/sparse/ordering.h"
+#include "src/sparse/factors.h"
 
 #include "src/base/base.h"
 

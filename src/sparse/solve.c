@@ -1,6 +1,6 @@
 /* The solve on a tape. Backward takes λ = A⁻ᵀ·x̄ from the same factors: b̄ = λ, and Ā = -λ·xᵀ. */
 #include "src/base/base.h"
-#include "src/sparse/lu.h"
+#include "src/sparse/factors.h"
 #include "src/sparse/operations.h"
 
 enum { VALUES, B };

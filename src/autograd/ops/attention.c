@@ -1,6 +1,6 @@
 /* Attention and softmax. */
+#include "src/kernels/attention/attention.h"
 #include "src/autograd/ops/builtin.h"
-#include "src/kernels/attention/kv_cache.h"
 
 #include <fusegrad/softmax.h>
 

@@ -78,4 +78,22 @@ fg_op_callback fg_infer_map, fg_run_map, fg_pull_back_map;
 /* Likewise for a loss, which for a formula is a mean. */
 fg_op_callback fg_infer_loss, fg_run_loss, fg_pull_back_loss;
 
+/* Rotary positions in two operations, so that a model's blocks can share their angles. */
+
+typedef struct fg_angles {
+    int64_t offset, tokens, size;
+    fg_dtype dtype; /* of what is to be turned */
+    double base;
+    fg_rope_scaling scaling;
+} fg_angles;
+
+typedef struct fg_rotations {
+    fg_var cosines, sines;
+} fg_rotations;
+
+fg_status fg_check_rope(fg_rope_layout layout, double base, const fg_rope_scaling *scaling);
+
+fg_rotations fg_var_rotations(fg_tape *tape, const fg_angles *angles);
+fg_var fg_var_rotate(fg_var x, fg_rotations by, fg_rope_layout layout);
+
 #endif

@@ -1,5 +1,3 @@
-#include "src/autograd/ops/rope.h"
-
 #include "src/autograd/ops/builtin.h"
 
 #include <math.h>

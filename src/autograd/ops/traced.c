@@ -1,6 +1,6 @@
 /* Any traced function as an operation: a map, or a loss that is reduced. */
 #include "src/autograd/ops/builtin.h"
-#include "src/kernels/linear_loss/calls.h"
+#include "src/kernels/linear_loss/linear_loss.h"
 #include "src/runtime/call/call.h"
 
 typedef struct traced {

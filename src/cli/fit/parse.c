@@ -1,6 +1,5 @@
 /* From the command line to a problem. */
-#include "../alloc.h"
-#include "../number.h"
+#include "../cli.h"
 #include "../report.h"
 #include "../text.h"
 #include "study.h"

@@ -1,6 +1,6 @@
 /* Data, curves and residuals. A model of one column is drawn along it, and any other along its own
  * values. */
-#include "../alloc.h"
+#include "../cli.h"
 #include "../report.h"
 #include "../text.h"
 #include "study.h"

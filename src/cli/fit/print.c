@@ -1,7 +1,6 @@
 /* Results as a table for people, as CSV or as JSON. */
-#include "../alloc.h"
-#include "../json.h"
-#include "../number.h"
+#include "../cli.h"
+#include "../command.h"
 #include "../text.h"
 #include "study.h"
 

@@ -1,5 +1,5 @@
 /* The table's rows: their responses, weights and groups. */
-#include "../alloc.h"
+#include "../cli.h"
 #include "../report.h"
 #include "../text.h"
 #include "study.h"

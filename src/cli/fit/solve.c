@@ -1,6 +1,5 @@
 /* Running the fits, and saying why one has failed. */
-#include "../alloc.h"
-#include "../progress.h"
+#include "../cli.h"
 #include "../report.h"
 #include "../text.h"
 #include "study.h"

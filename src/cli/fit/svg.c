@@ -1,6 +1,6 @@
 #include "svg.h"
 
-#include "../alloc.h"
+#include "../cli.h"
 #include "../text.h"
 
 #include <math.h>

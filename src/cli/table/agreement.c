@@ -1,7 +1,7 @@
 /* Whether the numbers of a row are the statistic that its label names, of the rows around it. */
 #include "reader.h"
 
-#include "../alloc.h"
+#include "../cli.h"
 #include "sample.h"
 
 #include <math.h>

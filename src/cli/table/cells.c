@@ -1,6 +1,6 @@
-#include "cells.h"
+#include "reader.h"
 
-#include "../number.h"
+#include "../cli.h"
 #include "decimal.h"
 
 #include <ctype.h>

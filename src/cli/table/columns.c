@@ -1,7 +1,7 @@
 /* Matching the wanted names to the header's cells. */
 #include "reader.h"
 
-#include "../alloc.h"
+#include "../cli.h"
 #include "header.h"
 
 #include <stdlib.h>

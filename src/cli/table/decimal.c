@@ -1,6 +1,6 @@
 #include "decimal.h"
 
-#include "../number.h"
+#include "../cli.h"
 
 #include <ctype.h>
 #include <stdlib.h>

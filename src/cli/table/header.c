@@ -1,6 +1,6 @@
 #include "header.h"
 
-#include "../alloc.h"
+#include "../cli.h"
 #include "../text.h"
 #include "decimal.h"
 

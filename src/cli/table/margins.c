@@ -3,8 +3,6 @@
  * A row with a missing or mistyped value must never pass for either. */
 #include "reader.h"
 
-#include "cells.h"
-
 #include <string.h>
 
 enum { MAX_UNIT_ROWS = 8 };

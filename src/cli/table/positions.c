@@ -3,7 +3,7 @@
  * The rows begin at the first line that has numbers in the used positions. */
 #include "reader.h"
 
-#include "../alloc.h"
+#include "../cli.h"
 #include "header.h"
 
 #include <stdlib.h>

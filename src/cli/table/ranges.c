@@ -1,7 +1,7 @@
 /* --lines: choosing some of a file's lines. */
 #include "file.h"
 
-#include "../alloc.h"
+#include "../cli.h"
 #include "../report.h"
 #include "../text.h"
 

@@ -8,6 +8,7 @@
 #include "labels.h"
 #include "table.h"
 
+#include <stdbool.h>
 #include <stdint.h>
 
 enum { MAX_LABEL_COLUMNS = 32 }; /* A label that is absent is noticed among this many columns. */
@@ -140,5 +141,16 @@ bool ends_in_exact_sum(const table *t);
 bool note_mark(reader *r, int position);
 void note_mark_in_passing(reader *r, char *cell);
 bool check_marks(const reader *r);
+
+/* What a cell looks like, whether or not it can be read as a number. */
+
+/** True of numbers, and of dates and of values such as "<0.5" or "4 kg", but not of "1/s". */
+bool looks_numeric(const char *cell);
+
+/** Whether a cell that is not empty stands for a missing value, as "NA" and "#DIV/0!" do. */
+bool marks_missing_value(const char *cell);
+
+/** Whether `word` is in `list`, whose words each have a space on both sides. */
+bool is_among(const char *word, const char *list);
 
 #endif

@@ -1,6 +1,6 @@
 #include "rows.h"
 
-#include "../alloc.h"
+#include "../cli.h"
 #include "decimal.h"
 
 #include <string.h>

@@ -4,7 +4,7 @@
  * the label. A row is left out if all three speak for it. It is refused if they leave doubt. */
 #include "reader.h"
 
-#include "../alloc.h"
+#include "../cli.h"
 
 #include <stdlib.h>
 

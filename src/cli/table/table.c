@@ -1,8 +1,7 @@
 /* The rows below the header. */
 #include "table.h"
 
-#include "../alloc.h"
-#include "cells.h"
+#include "../cli.h"
 #include "reader.h"
 
 #include <math.h>

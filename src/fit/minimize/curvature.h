@@ -2,7 +2,7 @@
 #ifndef FG_FIT_MINIMIZE_CURVATURE_H
 #define FG_FIT_MINIMIZE_CURVATURE_H
 
-#include "src/fit/minimize/landscape.h"
+#include "src/fit/minimize/minimize.h"
 
 /* Up to this many elements the Hessian is formed. Beyond that, Lanczos's method finds its extremes.
  */

@@ -1,4 +1,4 @@
-#include "src/fit/minimize/information.h"
+#include "src/fit/minimize/minimize.h"
 
 #include "src/fit/search.h"
 

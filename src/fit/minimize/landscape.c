@@ -1,4 +1,4 @@
-#include "src/fit/minimize/landscape.h"
+#include "src/fit/minimize/minimize.h"
 
 #include "src/base/base.h"
 #include "src/team/team.h"

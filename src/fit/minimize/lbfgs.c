@@ -1,4 +1,4 @@
-#include "src/fit/minimize/lbfgs.h"
+#include "src/fit/minimize/minimize.h"
 
 #include "src/base/base.h"
 

@@ -1,8 +1,7 @@
 /* fg_minimize(): a loss's parameters as one vector on the host. */
+#include "src/fit/minimize/minimize.h"
 #include "src/base/base.h"
 #include "src/fit/minimize/curvature.h"
-#include "src/fit/minimize/information.h"
-#include "src/fit/minimize/verdict.h"
 #include "src/runtime/call/call.h"
 #include "src/team/team.h"
 

@@ -1,10 +1,9 @@
 /* L-BFGS only proposes a minimum. The Hessian then names the directions in which that could be
  * wrong, and the cost itself is probed along them. Any lower point starts another descent. */
-#include "src/fit/minimize/verdict.h"
+#include "src/fit/minimize/minimize.h"
 
 #include "src/base/base.h"
 #include "src/fit/minimize/examiner.h"
-#include "src/fit/minimize/lbfgs.h"
 
 #include <string.h>
 

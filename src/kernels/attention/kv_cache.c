@@ -1,4 +1,4 @@
-#include "src/kernels/attention/kv_cache.h"
+#include "src/kernels/attention/attention.h"
 
 #include "src/base/base.h"
 #include "src/base/dtypes.h"

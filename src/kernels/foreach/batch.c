@@ -1,4 +1,4 @@
-#include "src/kernels/foreach/batch.h"
+#include "src/kernels/foreach/foreach.h"
 
 #include "jit/schedule/cuda/resources.h"
 #include "src/backends/cuda/grid.h"

@@ -1,5 +1,5 @@
 /* The public calls, checked as if the logits were there whole. */
-#include "src/kernels/linear_loss/calls.h"
+#include "src/kernels/linear_loss/linear_loss.h"
 
 #include "src/base/base.h"
 #include "src/kernels/operands.h"

@@ -1,7 +1,7 @@
 /* A chunk keeps every axis of the rows, so each input means to it what it would to the whole.
  * A mean's weights are known only at the end. So chunks divide by a power of two, which keeps their
  * sums in range and rounds nothing, and the results are then corrected for the true divisor. */
-#include "src/kernels/linear_loss/chunks.h"
+#include "src/kernels/linear_loss/linear_loss.h"
 
 #include "src/base/base.h"
 #include "src/base/dtypes.h"

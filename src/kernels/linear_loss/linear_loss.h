@@ -1,8 +1,10 @@
 /* A linear loss that has been checked, and is run as ordinary calls on one chunk after another. */
-#ifndef FG_KERNELS_LINEAR_LOSS_CHUNKS_H
-#define FG_KERNELS_LINEAR_LOSS_CHUNKS_H
+#ifndef FG_KERNELS_LINEAR_LOSS_LINEAR_LOSS_H
+#define FG_KERNELS_LINEAR_LOSS_LINEAR_LOSS_H
 
 #include "src/runtime/call/call.h"
+
+#include <fusegrad/linear_loss.h>
 
 enum { FG_MAX_LOSS_OPERANDS = 1 + FG_MAX_SPLICED_INPUTS };
 
@@ -29,5 +31,10 @@ typedef struct fg_linear_loss_job {
 } fg_linear_loss_job;
 
 fg_status fg_run_in_chunks(const fg_linear_loss_job *job);
+
+/* Completes a job that has its reduction, options, x, weight and results, checks it and runs it.
+ * `grads` are those of the row loss's inputs, or NULL. */
+fg_status fg_run_linear_loss(fg_linear_loss_job *job, const fg_row_loss *row_loss,
+                             fg_tensor *const *grads);
 
 #endif

@@ -1,10 +1,13 @@
-/* A loss as a function of one vector on the host, within bounds. */
-#ifndef FG_FIT_MINIMIZE_LANDSCAPE_H
-#define FG_FIT_MINIMIZE_LANDSCAPE_H
+/* The parts of fg_minimize(): the loss as it sees it, the descent, and the tests of a minimum. */
+#ifndef FG_FIT_MINIMIZE_MINIMIZE_H
+#define FG_FIT_MINIMIZE_MINIMIZE_H
 
 #include "src/fit/search.h"
 
+#include <fusegrad/fit.h>
 #include <fusegrad/minimize.h>
+
+/* A loss as a function of one vector on the host, within bounds. */
 
 typedef struct fg_point {
     double cost, *x, *gradient;
@@ -55,5 +58,27 @@ static inline void fg_swap_points(fg_point *a, fg_point *b)
     *a = *b;
     *b = first;
 }
+
+/* L-BFGS on the host, projected onto bounds. */
+
+/* Descends from `at`, which has been evaluated, until the slopes look level, no step helps or the
+ * search is stopped. That proves no minimum. The vectors of `at` and `spare` may change places.
+ * `units` is NULL, or has the root of each element's inverse curvature, with 0 where unknown. */
+fg_status fg_lbfgs(const fg_landscape *landscape, fg_point *at, fg_point *spare,
+                   const double *units);
+
+/* Descending until a point withstands the tests of a minimum, none of which depends on units. */
+
+/* Moves `x` to the best point, and sets the results of the landscape's search. At a minimum,
+ * `level` is the largest of the balanced Hessian's eigenvalues that proved to be as good as 0. */
+fg_status fg_find_minimum(const fg_landscape *landscape, double *x, double *level);
+
+/* Standard errors from the Hessian of a negative log-likelihood. */
+
+/* Fills in the errors and covariance of a search that has ended at `x`. If that is a minimum, the
+ * n × n `hessian` is used up, and may yet show it to be indeterminate or a saddle. A pivot counts
+ * as 0 below `level` times its diagonal entry. */
+void fg_invert_information(fg_search *search, int n, const double *x, double *hessian,
+                           double level);
 
 #endif
