@@ -1,4 +1,4 @@
-/* A loader deals out samples in batches, epoch after epoch. */
+/* A loader yields samples in batches, epoch after epoch. */
 #ifndef FUSEGRAD_LOADER_H
 #define FUSEGRAD_LOADER_H
 

@@ -127,9 +127,9 @@ typedef struct jacobian {
     const fg_function *f;
     int n_wrt;
     const int *wrt;
-    int n_columns; /* one for each component of those */
+    int n_columns; /* Each component of those inputs has a column. */
     fg_ref *roots;
-    fg_derivative *matrix; /* a row for each root */
+    fg_derivative *matrix; /* Each root has a row. */
     fg_expr *outputs;
 } jacobian;
 

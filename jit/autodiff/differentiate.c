@@ -68,7 +68,7 @@ static void hand_down_curvature(const fg_activity *activity, adjoint *adjoints, 
     }
 }
 
-static void sweep_backward(const fg_activity *activity, adjoint *adjoints)
+static void walk_backward(const fg_activity *activity, adjoint *adjoints)
 {
     for (fg_ref ref = activity->end; ref-- > 0 && activity->graph->status == FG_OK;) {
         const fg_node node = activity->graph->nodes[ref];
@@ -97,7 +97,7 @@ fg_status fg_pull_back(fg_graph *graph, const fg_batch *batch, int n_outputs,
                         depth_of(batch, outputs[i].per_row ? FG_LEVEL_ROW : FG_LEVEL_ITEM),
                         fg_flow_start(&activity, outputs[i].value));
         }
-        sweep_backward(&activity, adjoints);
+        walk_backward(&activity, adjoints);
         for (int i = 0; i < n_inputs && graph->status == FG_OK; i++)
             inputs[i].value =
                 fg_flow_end(whole_adjoint(&activity, adjoints, fg_ref_of(inputs[i].of)));
@@ -109,7 +109,7 @@ fg_status fg_pull_back(fg_graph *graph, const fg_batch *batch, int n_outputs,
     return fg_graph_status(graph);
 }
 
-static void sweep_forward(const fg_activity *activity, fg_flow *tangents)
+static void walk_forward(const fg_activity *activity, fg_flow *tangents)
 {
     for (fg_ref ref = 0; ref < activity->end && activity->graph->status == FG_OK; ref++) {
         const fg_node node = activity->graph->nodes[ref];
@@ -133,7 +133,7 @@ fg_status fg_push_forward(fg_graph *graph, const fg_batch *batch, int n_inputs,
     if (tangents) {
         for (int i = 0; i < n_inputs; i++)
             tangents[fg_ref_of(inputs[i].of)] = fg_flow_start(&activity, inputs[i].value);
-        sweep_forward(&activity, tangents);
+        walk_forward(&activity, tangents);
         for (int i = 0; i < n_outputs; i++)
             outputs[i].value = fg_is_plain(outputs[i].of)
                                    ? fg_const(0)

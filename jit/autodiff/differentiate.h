@@ -1,4 +1,4 @@
-/* Differentiation. Each mode is one sweep that adds the derivatives to the same graph, whose ops
+/* Differentiation. Each mode walks the graph once and adds the derivatives to it. The graph's ops
  * must all have a slope or be flat. */
 #ifndef FG_JIT_AUTODIFF_DIFFERENTIATE_H
 #define FG_JIT_AUTODIFF_DIFFERENTIATE_H
@@ -6,7 +6,7 @@
 #include "jit/ir/graph.h"
 
 typedef struct fg_batch_loop {
-    fg_level indices; /* It binds these. */
+    fg_level indices; /* The loop binds these. */
     fg_op sum;        /* This op sums over it. */
     fg_expr count;
     bool is_empty;
@@ -31,29 +31,28 @@ typedef struct fg_derivative {
     bool per_row; /* This output counts once in each row, and not once for each item. */
 } fg_derivative;
 
-/* Reverse mode: the gradient, in each of `inputs`, of the sum of value * output over `outputs` and
- * over the batch. That in a shared input is a total, and any other has its input's level. */
+/* Reverse mode. This takes the sum of `value * of` over `outputs` and over the batch, and gives
+ * each of `inputs` the gradient in it. A shared input's gradient is a total, and any other has its
+ * input's level. */
 fg_status fg_pull_back(fg_graph *graph, const fg_batch *batch, int n_outputs,
                        const fg_derivative *outputs, int n_inputs, fg_derivative *inputs);
 
-/* Forward mode: the rate at which each of `outputs` moves as `inputs` move at theirs. The outputs
- * may be totals, such as fg_pull_back() gives. */
+/* Forward mode. This gives each of `outputs` the rate at which it moves as `inputs` move at theirs.
+ * The outputs may be totals, such as fg_pull_back() gives. */
 fg_status fg_push_forward(fg_graph *graph, const fg_batch *batch, int n_inputs,
                           const fg_derivative *inputs, int n_outputs, fg_derivative *outputs);
 
-/* `value`, which until it is lowered counts as reading `other` too, though with no slope in it.
- * That keeps a derivative from losing a shape along with the operands that it no longer needs. */
+/* Gives `value`, which until it is lowered counts as reading `other` too, with no slope in it. That
+ * keeps a derivative from losing a shape along with the operands that it no longer needs. */
 fg_expr fg_anchor(fg_expr value, fg_expr other);
 
-/* Sums and conditions `over` FG_OP_ROW_SUM, the items of a row, or FG_OP_TOTAL, the batch. In a
- * batch of rows, the latter takes what is per row. */
+/* These reduce over the items of a row if `over` is FG_OP_ROW_SUM, and over the outermost loop if
+ * it is FG_OP_TOTAL. With rows, the terms of a total must be per row. */
 fg_expr fg_sum_over(const fg_batch *batch, fg_op over, fg_expr term);
 fg_expr fg_any_over(fg_op over, fg_expr condition);
 
-/* Custom rules whose slopes are written in terms of their own result, as a root's are: see
- * custom.c. */
-
-/* `x` has the operands of an FG_OP_RULE. */
+/* Substitutes into itself a custom rule whose slopes are written in terms of its own result, as a
+ * root's are: see custom.c. `x` has the operands of an FG_OP_RULE. */
 fg_expr fg_unroll_rule(const fg_expr *x, int times);
 
 #endif

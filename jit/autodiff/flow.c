@@ -147,14 +147,14 @@ static fg_expr is_held_at_zero(const fg_activity *a, const fg_node *node, fg_lin
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion) */
-static bool is_near_steep_op(const fg_activity *a, fg_ref ref, int steps)
+static bool is_near_steep_op(const fg_activity *a, fg_ref ref, int distance)
 {
     const fg_node *node = &a->graph->nodes[ref];
     if (fg_is_number(a->rough[ref], 0))
         return false;
     bool is_near = fg_ops[node->op].steep;
-    for (int k = 0; steps > 0 && k < fg_ops[node->op].arity; k++)
-        is_near = is_near || is_near_steep_op(a, node->operands[k], steps - 1);
+    for (int k = 0; distance > 0 && k < fg_ops[node->op].arity; k++)
+        is_near = is_near || is_near_steep_op(a, node->operands[k], distance - 1);
     return is_near;
 }
 
@@ -162,8 +162,8 @@ static bool is_near_steep_op(const fg_activity *a, fg_ref ref, int steps)
  * is a multiple of the root is 0 there, and has no use for one. */
 static bool can_be_outweighed(const fg_activity *a, fg_op op, fg_ref operand)
 {
-    enum { MAX_STEPS = 4 };
-    return is_near_steep_op(a, operand, MAX_STEPS) &&
+    enum { MAX_DISTANCE = 4 };
+    return is_near_steep_op(a, operand, MAX_DISTANCE) &&
            !(op == FG_OP_DIV && a->graph->nodes[operand].op == FG_OP_MUL);
 }
 
@@ -240,7 +240,8 @@ fg_flow fg_flow_along(const fg_activity *activity, fg_flow flow, fg_ref ref, int
     return is_absent(next) ? (fg_flow){0} : next;
 }
 
-/* Earlier sweeps have left derivatives in the graph, which must not be differentiated in turn. */
+/* Earlier differentiations have left derivatives in the graph, which must not be differentiated in
+ * turn. */
 static void mark_needed(const fg_activity *a, int n_outputs, const fg_derivative *outputs)
 {
     for (int i = 0; i < n_outputs; i++) {

@@ -33,7 +33,7 @@ typedef FG_LIST(kink) kink_list;
 
 typedef struct traits {
     bool is_needed;
-    uint8_t uses;     /* by the nodes that move, up to 2 */
+    uint8_t uses;     /* This counts its users that move, up to 2. */
     bool follows_abs; /* It depends on an abs that moves. */
     bool feeds_curve; /* It does, and an output is not piecewise linear in it. */
     bool feeds_exp;   /* The operand of an exponential is piecewise linear in it. */
@@ -44,7 +44,7 @@ static bool is_sign(fg_op op)
     return op == FG_OP_SIGN || op == FG_OP_ABS_SLOPE;
 }
 
-/* As an earlier sweep leaves the slope of an abs that had a side. */
+/* As an earlier differentiation leaves the slope of an abs that had a side. */
 static bool is_sign_on_side(fg_expr e)
 {
     return fg_is_op(e, FG_OP_WHERE) && fg_is_plain(fg_operand(e, 1)) &&
@@ -250,7 +250,7 @@ static int compare_kinks(const void *a, const void *b)
 }
 
 /* Whether the ops with one kink may well make a smooth function together. A test for a tie shows
- * that an earlier sweep has kept the conventions. */
+ * that an earlier differentiation has kept the conventions. */
 static bool may_be_smooth(const fg_activity *a, const traits *all, const kink *first,
                           const kink *end)
 {

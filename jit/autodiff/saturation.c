@@ -25,7 +25,7 @@ static bool is_polynomial(fg_link link)
     return op_of(link) == FG_OP_POWI && link.x[1].as.number > 0;
 }
 
-/* By the last few steps that led to it. Each "no" spares a guard. */
+/* This looks only at the last few ops that led to the value. Each "no" spares a guard. */
 static bool may_be_infinite(fg_expr e, int depth) /* NOLINT(misc-no-recursion) */
 {
     if (fg_is_plain(e))

@@ -300,7 +300,7 @@ fg_expr fg_live_logaddexp(fg_link link)
 
 typedef enum sign { UNKNOWN, NOT_NEGATIVE, POSITIVE } sign;
 
-/* What a value's last few steps show, in f32 too, unless it is NaN. */
+/* What a value's last few ops show, in f32 too, unless it is NaN. */
 static sign sign_of(fg_expr e, int depth)
 {
     if (fg_is_plain(e))

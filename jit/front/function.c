@@ -131,7 +131,7 @@ enum { N_GUARDS = 64 };
 static fg_status run_callback(fg_graph *trace, fg_callback_many *callback, int n_inputs,
                               fg_expr *inputs, int n_outputs, fg_expr *outputs, void *user)
 {
-    const fg_expr unset = {NULL, {.node = 0x7ff8756e73657421}}; /* a NaN that no op gives */
+    const fg_expr unset = {NULL, {.node = 0x7ff8756e73657421}}; /* No op gives this NaN. */
 
     for (int i = 0; i < n_inputs + N_GUARDS; i++)
         inputs[i] = i < n_inputs ? fg_trace_input(trace, i) : (fg_expr){trace};

@@ -1,4 +1,4 @@
-/* A finished trace. */
+/* A function is a finished trace: a canonical graph, its outputs, and how it uses its inputs. */
 #ifndef FG_JIT_FRONT_FUNCTION_H
 #define FG_JIT_FRONT_FUNCTION_H
 
@@ -13,28 +13,28 @@
 #include <stdatomic.h>
 
 typedef struct fg_output {
-    int root;       /* its first */
-    int components; /* 0 for a plain value */
+    int root;       /* Its roots begin at this index. */
+    int components; /* A plain value has 0. */
 } fg_output;
 
 struct fg_function {
-    fg_graph graph; /* canonical, and all of it live */
+    fg_graph graph; /* It is in canonical order, and all of it is live. */
     int n_inputs, n_outputs;
     fg_output *outputs;
-    fg_ref *roots; /* each component of each output, and then any weight */
+    fg_ref *roots; /* These are each component of each output, and then any weight. */
     int n_roots;
     bool is_weighted;
     fg_usage usage;
     char **input_names;
-    char **output_names; /* of a derivative, for printing; else NULL */
-    fg_key key;          /* of the graph and its outputs; names have no part in it */
-    atomic_int sharers;  /* references beside the first */
+    char **output_names; /* Only a derivative has these, for printing. */
+    fg_key key;          /* This covers the graph and its outputs, but no names. */
+    atomic_int sharers;  /* This counts the references beside the first. */
 };
 
-/* For fg_function_free() to undo. Takes NULL. */
+/* Adds a reference, which fg_function_free() drops. The function may be NULL. */
 fg_function *fg_function_retain(const fg_function *f);
 
-/* The input in this position, for a trace. */
+/* Gives the node of a trace for the input in this position. */
 fg_expr fg_trace_input(fg_graph *trace, int position);
 
 /* Ends a trace, which stays the caller's to free. NULL `names` give "x0", "x1", ... */
@@ -55,24 +55,23 @@ static inline int fg_width(int components)
     return components ? components : 1;
 }
 
-/* As fg_kernel_source() and fg_export() take them. */
+/* Refuses flags that fg_kernel_source() and fg_export() do not take. */
 fg_status fg_check_input_flags(int n_inputs, const unsigned *input_flags);
 
-/* Names as printed functions spell them. */
-
+/* These append names as printed functions spell them. */
 void fg_put_name(fg_text *out, const char *name);
 void fg_put_output_name(fg_text *out, const fg_function *f, int output);
 
-/* A log-sum-exp is its largest term plus a small logarithm, whose digits that sum rounds away. In a
- * difference such as cross-entropy the large parts cancel, so they are combined first. */
+/* fg_function_create() runs these two passes on a trace. Both may replace its roots. */
 
-/* Replaces the roots. This takes values apart, so it waits until custom rules have found theirs. */
+/* A log-sum-exp is its largest term plus a small logarithm, whose digits that sum rounds away. In a
+ * difference such as cross-entropy the large parts cancel, so this combines them first. It takes
+ * values apart, and so must wait until custom rules have found theirs. */
 fg_status fg_regroup(fg_graph *trace, int n_roots, fg_ref *roots);
 
-/* How an input is used says what its axes are, and that must not depend on what was simplified. */
-
-/* Makes the first root keep alive the dead nodes that bear on shapes: a read of each input that no
- * result depends on, and whatever refers to rows or to the item's position. */
+/* How an input is used says what its axes are, and that must not depend on what was simplified. So
+ * this makes the first root keep alive the dead nodes that bear on shapes: a read of each input
+ * that no result depends on, and whatever refers to rows or to the item's position. */
 fg_status fg_retain_uses(fg_graph *trace, int n_roots, fg_ref *roots);
 
 #endif

@@ -25,7 +25,7 @@ typedef struct parser {
     bool collects_names;
     int n_names;
     char *names[FG_MAX_INPUTS];
-    fg_lookup positions; /* of the names */
+    fg_lookup positions; /* This finds an input by its name. */
 } parser;
 
 static bool is_digit(char c)

@@ -149,7 +149,7 @@ static interval interval_around(fg_expr table, fg_expr x)
         return (interval){.fraction = fg_const(NAN)};
     const fg_expr last = fg_sub(extent_of(graph, table), 1), inside = fg_clamp(x, 0, last);
     const fg_expr low = fg_max(fg_min(fg_to_int(inside), fg_sub(last, 1)), 0);
-    const fg_expr past = fg_sub(inside, low); /* over 1 if f32 has rounded `last` up */
+    const fg_expr past = fg_sub(inside, low); /* This exceeds 1 if f32 has rounded `last` up. */
     return (interval){low, fg_min(fg_add(low, 1), last), fg_where(fg_gt(past, 1), 1, past)};
 }
 

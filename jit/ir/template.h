@@ -1,17 +1,15 @@
-/* A template is a pre-written kernel's source, into which a traced function is spliced.
+/* A template is the source of a pre-written kernel, into which its callback is spliced.
  *
- * The kernel supplies some of the function's inputs from its registers, and may take results back
- * the same way. The function loads its other inputs and stores its other results itself. What the
- * kernel calls is described in emit_c_splice.h and emit_cuda_splice.h.
+ * The kernel supplies some of the callback's inputs from its registers, and may take results back
+ * the same way. The callback loads its other inputs and stores its other results itself. The
+ * preludes splice.h and splice.cuh describe the functions that the kernel calls.
  *
- * A tile may hold items that are masked. The kernel supplies -inf as their first input, and a bad
- * index there is no fault. */
+ * A tile of a matmul or an attention may hold items that are masked. The kernel supplies -inf as
+ * their first input, and a bad index there is no fault. */
 #ifndef FG_JIT_IR_TEMPLATE_H
 #define FG_JIT_IR_TEMPLATE_H
 
 #include "src/base/base.h"
-
-#include <fusegrad/base.h>
 
 enum { FG_MAX_DEFINITIONS = 32, FG_MAX_ENTRY_POINTS = 4 };
 
@@ -22,28 +20,30 @@ typedef struct fg_definition {
     bool is_dtype;
 } fg_definition;
 
+/* A CUDA kernel in the source, with the threads and dynamic shared memory of each block. */
 typedef struct fg_entry_point {
     const char *name;
-    unsigned threads, shared_bytes; /* of a block; the shared memory is dynamic */
+    unsigned threads, shared_bytes;
 } fg_entry_point;
 
+/* Only the path and the definitions are in a kernel's key, so they must settle the other fields. */
 typedef struct fg_template {
-    const char *path; /* of an embedded file */
+    const char *path; /* This names an embedded file. */
     int n_definitions;
     fg_definition definitions[FG_MAX_DEFINITIONS];
 
-    /* The path and the definitions must settle the rest. */
-    bool sums_items; /* on the CPU: see jit/emit/c/splice.c */
+    /* On the CPU, the callback adds its results to the kernel's sums and does not return them. */
+    bool sums_items;
 
-    /* Only for CUDA. */
-    int group; /* items that a thread hands to the function at a time */
+    /* Only CUDA has these. */
+    int group; /* A thread hands this many items to the callback at a time. */
     fg_entry_point entries[FG_MAX_ENTRY_POINTS];
 } fg_template;
 
 void fg_define(fg_template *t, const char *name, int value);
 void fg_define_dtype(fg_template *t, const char *name, int dtype);
 
-/* Of the path and the definitions' values. */
+/* Gives the digest of the path and the definitions' values. */
 fg_key fg_template_key(const fg_template *t);
 
 #endif

@@ -15,7 +15,7 @@ typedef struct form {
 
 typedef struct pass {
     const fg_signature *signature;
-    form *forms; /* of the old graph's nodes */
+    form *forms; /* Each of the old graph's nodes has one. */
 } pass;
 
 static fg_expr load(form *own, const fg_visit *visit, fg_parameter parameter)

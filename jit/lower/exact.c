@@ -24,7 +24,8 @@ static double bound_of(fg_parameter parameter)
         return UINT16_MAX;
     if (parameter.dtype == FG_I32)
         return 0x1p31;
-    return parameter.role == FG_ROLE_INPUT ? INTEGER_LIMIT : 0x1p53; /* a position or a size */
+    /* Any other integer is a position or a size. */
+    return parameter.role == FG_ROLE_INPUT ? INTEGER_LIMIT : 0x1p53;
 }
 
 fg_exact fg_exact_leaf(fg_expr value, fg_parameter parameter)

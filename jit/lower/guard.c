@@ -3,8 +3,8 @@
 #include "src/base/base.h"
 
 typedef struct reach {
-    fg_expr spoiled; /* where this node depends on a bad index; a plain 0 if it checks none */
-    fg_expr where;   /* an output depends on this node */
+    fg_expr spoiled; /* The node depends on a bad index. It is a plain 0 if none is checked. */
+    fg_expr where;   /* An output depends on the node. */
 } reach;
 
 static fg_expr is_bad(fg_expr check)

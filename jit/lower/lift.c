@@ -4,7 +4,7 @@
  * Intel's cores take some 170 cycles over a product with a subnormal in any lane, and the tails of
  * a few Gaussians put one in most vectors. So a tiny exp(x) is lifted by a power of two, and so are
  * its products; the multiply-add that sums one takes the factor out again. That changes a result
- * only where a step as written would have lost digits to underflow.
+ * only where an op as written would have lost digits to underflow.
  *
  * A lifted value times one factor is finite, but times two it may overflow. Such a product is
  * lifted only if it reaches nothing but totals. There the back end sees the overflow, and runs the
@@ -18,10 +18,10 @@ enum { LIFT_BITS = 48 };
 
 /* A node of the old graph. If it is lifted, it is `lifted * drop` in the new one. */
 typedef struct lifting {
-    bool is_summed; /* a multiple of it is, over all items */
+    bool is_summed; /* A multiple of it is summed over all items. */
     bool can_hide;  /* Its overflow could change a result and yet leave all totals finite. */
     fg_expr lifted, drop;
-    double bound; /* on the size of `lifted`, where `drop` is not 1 */
+    double bound; /* This bounds the size of `lifted` where `drop` is not 1. */
 } lifting;
 
 static bool is_lifted(const lifting *l)

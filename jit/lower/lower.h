@@ -30,54 +30,46 @@ typedef struct fg_lowering {
 fg_status fg_lower(fg_lowering *lowering);
 void fg_lowering_free(fg_lowering *lowering);
 
-/* What a call computes: an expression for each parameter that its kernel writes. */
-
-/* Specializes and differentiates `f` into an empty graph. `roots` receives the results in order. */
+/* The first pass specializes and differentiates `f` into an empty graph. `roots` receives a result
+ * for each parameter that the kernel writes, in order. */
 fg_status fg_build_results(fg_graph *graph, fg_ref *roots, const fg_function *f,
                            const fg_signature *signature);
 
-/* The first lowering of an f32 call, which computes in f64 what origin.h says has many digits: see
- * doubles.c. */
+/* Each of the other passes copies one graph into another, as fg_rebuild() does. All but the first
+ * of them need a graph of primitives. */
 
-/* As fg_rebuild(). */
+/* In an f32 call, computes in f64 what origin.h says has many digits: see doubles.c. */
 fg_status fg_compute_in_double(fg_graph *into, fg_ref *roots, fg_rooted from,
                                const fg_signature *signature);
 
-/* Finding a row's maximum and its sum of exponentials in one sweep: see exp_sums.c. */
-
-/* As fg_rebuild(), from a graph of primitives whose rows are not empty. */
+/* Finds a row's maximum and its sum of exponentials in one sweep: see exp_sums.c. The rows must not
+ * be empty. */
 fg_status fg_fuse_exp_sums(fg_graph *into, fg_ref *roots, fg_rooted from);
 
-/* Keeping a mean finite where only the sum on the way to it overflows: see means.c. */
-
-/* As fg_rebuild(), from a graph of primitives. `count` is the role of the parameter that sums are
- * divided by: FG_ROLE_COLUMNS or FG_ROLE_DIVISOR. */
+/* Keeps a mean finite where only the sum on the way to it overflows: see means.c. `count` is the
+ * role of the parameter that sums are divided by, FG_ROLE_COLUMNS or FG_ROLE_DIVISOR. */
 fg_status fg_protect_means(fg_graph *into, fg_ref *roots, fg_rooted from,
                            const fg_signature *signature, fg_role count);
+
+/* Computes with small integers as reals, where their ranges show that to change no result: see
+ * ranges.c. */
+fg_status fg_keep_small_integers_real(fg_graph *into, fg_ref *roots, fg_rooted from,
+                                      const fg_signature *signature);
+
+enum { FG_LIFT_BELOW = -69 }; /* Here exp() is 2^-100. */
+
+/* Keeps the tail of an f32 exponential out of the subnormal range, for as long as it is only
+ * multiplied on its way into a sum: see lift.c. */
+fg_status fg_lift_exponentials(fg_graph *into, fg_ref *roots, fg_rooted from);
 
 /* A weighted mean multiplies all weights by a power of two, `unit`, so that neither their sum nor
  * their products with the losses leave the range. */
 typedef struct fg_weight_sum {
-    fg_expr sum; /* of the weights times `unit` */
+    fg_expr sum; /* This is the sum of the weights, times `unit`. */
     fg_expr unit;
 } fg_weight_sum;
 
-/* From the plain sum of `count` weights, which may have overflowed. */
+/* Chooses the unit from the plain sum of `count` weights, which may have overflowed. */
 fg_weight_sum fg_normalize_weights(fg_expr sum, fg_expr count, fg_dtype dtype);
-
-/* Computing with small integers as reals, wherever their ranges show that to change no result: see
- * ranges.c. */
-
-/* As fg_rebuild(), from a graph of primitives. */
-fg_status fg_keep_small_integers_real(fg_graph *into, fg_ref *roots, fg_rooted from,
-                                      const fg_signature *signature);
-
-/* Keeping the tail of an f32 exponential out of the subnormal range, for as long as it is only
- * multiplied on its way into a sum: see lift.c. */
-
-enum { FG_LIFT_BELOW = -69 /* where exp() is 2^-100 */ };
-
-/* As fg_rebuild(), from a graph of primitives. */
-fg_status fg_lift_exponentials(fg_graph *into, fg_ref *roots, fg_rooted from);
 
 #endif

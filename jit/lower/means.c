@@ -162,12 +162,12 @@ fg_status fg_protect_means(fg_graph *into, fg_ref *roots, fg_rooted from,
 /* A power of two that brings a positive x into (1/2, 1], or as near as a finite one can. */
 static fg_expr unit_for(fg_expr x, fg_dtype dtype)
 {
-    static const int steps[] = {512, 256, 128, 64, 32, 16, 8, 4, 2, 1, 1};
+    static const int exponents[] = {512, 256, 128, 64, 32, 16, 8, 4, 2, 1, 1};
     const fg_expr is_small = fg_lt(x, 1);
     fg_expr unit = fg_const(1);
-    for (size_t i = dtype == FG_F32 ? 3 : 0; i < sizeof steps / sizeof *steps; i++) {
+    for (size_t i = dtype == FG_F32 ? 3 : 0; i < sizeof exponents / sizeof *exponents; i++) {
         const fg_expr next =
-            fg_mul(unit, fg_where(is_small, ldexp(1, steps[i]), ldexp(1, -steps[i])));
+            fg_mul(unit, fg_where(is_small, ldexp(1, exponents[i]), ldexp(1, -exponents[i])));
         const fg_expr moved = fg_mul(x, next);
         unit = fg_where(fg_where(is_small, fg_le(moved, 1), fg_gt(moved, 0.5)), next, unit);
     }

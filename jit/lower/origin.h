@@ -1,7 +1,7 @@
 /* The kinds of input that a value is computed from, which decide how many digits it keeps.
  *
  * Numbers that are passed by value, i32 and i64 have more digits than an f32 call's reals. So their
- * arithmetic is exact (exact.h) or in f64 (doubles.h) until it meets a floating tensor or a
+ * arithmetic is exact (exact.c) or in f64 (doubles.c) until it meets a floating tensor or a
  * transcendental function. Conditions, literals and sizes count as no input. */
 #ifndef FG_JIT_LOWER_ORIGIN_H
 #define FG_JIT_LOWER_ORIGIN_H

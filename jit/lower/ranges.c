@@ -3,20 +3,20 @@
  * Pixels and masks are integers to a trace, and integers have 64 bits. Those fill twice the
  * registers, and AVX2 converts them a lane at a time.
  *
- * Each integer that can have one gets a real twin. Conversions and comparisons use the twins, and
- * the integers die unless something else needs them. */
+ * Each integer that can have one gets a real form. Conversions and comparisons use those forms,
+ * and the integers die unless something else needs them. */
 #include "jit/lower/lower.h"
 #include "src/base/base.h"
 
-typedef struct twin {
+typedef struct real_form {
     bool exists;
-    fg_expr real; /* what converting the integer would give */
+    fg_expr real; /* Converting the integer would give this. */
     fg_range range;
-} twin;
+} real_form;
 
 typedef struct pass {
     const fg_signature *signature;
-    twin *twins; /* of the old graph's nodes */
+    real_form *forms; /* Each of the old graph's nodes has one. */
 } pass;
 
 static bool is_below(fg_range range, double limit)
@@ -24,20 +24,20 @@ static bool is_below(fg_range range, double limit)
     return -limit < range.least && range.most < limit;
 }
 
-static bool is_exact(const pass *p, twin t)
+static bool is_exact(const pass *p, real_form t)
 {
     return t.exists && is_below(t.range, p->signature->dtype == FG_F32 ? 0x1p24 : 0x1p53);
 }
 
-static twin sum(twin a, twin b)
+static real_form sum(real_form a, real_form b)
 {
-    return (twin){
+    return (real_form){
         true, fg_add(a.real, b.real), {a.range.least + b.range.least, a.range.most + b.range.most}};
 }
 
-static twin difference(twin a, twin b)
+static real_form difference(real_form a, real_form b)
 {
-    return (twin){
+    return (real_form){
         true, fg_sub(a.real, b.real), {a.range.least - b.range.most, a.range.most - b.range.least}};
 }
 
@@ -53,27 +53,27 @@ static fg_range scaled(fg_range a, double factor)
 }
 
 /* Integers have no -0, which adding 0 gets rid of. */
-static twin product(twin a, twin b)
+static real_form product(real_form a, real_form b)
 {
     const fg_expr real = fg_mul(a.real, b.real);
-    return (twin){true, a.range.least < 0 || b.range.least < 0 ? fg_add(real, 0) : real,
-                  spanning(scaled(a.range, b.range.least), scaled(a.range, b.range.most))};
+    return (real_form){true, a.range.least < 0 || b.range.least < 0 ? fg_add(real, 0) : real,
+                       spanning(scaled(a.range, b.range.least), scaled(a.range, b.range.most))};
 }
 
-static twin constant(double number)
+static real_form constant(double number)
 {
     const double whole = trunc(number) + 0.0;
-    return (twin){true, fg_const(whole), {whole, whole}};
+    return (real_form){true, fg_const(whole), {whole, whole}};
 }
 
-static twin loaded(const pass *p, fg_expr load)
+static real_form loaded(const pass *p, fg_expr load)
 {
-    return (twin){true, load, fg_range_of(p->signature->parameters[fg_node_of(load)->slot].dtype)};
+    return (real_form){true, load,
+                       fg_range_of(p->signature->parameters[fg_node_of(load)->slot].dtype)};
 }
 
-/* `x` has the operands' twins, which are exact. So one that is made of them is rounded only once.
- */
-static twin twin_of(const fg_visit *visit, const twin *x)
+/* `x` has the operands' forms, which are exact, so the result is rounded only once. */
+static real_form form_of(const fg_visit *visit, const real_form *x)
 {
     switch (visit->node->op) {
     case FG_OP_CONSTANT:
@@ -89,21 +89,21 @@ static twin twin_of(const fg_visit *visit, const twin *x)
     case FG_OP_MUL:
         return product(x[0], x[1]);
     case FG_OP_WHERE:
-        return (twin){true, fg_where(visit->operands[0], x[1].real, x[2].real),
-                      spanning(x[1].range, x[2].range)};
+        return (real_form){true, fg_where(visit->operands[0], x[1].real, x[2].real),
+                           spanning(x[1].range, x[2].range)};
     default:
-        return (twin){0};
+        return (real_form){0};
     }
 }
 
-static fg_expr prefer_twins(const fg_visit *visit)
+static fg_expr prefer_real_forms(const fg_visit *visit)
 {
     const pass *p = visit->context;
     const fg_node *node = visit->node;
-    twin x[FG_MAX_ARITY] = {0};
+    real_form x[FG_MAX_ARITY] = {0};
     bool are_exact = true;
     for (int k = 0; k < fg_ops[node->op].arity; k++) {
-        x[k] = p->twins[node->operands[k]];
+        x[k] = p->forms[node->operands[k]];
         are_exact &= visit->from->nodes[node->operands[k]].kind != FG_INT || is_exact(p, x[k]);
     }
 
@@ -112,9 +112,9 @@ static fg_expr prefer_twins(const fg_visit *visit)
     if (fg_ops[node->op].typing == FG_COMPARISON && x[0].exists && are_exact)
         return fg_apply(node->op, (const fg_expr[]){x[0].real, x[1].real});
     if (node->kind == FG_INT && are_exact) {
-        twin *own = &p->twins[visit->ref];
-        *own = twin_of(visit, x);
-        own->exists &= is_below(own->range, 0x1p63); /* where integers wrap around */
+        real_form *own = &p->forms[visit->ref];
+        *own = form_of(visit, x);
+        own->exists &= is_below(own->range, 0x1p63); /* Past this, integers wrap around. */
     }
     return fg_rebuild_same(visit);
 }
@@ -122,9 +122,9 @@ static fg_expr prefer_twins(const fg_visit *visit)
 fg_status fg_keep_small_integers_real(fg_graph *into, fg_ref *roots, fg_rooted from,
                                       const fg_signature *signature)
 {
-    pass p = {signature, fg_allocate(from.graph->count, sizeof *p.twins)};
+    pass p = {signature, fg_allocate(from.graph->count, sizeof *p.forms)};
     const fg_status status =
-        p.twins ? fg_rebuild(into, roots, from, prefer_twins, &p) : FG_ERR_NOMEM;
-    fg_free(p.twins);
+        p.forms ? fg_rebuild(into, roots, from, prefer_real_forms, &p) : FG_ERR_NOMEM;
+    fg_free(p.forms);
     return status;
 }

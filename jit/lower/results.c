@@ -13,9 +13,9 @@ typedef struct builder {
     fg_expr divisor;
     fg_bad_index bad;
     fg_weighting weighting;     /* Without a weight, its objective is the first root. */
-    fg_derivative *derivatives; /* one for each parameter */
+    fg_derivative *derivatives; /* Each parameter has one. */
     span roles[FG_N_ROLES];
-    span tangents; /* one for each input that has one, and each place where such a table is read */
+    span tangents; /* An input that moves has one, and such a table has one for each site. */
 } builder;
 
 static bool is_table(const builder *p, fg_parameter parameter)

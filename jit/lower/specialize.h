@@ -7,38 +7,38 @@
 #include "jit/ir/rebuild.h"
 #include "jit/ir/signature.h"
 
-/* Exact arithmetic on the inputs that a call turns out to give as integers: see exact.c. */
+/* Exact arithmetic on the inputs that a call gives as integers: exact.c */
 
 typedef struct fg_exact {
     unsigned origin; /* See origin.h. */
     bool is_integer; /* The other fields exist only if this is set. */
     fg_expr integer;
-    fg_expr fits; /* Where nothing that led to the integer has wrapped. */
+    fg_expr fits; /* This holds where nothing that led to the integer has wrapped. */
     double bound; /* No magnitude is larger where it fits. */
 } fg_exact;
 
-/* For the value of a parameter, or of an entry of one that is a table. */
+/* Gives the exact form of a parameter's value, or of an entry if the parameter is a table. */
 fg_exact fg_exact_leaf(fg_expr value, fg_parameter parameter);
 
-/* As fg_rebuild_same(). `forms` has an entry for each node of the old graph, and this fills in that
- * of the node at hand. */
+/* Does as fg_rebuild_same(), and fills in the node's entry of `forms`, which has one for each node
+ * of the old graph. */
 fg_expr fg_rebuild_exactly(const fg_visit *visit, fg_exact *forms);
 
-/* Binding a function's leaves to a signature's parameters, which gives every node its level. */
+/* Binding a function's leaves to the parameters, which gives every node its level: specialize.c */
 
 typedef struct fg_specialized {
     fg_graph *graph;
     const fg_function *f;
     const fg_signature *signature;
     fg_batch batch;
-    fg_expr *roots;    /* as the function has them, but that an output of integers may get one */
-    fg_expr *keys;     /* for each site */
-    fg_exact *forms;   /* for each of the function's nodes */
-    bool *is_per_item; /* likewise */
-    fg_expr unweighted_loss; /* of a function that is weighted */
+    fg_expr *roots;          /* These are the function's, in integer form for an integer output. */
+    fg_expr *keys;           /* Each site has one. */
+    fg_exact *forms;         /* Each of the function's nodes has one. */
+    bool *is_per_item;       /* Each node has its level as it was written, before simplifying. */
+    fg_expr unweighted_loss; /* Only a weighted function has this. */
 } fg_specialized;
 
-/* Takes the first three fields. fg_specialized_free() follows, whatever the outcome. */
+/* The caller sets the first three fields, and calls fg_specialized_free() whatever the outcome. */
 fg_status fg_specialize(fg_specialized *s);
 void fg_specialized_free(fg_specialized *s);
 
@@ -48,33 +48,33 @@ fg_expr fg_parameter_value(const fg_specialized *s, int slot);
 /* What the table in this slot holds at a site. */
 fg_expr fg_table_value(const fg_specialized *s, int slot, int site);
 
-/* Indices that are out of range. The check of each already keeps it from reading out of bounds;
- * this finds where that matters, which is not in a branch that is not taken. */
+/* Indices that are out of range: guard.c */
 
 /* An item's first bad index. */
 typedef struct fg_bad_index {
-    fg_expr source; /* 0 if there is none, 1 for a label, else 2 + the table's position */
+    fg_expr source; /* This is 0 for none, 1 for a label, and else 2 + the table's position. */
     fg_expr value, limit;
-    fg_expr is_found; /* for the item, or with rows for any item of its row */
+    fg_expr is_found; /* The item has one, or with rows some item of its row does. */
 } fg_bad_index;
 
-/* Makes `outputs` 0 for each item, or each row, that has one. Their derivatives then are too. */
+/* Makes `outputs`, and so their derivatives, 0 for each item or row that has a bad index. One in a
+ * branch that is not taken does not count. Its check already keeps any read in bounds. */
 fg_status fg_guard(fg_bad_index *bad, fg_graph *graph, const fg_batch *batch, int n_outputs,
                    fg_expr *outputs);
 
-/* The results of a loss that fg_weighted() gave: see weighted.c. */
+/* The results of a loss that fg_weighted() gave: weighted.c */
 
 typedef struct fg_weighting {
-    fg_expr objective; /* An item's share of what is differentiated. */
-    fg_expr weight;    /* Its share of the divisor, if the mean is subtracted, and else 0. */
+    fg_expr objective; /* This is an item's share of what is differentiated. */
+    fg_expr weight;    /* This is its share of the divisor if the mean is subtracted, and else 0. */
 } fg_weighting;
 
-/* Does the work of fg_guard(), and leaves each item's shares of S and W in the two roots. Both are
- * multiplied by any unit. Items are left out where `is_left_out` holds. */
+/* Does the work of fg_guard(), and leaves each item's weighted loss and weight in the two roots,
+ * both multiplied by any unit. Items are left out where `is_left_out` holds. */
 fg_status fg_apply_weight(fg_weighting *out, fg_bad_index *bad, fg_specialized *s,
                           fg_expr is_left_out);
 
-/* One that a pass reads, or a plain `otherwise` if it has no such parameter. */
+/* Gives a part that the kernel reads, or a plain `otherwise` if it has no such parameter. */
 fg_expr fg_weight_part_or(const fg_specialized *s, fg_weight_part part, double otherwise);
 
 #endif

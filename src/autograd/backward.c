@@ -1,4 +1,4 @@
-/* One sweep over the records checks all that backward will cross, and a second crosses it. */
+/* One walk over the records checks all that backward will cross, and a second crosses it. */
 #include "src/autograd/tape.h"
 #include "src/runtime/call/fault_stamp.h"
 #include "src/runtime/call/formula.h"
@@ -145,7 +145,7 @@ static fg_status cross(fg_tape *tape, const fg_record *record, const fg_tensor *
         invocation->is_differentiated[i] = slot->is_differentiated;
     }
     if (status == FG_OK) {
-        invocation->phase = FG_DIFFERENTIATING;
+        invocation->state = FG_DIFFERENTIATING;
         status = fg_invocation_run(tape, record, record->operation->vjp);
     }
     for (int i = 0; i < record->n_outputs; i++)
@@ -160,7 +160,7 @@ static fg_status cross(fg_tape *tape, const fg_record *record, const fg_tensor *
     return status;
 }
 
-static fg_status sweep(fg_tape *tape, fg_slot *root, fg_tensor *cotangent, bool is_one)
+static fg_status walk(fg_tape *tape, fg_slot *root, fg_tensor *cotangent, bool is_one)
 {
     fg_tensor *seed;
     FG_TRY(make_room(&seed, tape, root));
@@ -204,12 +204,12 @@ static fg_status backward(fg_var output, fg_tensor *cotangent, bool is_one, cons
 {
     fg_tape *tape = output.tape;
     fg_slot *root = &tape->slots.at[output.index];
-    if (tape->invocation.phase != FG_IDLE)
+    if (tape->invocation.state != FG_IDLE)
         return FG_FAIL(FG_ERR_ARGUMENT, "an operation's callback cannot use the tape");
     FG_TRY(find_path(tape, root));
     mark_parameters(tape, scaler);
     fg_fault_defer();
-    const fg_status status = sweep(tape, root, cotangent, is_one);
+    const fg_status status = walk(tape, root, cotangent, is_one);
     fg_fault_resume();
     if (status == FG_OK)
         return report_earlier_fault(tape);

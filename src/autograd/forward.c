@@ -10,7 +10,7 @@ static fg_status check_operands(const fg_tape *tape, const fg_operation *op, int
 {
     if (tape)
         FG_TRY(fg_tape_status(tape));
-    if (tape && tape->invocation.phase != FG_IDLE)
+    if (tape && tape->invocation.state != FG_IDLE)
         return FG_FAIL(FG_ERR_ARGUMENT, "%s: an operation's callback cannot use the tape",
                        op->name);
     if (op->n_inputs != FG_ANY_INPUTS && n_inputs != op->n_inputs)
@@ -71,7 +71,7 @@ static fg_status compute(fg_tape *tape, const fg_record *record, int n_wanted)
     if (!kernel && (op->host_kernel || op->cuda_kernel))
         return FG_FAIL(FG_ERR_DEVICE, "%s has no kernel for %s", op->name, device->name);
 
-    tape->invocation.phase = FG_INFERRING;
+    tape->invocation.state = FG_INFERRING;
     FG_TRY(fg_invocation_run(tape, record, op->infer));
     const int n_outputs = tape->invocation.call.n_outputs;
     if (n_outputs < n_wanted)
@@ -85,7 +85,7 @@ static fg_status compute(fg_tape *tape, const fg_record *record, int n_wanted)
     }
     if (!kernel)
         return FG_OK;
-    tape->invocation.phase = FG_COMPUTING;
+    tape->invocation.state = FG_COMPUTING;
     return fg_invocation_run(tape, record, kernel);
 }
 

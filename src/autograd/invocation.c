@@ -25,8 +25,8 @@ fg_status fg_invocation_run(fg_tape *tape, const fg_record *record, fg_op_callba
         fg_set_error("it failed with no word of why: return fg_fail()");
     while (invocation->temporaries.count > 0)
         fg_arena_release(&tape->arena, invocation->temporaries.at[--invocation->temporaries.count]);
-    const bool is_backward = invocation->phase == FG_DIFFERENTIATING;
-    invocation->phase = FG_IDLE;
+    const bool is_backward = invocation->state == FG_DIFFERENTIATING;
+    invocation->state = FG_IDLE;
     return status == FG_OK ? FG_OK
                            : FG_FAIL(status, "%s%s: %s", record->operation->name,
                                      is_backward ? ", backward" : "", fg_last_error());
@@ -74,7 +74,7 @@ fg_status fg_op_add_tensor(fg_op_call *call, fg_tensor *tensor)
     fg_invocation *invocation = (fg_invocation *)call;
     FG_REQUIRE(call);
     FG_REQUIRE(tensor);
-    if (invocation->phase != FG_INFERRING)
+    if (invocation->state != FG_INFERRING)
         return FG_FAIL(FG_ERR_ARGUMENT, "only infer can add outputs");
     FG_TRY(fg_check_count("outputs", call->n_outputs + 1, FG_MAX_OUTPUTS));
     FG_TRY(take(&invocation->outputs[call->n_outputs], invocation, tensor));
@@ -105,7 +105,7 @@ fg_status fg_op_set_gradient(fg_op_call *call, int input, fg_tensor *gradient)
     fg_invocation *invocation = (fg_invocation *)call;
     FG_REQUIRE(call);
     FG_REQUIRE(gradient);
-    if (invocation->phase != FG_DIFFERENTIATING || input < 0 || input >= call->n_inputs ||
+    if (invocation->state != FG_DIFFERENTIATING || input < 0 || input >= call->n_inputs ||
         !invocation->grads[input])
         return FG_FAIL(FG_ERR_ARGUMENT, "grads[%d] is not waiting for a gradient", input);
     fg_tensor *wanted = invocation->grads[input];

@@ -33,7 +33,7 @@ typedef struct fg_record {
 typedef struct fg_invocation {
     fg_op_call call; /* first, so that the calls of operation.h find the rest */
     fg_tape *tape;
-    enum { FG_IDLE, FG_INFERRING, FG_COMPUTING, FG_DIFFERENTIATING } phase;
+    enum { FG_IDLE, FG_INFERRING, FG_COMPUTING, FG_DIFFERENTIATING } state;
     FG_LIST(fg_tensor *) temporaries;
 
     fg_tensor *inputs[FG_MAX_INPUTS], *outputs[FG_MAX_OUTPUTS];

@@ -1,4 +1,4 @@
-/* A forward sweep over the records finds what each variable depends on. A backward sweep then
+/* A forward walk over the records finds what each variable depends on. A backward walk then
  * carries the loss's coefficient through sums and constant factors, down to the terms. */
 #include "src/autograd/terms.h"
 
@@ -21,24 +21,24 @@ typedef struct fg_slot_facts {
     double coefficient;
 } facts;
 
-typedef struct sweep {
+typedef struct walk {
     fg_terms *out;
     const fg_tape *tape;
     const fg_weighted_mean *means;
     int n_means, n_batch;
-} sweep;
+} walk;
 
-static facts *facts_of(const sweep *s, int slot)
+static facts *facts_of(const walk *s, int slot)
 {
     return &s->out->facts.at[s->out->facts.at[slot].source];
 }
 
-static facts *facts_at(const sweep *s, const fg_record *record, int edge)
+static facts *facts_at(const walk *s, const fg_record *record, int edge)
 {
     return facts_of(s, s->tape->edges.at[record->first_edge + edge].slot);
 }
 
-static const fg_tensor *tensor_at(const sweep *s, const fg_record *record, int edge)
+static const fg_tensor *tensor_at(const walk *s, const fg_record *record, int edge)
 {
     return s->tape->slots.at[s->tape->edges.at[record->first_edge + edge].slot].value;
 }
@@ -48,7 +48,7 @@ static bool is_named(const fg_record *record, const char *name)
     return strcmp(record->operation->name, name) == 0;
 }
 
-static const fg_weighted_mean *mean_of(const sweep *s, const fg_record *record)
+static const fg_weighted_mean *mean_of(const walk *s, const fg_record *record)
 {
     for (int i = 0; i < s->n_means; i++) {
         if (&s->tape->records.at[s->means[i].record] == record)
@@ -60,7 +60,7 @@ static const fg_weighted_mean *mean_of(const sweep *s, const fg_record *record)
 /* Forward */
 
 /* A slot that no record wrote is a leaf, unless it has the tensor of an earlier slot. */
-static void note_leaves(const sweep *s)
+static void note_leaves(const walk *s)
 {
     const fg_slot *slots = s->tape->slots.at;
     facts *all = s->out->facts.at;
@@ -83,7 +83,7 @@ static void note_leaves(const sweep *s)
 }
 
 /* A mean times a figure of the batch, such as its count of labels, has been reweighted by hand. */
-static bool reweights(const sweep *s, const fg_record *record)
+static bool reweights(const walk *s, const fg_record *record)
 {
     const bool is_product = is_named(record, "fg.mul");
     if (!is_product && !is_named(record, "fg.div"))
@@ -97,7 +97,7 @@ static bool reweights(const sweep *s, const fg_record *record)
 }
 
 /* In a batch of one sample, a loop over the samples slices the whole of it. */
-static bool slices_samples(const sweep *s, const fg_record *record)
+static bool slices_samples(const walk *s, const fg_record *record)
 {
     if (!is_named(record, "fg.slice") || facts_at(s, record, 0)->source >= s->n_batch ||
         fg_sliced_axis(s->tape->attributes.at + record->attributes) != 0)
@@ -108,7 +108,7 @@ static bool slices_samples(const sweep *s, const fg_record *record)
 
 /* A mean over a slice of the samples, such as one sequence, has no counterpart in another batch.
  * So it is left to the rest of the loss. */
-static void note_outputs(const sweep *s, const fg_record *record)
+static void note_outputs(const walk *s, const fg_record *record)
 {
     facts joined = {.is_some_samples = slices_samples(s, record)};
     for (int i = 0; i < record->n_inputs; i++) {
@@ -135,7 +135,7 @@ static void note_outputs(const sweep *s, const fg_record *record)
 
 /* Gives each input's factor, if the record is a linear function of scalars. A number that is itself
  * a factor gets 0. */
-static bool is_linear(double factors[2], const sweep *s, const fg_record *record)
+static bool is_linear(double factors[2], const walk *s, const fg_record *record)
 {
     if (record->n_inputs > 2 || record->n_outputs != 1)
         return false;
@@ -156,7 +156,7 @@ static bool is_linear(double factors[2], const sweep *s, const fg_record *record
            is_named(record, "fg.reduce");
 }
 
-static void cross(const sweep *s, const fg_record *record)
+static void cross(const walk *s, const fg_record *record)
 {
     facts *result = facts_at(s, record, record->n_inputs);
     bool is_reached = false, takes_mean = false, takes_batch = false;
@@ -186,7 +186,7 @@ static void cross(const sweep *s, const fg_record *record)
     result->is_summand = false;
 }
 
-static fg_status collect(const sweep *s)
+static fg_status collect(const walk *s)
 {
     fg_terms *out = s->out;
     for (int i = 0; i < s->tape->slots.count; i++) {
@@ -215,7 +215,7 @@ static void begin(fg_terms *out, fg_var loss, fg_rest rest)
 fg_status fg_terms_find(fg_terms *out, fg_var loss, int n_batch)
 {
     const fg_tape *tape = loss.tape;
-    const sweep s = {out, tape, tape->mean_log->means.at, tape->mean_log->means.count, n_batch};
+    const walk s = {out, tape, tape->mean_log->means.at, tape->mean_log->means.count, n_batch};
     begin(out, loss, s.n_means ? FG_NO_REST : FG_REST_OF_DATA);
     if (s.n_means == 0)
         return FG_OK;

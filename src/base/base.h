@@ -1,4 +1,4 @@
-/* What every folder may use: errors, memory, lists, keys and settings. */
+/* What every folder may use: errors, memory, lists, keys, settings and the floating-point mode. */
 #ifndef FG_BASE_BASE_H
 #define FG_BASE_BASE_H
 
@@ -17,10 +17,10 @@ enum { FG_MESSAGE_BYTES = 2048 };
 __attribute__((format(printf, 1, 2), cold)) void fg_set_error(const char *format, ...);
 __attribute__((format(printf, 1, 0))) void fg_set_error_from(const char *format, va_list arguments);
 
-/* It changes whenever this thread's last error is set. */
+/* Gives a number that changes whenever this thread's last error is set. */
 unsigned fg_error_count(void);
 
-/* A macro, so that compilers and analyzers see which status comes back. */
+/* This is a macro so that compilers and analyzers see which status comes back. */
 #define FG_FAIL(status, ...) (fg_set_error(__VA_ARGS__), (status))
 
 #define FG_TRY(call)                                                                               \
@@ -53,7 +53,7 @@ static inline fg_status fg_check_count(const char *what, long long count, int li
     return FG_OK;
 }
 
-/* For a struct of options that starts with its own size. */
+/* Refuses a struct of options whose leading `size` is not the one that this library knows. */
 static inline fg_status fg_check_struct_size(const char *name, uint32_t size, size_t known,
                                              const char *initializer)
 {
@@ -66,17 +66,17 @@ static inline fg_status fg_check_struct_size(const char *name, uint32_t size, si
 /* The allocator behind all of the library's host memory. */
 
 /* Each of these returns NULL, with the last error set, if the size overflows or memory runs out. */
-void *fg_allocate(size_t count, size_t size); /* zeroed */
+void *fg_allocate(size_t count, size_t size); /* The memory is zeroed. */
 void *fg_allocate_aligned(size_t alignment, size_t bytes);
 void *fg_reallocate(void *block, size_t count, size_t size);
 char *fg_copy_string(const char *text, size_t length);
 
 void fg_free(void *block);
 
-/* If set, this is asked before each allocation and may refuse it. Tests count and fail them so. */
+/* If it is set, this is asked before each allocation. Tests use it to count and to refuse them. */
 extern bool (*fg_allocation_gate)(size_t bytes);
 
-/* Arrays that grow. One starts as {0}, and fg_free() of `at` ends it. */
+/* Arrays that grow. A list starts as {0}, and is freed by passing its `at` to fg_free(). */
 
 #define FG_LIST(type)                                                                              \
     struct {                                                                                       \
@@ -110,15 +110,14 @@ static inline fg_key fg_key_of(const void *bytes, size_t length)
 
 /* Settings from the environment. A variable that is empty counts as not set. */
 
-/* NULL if it is not set, or if the process runs with raised privileges. */
+/* Gives NULL if the variable is not set, or if the process runs with raised privileges. */
 const char *fg_setting(const char *name);
 
 /* Leaves `value` alone if the variable is not set, and refuses anything but a number in range. */
 fg_status fg_setting_number(const char *name, long least, long most, long *value);
 
-/* Kernels and results must not depend on which thread made them, or on a caller that was linked
- * with -ffast-math. So the library sets the floating-point unit itself while it plans or computes.
- */
+/* The floating-point mode. Kernels and results must not depend on which thread made them, or on a
+ * caller that was linked with -ffast-math. So the library sets the mode itself while it works. */
 
 /* Rounds to nearest and traps nothing, on this thread. Gives the state to restore. */
 uint64_t fg_float_mode_enter(bool flush_subnormals);

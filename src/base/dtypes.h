@@ -30,7 +30,7 @@ static inline bool fg_is_integer(fg_dtype dtype)
     return fg_is_wide_integer(dtype) || fg_is_small_integer(dtype);
 }
 
-/* Of one or two bytes. */
+/* Whether an element has one or two bytes. */
 static inline bool fg_is_narrow(fg_dtype dtype)
 {
     return fg_is_half(dtype) || fg_is_small_integer(dtype);

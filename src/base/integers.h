@@ -35,13 +35,13 @@ static inline uint64_t fg_mix(uint64_t z)
     return z ^ z >> 31;
 }
 
-/* SplitMix64 itself. */
+/* Advances a SplitMix64 generator, and gives its next output. */
 static inline uint64_t fg_next_random(uint64_t *state)
 {
     return fg_mix(*state += FG_GOLDEN);
 }
 
-/* One for fg_uniform(), which a number holds exactly. */
+/* Gives a seed for fg_uniform() that a double holds exactly. */
 static inline double fg_next_seed(uint64_t *state)
 {
     return (double)(fg_next_random(state) >> 11);

@@ -1,4 +1,4 @@
-/* From keys to places in some list, in constant time. One starts as {0}. */
+/* A hash table from keys to indices in some list. It starts as {0}. */
 #ifndef FG_BASE_LOOKUP_H
 #define FG_BASE_LOOKUP_H
 
@@ -23,10 +23,10 @@ static inline fg_key fg_key_of_address(const void *address)
     return fg_key_of(&address, sizeof address);
 }
 
-/* -1 if the key is absent. */
+/* Gives -1 if the key is absent. */
 int fg_lookup_find(const fg_lookup *lookup, fg_key key);
 
-/* Adding cannot fail, but needs room, and a key that is absent. */
+/* Adding cannot fail, but room must have been made, and the key must be absent. */
 fg_status fg_lookup_make_room(fg_lookup *lookup, int more);
 void fg_lookup_add(fg_lookup *lookup, fg_key key, int place);
 

@@ -23,7 +23,7 @@ static inline double widen_half(uint16_t bits, fg_dtype dtype)
 {
     const half_format f = format_of(dtype);
     const int magnitude = bits & 0x7fff, exponent = magnitude >> f.fraction_bits;
-    const int binade = exponent - (exponent > 0); /* subnormals are spaced like the next one */
+    const int binade = exponent - (exponent > 0); /* Subnormals are spaced like the next binade. */
     const double_bits spacing = {.bits = (uint64_t)(bits >> 15) << 63 |
                                          (uint64_t)(binade + 1024 - f.bias - f.fraction_bits)
                                              << 52};

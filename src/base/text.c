@@ -101,7 +101,7 @@ void fg_text_free(fg_text *text)
 
 fg_status fg_text_release(char **out, fg_text *text, fg_status status)
 {
-    fg_text_extend(text, 0); /* even empty text is a string */
+    fg_text_extend(text, 0); /* Even empty text must be a string. */
     if (status == FG_OK)
         status = fg_text_status(text);
     if (status != FG_OK)

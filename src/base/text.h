@@ -1,4 +1,4 @@
-/* A growing buffer of text or bytes, and numbers as text in any locale. */
+/* A growing buffer of text or bytes, numbers as text in any locale, and whole files. */
 #ifndef FG_BASE_TEXT_H
 #define FG_BASE_TEXT_H
 
@@ -6,14 +6,14 @@
 
 #include <stdarg.h>
 
-/* Starts as {0}. Appending never fails visibly: ask fg_text_status() once, at the end. */
+/* A text starts as {0}. Appending never fails visibly: ask fg_text_status() once, at the end. */
 typedef struct fg_text {
-    char *data; /* ends in a NUL that `length` does not count */
+    char *data; /* It ends in a NUL that `length` does not count. */
     size_t length, capacity;
     bool failed;
 } fg_text;
 
-/* Adds `length` bytes for the caller to fill. NULL if memory ran out. */
+/* Adds `length` bytes for the caller to fill, or gives NULL if memory ran out. */
 char *fg_text_extend(fg_text *text, size_t length);
 
 void fg_text_append(fg_text *text, const void *bytes, size_t length);
@@ -23,7 +23,7 @@ void fg_text_put(fg_text *text, const char *string);
 __attribute__((format(printf, 2, 3), nonnull)) void fg_text_printf(fg_text *text,
                                                                    const char *format, ...);
 
-/* A finite number, in the fewest of 15, 16 or 17 digits that read back exactly. */
+/* Appends a finite number, in the fewest of 15, 16 or 17 digits that read back exactly. */
 void fg_text_put_number(fg_text *text, double number);
 
 fg_status fg_text_status(const fg_text *text);
@@ -32,7 +32,7 @@ void fg_text_free(fg_text *text);
 /* Hands the text over as a string if `status` and its own are both FG_OK, else frees it. */
 fg_status fg_text_release(char **out, fg_text *text, fg_status status);
 
-/* vsnprintf() and strtod() as in the C locale. */
+/* These are vsnprintf() and strtod() as in the C locale. */
 __attribute__((format(printf, 3, 0))) size_t fg_format_into(char *buffer, size_t size,
                                                             const char *format, va_list arguments);
 double fg_read_number(const char *string, char **end);

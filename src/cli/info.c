@@ -29,7 +29,7 @@ static fg_expr square(const fg_expr *in, void *user)
 }
 
 /* Only running a kernel shows that the compiler, the assembler and the loader all work. */
-static void probe_compiler(json_t *report, fg_device *cpu)
+static void try_compiler(json_t *report, fg_device *cpu)
 {
     double x = 3, slope;
     bool ran = fg_value_and_grad_at(cpu, square, NULL, 1, &x, NULL, &slope) == FG_OK;
@@ -49,7 +49,7 @@ static json_t *report_on(const char *name)
 
     json_t *report = json_pack("{ss sb}", "name", fg_device_name(device), "available", true);
     if (name && strcmp(name, "cpu") == 0)
-        probe_compiler(report, device);
+        try_compiler(report, device);
     json_put(report, "description", json_from_text(fg_device_description(device)));
     fg_device_close(device);
     return report;

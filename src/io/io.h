@@ -75,12 +75,12 @@ fg_status fg_json_save(const json_t *object, const char *path);
 /* The spelling of a loaded number that Jansson cannot hold, or NULL for any other value. */
 const char *fg_json_wide_number(const json_t *value);
 
-/* Replacing a file in one step that survives a crash. */
+/* Replacing a file atomically, in a way that survives a crash. */
 
 typedef fg_status fg_file_writer(int fd, const void *context);
 
-/* Writes a draft beside `path`, syncs it and renames it. It follows a link and keeps permissions.
- */
+/* Writes a draft beside `path`, syncs it and renames it. It follows a link, and keeps the
+ * permissions. */
 fg_status fg_replace_file(const char *path, fg_file_writer *writer, const void *context);
 
 #endif

@@ -12,8 +12,7 @@
 
 #include <limits.h>
 
-/* Between a decoder's settings and the config.json of transformers, in its 4.x and 5.x spellings.
- */
+/* A decoder's settings, to and from the config.json of transformers 4.x and 5.x. */
 
 #define FG_END_TOKENS_KEY "eos_token_id"
 

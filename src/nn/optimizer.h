@@ -62,11 +62,9 @@ bool fg_optimizer_knows_of_fault(const fg_optimizer *optimizer, fg_tensor *const
 double fg_optimizer_next_rate(const fg_optimizer *optimizer);
 void fg_optimizer_clear_gradients(fg_optimizer *optimizer);
 
-/* The norm of all of a step's gradients, and the factor that clips them and undoes the loss scale.
- */
+/* The norm of a step's gradients, and the factor that clips them and undoes the loss scale. */
 
-/* Creates the optimizer's `squares`, `norm` and `factors`. `real` is its parameters' widest type.
- */
+/* Creates `squares`, `norm` and `factors`. `real` is the parameters' widest type. */
 fg_status fg_clipping_allocate(fg_optimizer *optimizer, fg_dtype real);
 
 /* Sets `norm` and `factors`, without waiting for the device. */

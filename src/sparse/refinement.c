@@ -6,7 +6,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { BLOCK = 4, MAX_REFINEMENTS = 3 }; /* KLU takes that many columns in one sweep */
+enum { BLOCK = 4, MAX_REFINEMENTS = 3 }; /* KLU takes that many columns at a time */
 
 /* Of a residual, beside its terms. */
 static const double ROUNDING = 0x1p-47, UNUSABLE = 0x1p-36;
@@ -35,7 +35,7 @@ static double find_residual(double *r, const fg_factors *f, bool is_transposed, 
 }
 
 static fg_status solve_block(fg_factors *f, bool is_transposed, int count, const double *b,
-                             double *x, double *step)
+                             double *x, double *correction)
 {
     const int64_t n = f->structure->n;
     memcpy(x, b, (size_t)(count * n) * sizeof *x);
@@ -43,7 +43,7 @@ static fg_status solve_block(fg_factors *f, bool is_transposed, int count, const
     for (int round = 0;; round++) {
         double error = 0;
         for (int64_t at = 0; at < count * n; at += n)
-            fg_raise_to(&error, find_residual(step + at, f, is_transposed, b + at, x + at));
+            fg_raise_to(&error, find_residual(correction + at, f, is_transposed, b + at, x + at));
         if (error <= (round < MAX_REFINEMENTS ? 0 : UNUSABLE))
             return FG_OK;
         if (round == MAX_REFINEMENTS)
@@ -51,9 +51,9 @@ static fg_status solve_block(fg_factors *f, bool is_transposed, int count, const
                            "elimination is unstable for this matrix, and leaves a relative "
                            "residual of %.0e: try its unknowns in another order",
                            error);
-        fg_factors_substitute(f, is_transposed, count, step);
+        fg_factors_substitute(f, is_transposed, count, correction);
         for (int64_t i = 0; i < count * n; i++)
-            x[i] += step[i];
+            x[i] += correction[i];
     }
 }
 

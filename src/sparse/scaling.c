@@ -5,7 +5,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { MAX_EXPONENT = 1022, BALANCING_SWEEPS = 30 };
+enum { MAX_EXPONENT = 1022, BALANCING_ROUNDS = 30 };
 
 /* Of the entries that are not 0. */
 #define EACH_SLOT(row, k, f)                                                                       \
@@ -53,8 +53,8 @@ static fg_status balance(fg_factors *f)
     double *counts = fg_allocate((size_t)f->structure->n, sizeof *counts);
     if (!counts)
         return FG_ERR_NOMEM;
-    for (int sweep = 0; sweep < 2 * BALANCING_SWEEPS; sweep++)
-        centre(f, sweep % 2 == 0, counts);
+    for (int turn = 0; turn < 2 * BALANCING_ROUNDS; turn++)
+        centre(f, turn % 2 == 0, counts);
     fg_free(counts);
     return FG_OK;
 }

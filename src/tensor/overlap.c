@@ -5,11 +5,11 @@
 
 enum { MAX_TERMS = 2 * FG_MAX_RANK, MAX_TRIES = 100000 };
 
-/* A sum of terms step * n, each with 0 <= n <= most, in order of falling step. */
+/* A sum of terms stride * n, each with 0 <= n <= most, in order of falling stride. */
 typedef struct lattice {
     int count;
     struct term {
-        int64_t step, most;
+        int64_t stride, most;
     } terms[MAX_TERMS];
 } lattice;
 
@@ -21,7 +21,7 @@ static void add_axes(lattice *l, const fg_tensor *t)
         const struct term term = {llabs(t->strides[axis]) * (int64_t)fg_dtype_bytes(t->dtype),
                                   t->shape.extents[axis] - 1};
         int at = l->count++;
-        for (; at > 0 && l->terms[at - 1].step < term.step; at--)
+        for (; at > 0 && l->terms[at - 1].stride < term.stride; at--)
             l->terms[at] = l->terms[at - 1];
         l->terms[at] = term;
     }
@@ -32,8 +32,8 @@ bool fg_tensor_may_overlap_itself(const fg_tensor *tensor)
     lattice l = {0};
     add_axes(&l, tensor);
     int64_t span = (int64_t)fg_dtype_bytes(tensor->dtype);
-    for (int i = l.count; i-- > 0; span += l.terms[i].step * l.terms[i].most) {
-        if (l.terms[i].step < span)
+    for (int i = l.count; i-- > 0; span += l.terms[i].stride * l.terms[i].most) {
+        if (l.terms[i].stride < span)
             return true;
     }
     return false;
@@ -47,12 +47,12 @@ bool fg_tensors_coincide(const fg_tensor *a, const fg_tensor *b)
     return same;
 }
 
-/* Terms with one step are one term with a longer range, and those with none are nothing. */
-static void merge_equal_steps(lattice *l)
+/* Terms with one stride are one term with a longer range, and those with none are nothing. */
+static void merge_equal_strides(lattice *l)
 {
     int kept = 0;
-    for (int i = 0; i < l->count && l->terms[i].step > 0; i++) {
-        if (kept > 0 && l->terms[kept - 1].step == l->terms[i].step)
+    for (int i = 0; i < l->count && l->terms[i].stride > 0; i++) {
+        if (kept > 0 && l->terms[kept - 1].stride == l->terms[i].stride)
             l->terms[kept - 1].most += l->terms[i].most;
         else
             l->terms[kept++] = l->terms[i];
@@ -71,32 +71,31 @@ static bool can_reach(const lattice *l, int first, int64_t target, int64_t slack
     if (first == l->count)
         return target <= slack;
     const struct term term = l->terms[first];
-    int64_t rest = slack, divisor = term.step;
+    int64_t rest = slack, divisor = term.stride;
     for (int i = first + 1; i < l->count; i++) {
-        rest += l->terms[i].step * l->terms[i].most;
-        divisor = common_divisor(divisor, l->terms[i].step);
+        rest += l->terms[i].stride * l->terms[i].most;
+        divisor = common_divisor(divisor, l->terms[i].stride);
     }
     if (target % divisor > slack)
         return false;
 
-    for (int64_t n = fg_least(term.most, target / term.step); n >= 0; n--) {
-        if (target - n * term.step > rest)
+    for (int64_t n = fg_least(term.most, target / term.stride); n >= 0; n--) {
+        if (target - n * term.stride > rest)
             break;
-        if (++*tries > MAX_TRIES || can_reach(l, first + 1, target - n * term.step, slack, tries))
+        if (++*tries > MAX_TRIES || can_reach(l, first + 1, target - n * term.stride, slack, tries))
             return true;
     }
     return false;
 }
 
-/* A shared byte is some steps up from the bottom of `a`, and some steps down from the top of `b`.
- */
+/* A shared byte is some strides above the bottom of `a`, and some below the top of `b`. */
 bool fg_tensors_overlap(const fg_tensor *a, const fg_tensor *b)
 {
     lattice l = {0};
     int tries = 0;
     add_axes(&l, a);
     add_axes(&l, b);
-    merge_equal_steps(&l);
+    merge_equal_strides(&l);
     return can_reach(&l, 0, (int64_t)(b->high - 1 - a->low),
                      (int64_t)(fg_dtype_bytes(a->dtype) + fg_dtype_bytes(b->dtype) - 2), &tries);
 }

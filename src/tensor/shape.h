@@ -16,7 +16,7 @@ typedef struct fg_shape_text {
 /* Refuses only a bad rank, or a NULL `shape`. */
 fg_status fg_shape_of(fg_shape *out, int rank, const int64_t *shape);
 
-/* "[2, 3]". Use it as fg_describe(shape).text, within one expression. */
+/* Gives text such as "[2, 3]". Use it as fg_describe(shape).text, within one expression. */
 fg_shape_text fg_describe(const fg_shape *shape);
 
 /* Fails if the product of the non-zero extents, times `scale`, overflows. */
@@ -28,7 +28,7 @@ bool fg_shape_broadcast(fg_shape *shape, const fg_shape *other);
 /* Turns an axis that may count from the last into one that does not. */
 fg_status fg_shape_axis(const fg_shape *shape, int *axis);
 
-/* A bit for each of `axes`, or for every axis if that is NULL. */
+/* Sets a bit for each of `axes`, or for every axis if that is NULL. */
 fg_status fg_shape_axes(const fg_shape *shape, int n_axes, const int *axes, unsigned *bits);
 
 static inline bool fg_shapes_equal(const fg_shape *a, const fg_shape *b)

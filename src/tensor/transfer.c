@@ -49,20 +49,20 @@ fg_status fg_tensor_copy(fg_tensor *to, fg_tensor *from)
     return fg_map(to->device->identity, 1, &from, 1, &to, NULL);
 }
 
-/* A view in device memory goes through a packed twin, since its gaps must not be touched. */
-static fg_status copy_through_twin(fg_tensor *t, void *to, const void *from)
+/* A view in device memory goes through a packed copy, since its gaps must not be touched. */
+static fg_status copy_through_packed(fg_tensor *t, void *to, const void *from)
 {
-    fg_tensor *twin;
-    FG_TRY(from
-               ? fg_tensor_create(&twin, t->device, t->dtype, t->shape.rank, t->shape.extents, from)
-               : fg_tensor_empty(&twin, t->device, t->dtype, t->shape.rank, t->shape.extents));
+    fg_tensor *packed;
+    FG_TRY(
+        from ? fg_tensor_create(&packed, t->device, t->dtype, t->shape.rank, t->shape.extents, from)
+             : fg_tensor_empty(&packed, t->device, t->dtype, t->shape.rank, t->shape.extents));
     fg_fault_defer();
-    fg_status status = to ? fg_tensor_copy(twin, t) : fg_tensor_copy(t, twin);
+    fg_status status = to ? fg_tensor_copy(packed, t) : fg_tensor_copy(t, packed);
     fg_fault_resume();
     if (status == FG_OK)
-        status = to ? t->device->backend->download(t->device, to, twin->data, fg_tensor_bytes(t))
+        status = to ? t->device->backend->download(t->device, to, packed->data, fg_tensor_bytes(t))
                     : fg_device_wait(t->device);
-    fg_tensor_free(twin);
+    fg_tensor_free(packed);
     return status;
 }
 
@@ -72,7 +72,7 @@ static fg_status copy_as_unsigned(fg_tensor *t, void *to, const void *from)
     fg_tensor *bits;
     FG_TRY(fg_tensor_view(&bits, t, 0, t->shape.rank, t->shape.extents, t->strides));
     bits->dtype = fg_dtype_bytes(t->dtype) == 1 ? FG_U8 : FG_U16;
-    const fg_status status = copy_through_twin(bits, to, from);
+    const fg_status status = copy_through_packed(bits, to, from);
     fg_tensor_free(bits);
     return status;
 }
@@ -104,7 +104,7 @@ static fg_status transfer(fg_tensor *t, void *to, const void *from, size_t bytes
                   : backend->upload(t->device, t->data, from, bytes);
     if (!backend->uses_host_memory)
         return fg_is_narrow(t->dtype) ? copy_as_unsigned(t, to, from)
-                                      : copy_through_twin(t, to, from);
+                                      : copy_through_packed(t, to, from);
     copy_elements(t, to, from);
     return FG_OK;
 }

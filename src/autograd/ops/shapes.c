@@ -5,8 +5,8 @@
 
 /* Reshaping */
 
-/* Deals out each run of old axes that continue each other, from the last. False if a new axis would
- * have to span two runs. */
+/* Divides each run of old axes that continue each other among the new axes, from the last. False if
+ * a new axis would have to span two runs. */
 static bool find_strides(int64_t *strides, const fg_tensor *t, const fg_shape *shape)
 {
     int old = t->shape.rank - 1;

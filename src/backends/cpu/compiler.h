@@ -14,12 +14,12 @@
 /* The instruction sets that CPU kernels are built for. */
 
 typedef struct fg_isa {
-    const char *name; /* of its file in jit/emit/c/prelude/isa/ */
+    const char *name; /* Its file in jit/emit/c/prelude/isa/ has this name. */
     int vector_bytes;
-    const char *flags[8]; /* ends in NULL */
+    const char *flags[8]; /* The list ends in NULL. */
 } fg_isa;
 
-/* The one that $FUSEGRAD_ISA names, else the widest that the host has. */
+/* Gives the one that $FUSEGRAD_ISA names, or else the widest that the host has. */
 fg_status fg_isa_choose(const fg_isa **out);
 
 /* Orders this thread's stores that bypassed the cache before its later ones. */
@@ -28,13 +28,13 @@ void fg_stream_fence(void);
 /* The host's C compiler, run as a child process and never through a shell. */
 
 typedef struct fg_compiler {
-    char path[PATH_MAX];   /* empty if there is none */
-    char stamp[80];        /* changes with the program, and costs no run of it to find */
+    char path[PATH_MAX];   /* This is empty if there is no compiler. */
+    char stamp[80];        /* This changes with the program, and is found without running it. */
     bool has_plain_linker; /* Its linker has refused the flag that packs a kernel's segments. */
 } fg_compiler;
 
-/* $FUSEGRAD_CC, else the first of cc, gcc and clang on the PATH. FG_ERR_COMPILE if there is none.
- */
+/* Finds $FUSEGRAD_CC, or else the first of cc, gcc and clang on the PATH. It fails with
+ * FG_ERR_COMPILE if there is none. */
 fg_status fg_compiler_find(fg_compiler *compiler);
 
 /* Appends a shared object to `binary`. FG_ERR_COMPILE comes with the start of the compiler's log.
@@ -46,7 +46,7 @@ fg_status fg_compiler_run(fg_compiler *compiler, const fg_isa *isa, bool is_prew
 
 typedef struct fg_cpu_code {
     fg_cpu_kernel kernel;
-    const fg_cpu_tasks *tasks; /* instead, if it is pre-written */
+    const fg_cpu_tasks *tasks; /* A pre-written kernel has this in place of `kernel`. */
     void *library;
 } fg_cpu_code;
 

@@ -1,4 +1,4 @@
-/* The CPU back end. */
+/* The CPU back end: its state, its scatters, and the running of pre-written kernels. */
 #ifndef FG_BACKENDS_CPU_CPU_H
 #define FG_BACKENDS_CPU_CPU_H
 
@@ -7,7 +7,6 @@
 #include "src/runtime/device/prewritten.h"
 
 /* The state of a handle on the CPU. */
-
 typedef struct fg_cpu {
     const fg_isa *isa;
     fg_workers workers;

@@ -298,7 +298,7 @@ static void run_all_tasks(worker *w, run *r)
 }
 
 /* If the totals overflow in a run that is not safe, the pass runs again safely. */
-void fg_run_tiles(const fg_pass *pass, const fg_tiling *tiling, fg_workers *workers, char *scratch)
+void fg_run_tiles(const fg_pass *pass, const fg_tiling *tiling, fg_workers *workers, void *scratch)
 {
     run r = {pass, tiling, fg_cpu_kernel_of(pass), workers, scratch, tiling->shape.starts_safe};
     const uint64_t mode = fg_float_mode_enter(pass->signature->fast);

@@ -15,7 +15,7 @@
 
 enum {
     MAX_DIRECT_WIDTH = 16,
-    MIN_UNITS_PER_KEY = 4, /* in a chunk, so that its table is little work beside it */
+    MIN_UNITS_PER_KEY = 4, /* A chunk has so many that its table is little extra work. */
     TASK_TERMS = 1 << 15,
     MAX_TASKS = 64,
     TERMS_AT_ONCE = 256,
@@ -204,7 +204,8 @@ static int64_t sum_key(const run *r, int64_t key, int64_t first)
     const fg_scatter job = *r->job;
     const size_t bytes = (size_t)job.width * fg_dtype_bytes(job.dtype);
     if (!job.earlier && (first == job.n_units || r->order.keys[first] != key)) {
-        memset((char *)job.sums + (size_t)key * bytes, 0, bytes); /* most of a large table */
+        /* Most keys of a large table have no term. */
+        memset((char *)job.sums + (size_t)key * bytes, 0, bytes);
         return first;
     }
     int64_t at = first;

@@ -9,7 +9,7 @@ enum { TASKS_PER_WORKER = 64 };
 typedef struct schedule {
     fg_task_plan plan;
     int n_workers;
-    size_t workers, worker_bytes; /* in the scratch memory */
+    size_t workers, worker_bytes; /* Each worker's scratch memory follows the common part. */
 } schedule;
 
 _Static_assert(sizeof(schedule) <= FG_SCHEDULE_BYTES, "a step has room for its tasks");

@@ -41,12 +41,14 @@ static void shape_item_tiles(fg_tile_shape *s, const fg_pass *pass, int lanes)
     const int64_t sums_per_line = keeps_innermost ? vectors * lanes : 1;
     const int64_t tiles_per_flush =
         keeps_innermost ? FG_TILE_VECTORS / (keeps_lines ? 1 : height) : 1;
+    /* With a field left out, gcc would first clear them all, which a small call would notice. */
     *s = (fg_tile_shape){
         .extents = {width, height},
         .counts = {fg_divide_up(pass->extents[0], width), fg_divide_up(pass->extents[1], height)},
         .cost = (int64_t)pass->kernel->footprint.cost * FG_TILE_VECTORS,
         .n_functions = 1,
         .starts_safe = pass->in_place, /* It overwrites its inputs, so it cannot run twice. */
+        .term_axis = 0,
         .terms_fill_lines = true,
         .axis_spacing = (int64_t)FG_TILE_VECTORS * lanes,
         .axis_width = sums_per_line * (keeps_lines ? height : 1),
@@ -55,6 +57,9 @@ static void shape_item_tiles(fg_tile_shape *s, const fg_pass *pass, int lanes)
         .min_task_tiles = tiles_per_flush,
         .max_tasks = FG_MAX_TASKS,
         .n_chunks = 1,
+        .chunk_columns = 0,
+        .padded_rows = 0,
+        .kept_value_bytes = 0,
     };
 }
 

@@ -31,7 +31,7 @@ static void group_into_tasks(fg_tiling *t, int n_threads)
 
     t->reduced_per_task = fg_least(fg_greatest(per_task, shape->min_task_tiles), reduced);
     t->n_splits = fg_divide_up(reduced, t->reduced_per_task);
-    t->kept_per_task = fg_divide_up(per_task, reduced);
+    t->kept_per_task = fg_greatest(fg_divide_up(per_task, reduced), 1);
     t->n_tasks = fg_divide_up(t->n_kept, t->kept_per_task) * t->n_splits;
 
     const int64_t parts = t->n_tasks * shape->n_chunks;

@@ -44,8 +44,7 @@ typedef struct fg_tile_shape {
     bool terms_fill_lines;
 
     /* Each FG_SCOPE_AXES output has `axis_spacing` sums in a tile, of which it uses `axis_width`.
-     * The kernel adds to them for `tiles_per_flush` tiles, before they go into the pairwise tree.
-     */
+     * The kernel adds to them for `tiles_per_flush` tiles, before they are added pairwise. */
     int64_t axis_spacing, axis_width, axis_line_step, tiles_per_flush;
 
     int64_t min_task_tiles; /* The tiles of one kept index are not split finer than this. */
@@ -96,7 +95,7 @@ typedef struct fg_tiling {
 size_t fg_tile_pass(fg_tiling *tiling, const fg_pass *pass, const fg_isa *isa, int n_threads);
 
 /* Runs the kernel over all tiles, and adds up what they give. */
-void fg_run_tiles(const fg_pass *pass, const fg_tiling *tiling, fg_workers *workers, char *scratch);
+void fg_run_tiles(const fg_pass *pass, const fg_tiling *tiling, fg_workers *workers, void *scratch);
 
 /* A mean's scaled totals: see jit/lower/means.c. A safe run of a tile only stores the terms, so
  * that a mean's kernel has little more to compile than a sum's. */

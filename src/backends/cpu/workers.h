@@ -1,4 +1,4 @@
-/* The threads that a CPU device spreads its tasks over.
+/* The threads that run a CPU device's tasks.
  *
  * The caller takes tasks too, and waits only for those that another thread has begun. A pool that
  * waits for every thread to report, as pthreadpool and OpenMP do, stalls for a whole time slice
@@ -17,8 +17,8 @@ enum { FG_MAX_THREADS = 512 };
 typedef void fg_task(void *context, int worker, int64_t task);
 
 typedef struct fg_workers {
-    int count;     /* the caller's thread included */
-    pid_t process; /* that started the threads, or 0; a forked child has to start its own */
+    int count;     /* This includes the caller's thread. */
+    pid_t process; /* This started the threads, or is 0. A forked child starts its own. */
     int n_threads;
     pthread_t threads[FG_MAX_THREADS];
     pthread_mutex_t lock;
@@ -29,12 +29,12 @@ typedef struct fg_workers {
     fg_task *run;
     void *context;
     int64_t n_tasks;
-    _Atomic uint64_t offer; /* the workers that may take part << 32 | the tasks not yet taken */
+    _Atomic uint64_t offer; /* Its high half counts the workers, and its low the tasks left. */
     _Atomic int64_t unfinished;
 } fg_workers;
 
-/* $FUSEGRAD_THREADS of them, else one for each CPU that the process may run on, or this `part` of
- * those. */
+/* There are $FUSEGRAD_THREADS workers, if that is set. Otherwise the CPUs that the process may run
+ * on are cut into `n_parts`, and there is a worker for each CPU of this `part`. */
 fg_status fg_workers_init(fg_workers *workers, int part, int n_parts);
 void fg_workers_free(fg_workers *workers);
 

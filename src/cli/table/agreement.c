@@ -11,14 +11,14 @@
 enum { MAX_MEDIAN_PASSES = 16 }; /* This keeps the time linear if many rows are labelled so. */
 
 /* A walk over the rows in one direction, which gathers those that are data. */
-typedef struct sweep {
+typedef struct scan {
     const table *table;
     sample *all, *group; /* One for each column. A group begins after a summary or a blank row. */
     size_t *members, n_members, group_start;
     size_t median_budget;
-} sweep;
+} scan;
 
-static bool is_median(sweep *s, const double *numbers, size_t first, double value, double tolerance)
+static bool is_median(scan *s, const double *numbers, size_t first, double value, double tolerance)
 {
     if (s->n_members - first > s->median_budget)
         return false;
@@ -41,7 +41,7 @@ static bool is_median(sweep *s, const double *numbers, size_t first, double valu
 
 /* One column bears out a plain label, since a spreadsheet often sums only some. Any other label
  * needs them all. Small whole numbers must be exact, or chance would often agree. */
-static agreement compare(sweep *s, const sample *samples, size_t first, size_t at,
+static agreement compare(scan *s, const sample *samples, size_t first, size_t at,
                          summary_label label)
 {
     const bool combines = label.statistic == STATISTIC_TOTAL || label.statistic == STATISTIC_MEAN;
@@ -71,7 +71,7 @@ static agreement compare(sweep *s, const sample *samples, size_t first, size_t a
     return is_evidence ? AGREES_CLEARLY : AGREES_TRIVIALLY;
 }
 
-static agreement agreement_of(sweep *s, size_t at, summary_label label)
+static agreement agreement_of(scan *s, size_t at, summary_label label)
 {
     if (s->n_members == 0)
         return DISAGREES;
@@ -81,7 +81,7 @@ static agreement agreement_of(sweep *s, size_t at, summary_label label)
     return compare(s, s->all, 0, at, label) == AGREES_CLEARLY ? AGREES_CLEARLY : in_group;
 }
 
-static void add_member(sweep *s, size_t at, bool begins_group)
+static void add_member(scan *s, size_t at, bool begins_group)
 {
     if (begins_group) {
         memset(s->group, 0, (size_t)s->table->n_columns * sizeof *s->group);
@@ -99,11 +99,11 @@ static void add_member(sweep *s, size_t at, bool begins_group)
 static void walk(reader *r, bool downward)
 {
     const table *t = r->table;
-    sweep s = {.table = t,
-               .all = allocate((size_t)t->n_columns, sizeof(sample)),
-               .group = allocate((size_t)t->n_columns, sizeof(sample)),
-               .members = allocate(t->n_rows, sizeof(size_t)),
-               .median_budget = MAX_MEDIAN_PASSES * t->n_rows * (size_t)t->n_columns};
+    scan s = {.table = t,
+              .all = allocate((size_t)t->n_columns, sizeof(sample)),
+              .group = allocate((size_t)t->n_columns, sizeof(sample)),
+              .members = allocate(t->n_rows, sizeof(size_t)),
+              .median_budget = MAX_MEDIAN_PASSES * t->n_rows * (size_t)t->n_columns};
     bool group_has_ended = false;
     for (size_t i = 0; i < t->n_rows; i++) {
         const size_t at = downward ? i : t->n_rows - 1 - i;

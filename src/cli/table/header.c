@@ -11,14 +11,14 @@
 typedef struct candidate {
     header header;
     row_shape shape;
-    int n_matches; /* cells that are wanted names */
-    int probe;     /* one of those cells */
+    int n_matches;   /* cells that are wanted names */
+    int test_column; /* one of those cells */
     bool has_numbers;
     bool above_cells;   /* the next row has several cells, and lines up */
     bool above_phrases; /* the next row has several cells, one of several words */
     bool above_numbers; /* the next row has a number */
-    int n_short_rows;   /* narrower rows below it that have a number at the probe */
-    bool confirmed;     /* it has all names, and a row lines up with a number at the probe */
+    int n_short_rows;   /* narrower rows below it that have a number in the test column */
+    bool confirmed;     /* it has all names, and a row lines up with a number in the test column */
 } candidate;
 
 typedef struct name_set {
@@ -38,7 +38,7 @@ static candidate describe(const row *r, cursor start, name_set names)
         char *cell = normalized(row_cell(r, i));
         if (bsearch(&cell, names.sorted, names.count, sizeof cell, compare_names)) {
             c.n_matches++;
-            c.probe = i;
+            c.test_column = i;
         }
         free(cell);
     }
@@ -60,7 +60,7 @@ static bool confirm(candidate *first, candidate *end, const row *r)
     candidate *found = NULL;
     while (end > first) {
         candidate *c = --end;
-        if (!c->header.has_all_names || !is_decimal(row_cell(r, c->probe)))
+        if (!c->header.has_all_names || !is_decimal(row_cell(r, c->test_column)))
             continue;
         bool is_short =
             r->separator != ' ' && r->shape.n_cells > 1 && r->shape.n_cells < c->shape.n_filled;
@@ -107,7 +107,8 @@ static bool beats(const candidate *a, const candidate *b)
 /* Whether `c` could be the units of `above`, in which a used name heads another column. */
 static bool could_be_units(const candidate *c, const candidate *above)
 {
-    return c->header.separator != ' ' && above->header.has_all_names && above->probe != c->probe &&
+    return c->header.separator != ' ' && above->header.has_all_names &&
+           above->test_column != c->test_column &&
            above->header.start.line + 1 == c->header.start.line &&
            above->shape.n_filled == c->shape.n_filled && !above->has_numbers;
 }

@@ -1,4 +1,4 @@
-/* The state of one table_read(), shared by its steps. */
+/* The state of one table_read(), which all its parts share. */
 #ifndef FG_CLI_TABLE_READER_H
 #define FG_CLI_TABLE_READER_H
 

@@ -33,8 +33,8 @@ fg_status fg_evaluate_point(const fg_landscape *l, fg_point *p);
 /* Evaluates the start, after moving it a little where its slope is not finite. */
 fg_status fg_evaluate_start(const fg_landscape *l, fg_point *p, fg_point *spare);
 
-/* Gives each of the vectors `n` zeros, in one block that the caller frees. NULL if out of memory.
- */
+/* Gives each of the vectors `n` zeros, in one block that the caller frees. That is NULL if
+ * memory ran out. */
 double *fg_allocate_vectors(int64_t n, size_t count, double **const *vectors);
 
 /* From -1 to 1, the same on every rank and in every run. */

@@ -20,7 +20,7 @@ typedef struct fg_attention_call {
     fg_tensor *cotangent, *grad_q, *grad_k, *grad_v;
     fg_tensor *const *grads;
 
-    /* From fg_attention_check(). */
+    /* fg_attention_check() fills these in. */
     fg_operands operands;
     fg_callee callee;
     fg_attention_job job;
@@ -28,7 +28,7 @@ typedef struct fg_attention_call {
 
 fg_status fg_attention_check(fg_attention_call *c);
 
-/* Takes NULL. The tensor has some of the last of the four axes. */
+/* The tensor may be NULL, and may lack leading axes of the four. */
 fg_heads fg_heads_of(const fg_tensor *t);
 
 extern const fg_implementation fg_attention_reference, fg_attention_on_cpu, fg_attention_on_cuda;

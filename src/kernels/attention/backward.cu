@@ -6,8 +6,8 @@
 #include "src/kernels/attention/products.cuh"
 #include "src/kernels/attention/scoring.cuh"
 
-typedef tiling<QUERY_WARPS, QUERY_ROWS, KEY_STEP> by_queries;
-typedef tiling<KEY_WARPS, KEY_ROWS, QUERY_STEP> by_keys;
+typedef tiling<QUERY_WARPS, QUERY_ROWS, KEY_CHUNK> by_queries;
+typedef tiling<KEY_WARPS, KEY_ROWS, QUERY_CHUNK> by_keys;
 
 /* All that the gradients need to know of a query's whole row. */
 struct alignas(FG_SUMMARY_REALS * sizeof(real)) summary {
@@ -91,8 +91,8 @@ INLINE void differentiate_queries(const fg_attention_launch &launch, const argum
     struct tiles {
         tile<T::BLOCK_ROWS, SIZE> q;
         tile<T::BLOCK_ROWS, VALUE_SIZE> cotangent;
-        tile<T::STEP, SIZE> k;
-        tile<T::STEP, VALUE_SIZE> v;
+        tile<T::CHUNK, SIZE> k;
+        tile<T::CHUNK, VALUE_SIZE> v;
     } &in = shared_tiles<tiles>();
     const fg_attention_job &job = launch.job;
     const query_block<T, false> b(launch, a);
@@ -104,19 +104,19 @@ INLINE void differentiate_queries(const fg_attention_launch &launch, const argum
             rows[r] = b.has(T::row(r)) ? ((const summary *)launch.scratch)[b.number_of(T::row(r))]
                                        : summary::of_no_keys();
 
-    step now = b.step_from(b.keys.begin);
+    chunk now = b.chunk_from(b.keys.begin);
     fetch_rows<QUERY_TYPE>(in.q, job.q, b);
     fetch_rows<COTANGENT_TYPE>(in.cotangent, job.cotangent, b);
-    fetch_step<VALUE_TYPE>(in.v, job.v, b, now);
+    fetch_chunk<VALUE_TYPE>(in.v, job.v, b, now);
     await_tiles();
     while (now.present) {
         real dots[T::ROWS][T::COLUMNS] = {}, adjoints[T::ROWS][T::COLUMNS] = {};
-        fetch_step<KEY_TYPE>(in.k, job.k, b, now);
+        fetch_chunk<KEY_TYPE>(in.k, job.k, b, now);
         add_dots<T>(adjoints, in.cotangent, in.v);
-        const step next = b.step_from(now.first + T::STEP);
+        const chunk next = b.chunk_from(now.first + T::CHUNK);
         await_tiles();
 
-        fetch_step<VALUE_TYPE>(in.v, job.v, b, next);
+        fetch_chunk<VALUE_TYPE>(in.v, job.v, b, next);
         add_dots<T>(dots, in.q, in.k);
         const auto use = [&](int r, int c, const scored &x) {
             if (RECORDS_SCORES && x.score != -FG_INF) {
@@ -125,7 +125,7 @@ INLINE void differentiate_queries(const fg_attention_launch &launch, const argum
             }
             adjoints[r][c] = rows[r].raw_adjoint_of(x, adjoints[r][c]);
         };
-        const sightings seen = score_step<T>(b, now, dots, job.scale, a, use);
+        const sightings seen = score_chunk<T>(b, now, dots, job.scale, a, use);
         if constexpr (FINDS_GRAD_Q)
             add_weighted_keys(grad_q, factors<T>(adjoints), in.k, seen.columns);
         await_tiles();
@@ -147,8 +147,8 @@ template <bool OF_KEYS, bool OF_VALUES> struct key_gradients {
     struct tiles {
         tile<T::BLOCK_ROWS, SIZE> k;
         tile<T::BLOCK_ROWS, VALUE_SIZE> v;
-        tile<T::STEP, SIZE> q;
-        tile<T::STEP, VALUE_SIZE> cotangent;
+        tile<T::CHUNK, SIZE> q;
+        tile<T::CHUNK, VALUE_SIZE> cotangent;
     };
 
     sums_of<T, SIZE> grad_k = {};
@@ -160,17 +160,17 @@ template <bool OF_KEYS, bool OF_VALUES> struct key_gradients {
     {
         const fg_attention_job &job = b.job;
         tiles &in = shared_tiles<tiles>();
-        const auto step_from = [&](int first) {
-            return find_step<T::STEP>(first, b.queries.end, true,
-                                      [&](int query) { return queries[query].sees_keys(); });
+        const auto chunk_from = [&](int first) {
+            return find_chunk<T::CHUNK>(first, b.queries.end, true,
+                                        [&](int query) { return queries[query].sees_keys(); });
         };
 
-        step now = step_from(b.queries.begin);
-        fetch_step<QUERY_TYPE>(in.q, job.q, b, now);
+        chunk now = chunk_from(b.queries.begin);
+        fetch_chunk<QUERY_TYPE>(in.q, job.q, b, now);
         await_tiles();
         while (now.present) {
             real weights[T::ROWS][T::COLUMNS] = {}, adjoints[T::ROWS][T::COLUMNS] = {};
-            fetch_step<COTANGENT_TYPE>(in.cotangent, job.cotangent, b, now);
+            fetch_chunk<COTANGENT_TYPE>(in.cotangent, job.cotangent, b, now);
             add_dots<T>(weights, in.k, in.q);
             await_tiles();
 
@@ -181,15 +181,15 @@ template <bool OF_KEYS, bool OF_VALUES> struct key_gradients {
                 adjoints[r][c] = query.raw_adjoint_of(x, adjoints[r][c]);
                 weights[r][c] = query.weight_of(x);
             };
-            seen_rows |= score_step<T>(b, now, weights, job.scale, a, use).rows;
+            seen_rows |= score_chunk<T>(b, now, weights, job.scale, a, use).rows;
             const factors<T> of_queries = adjoints, of_cotangents = weights;
-            now = step_from(now.first + T::STEP);
+            now = chunk_from(now.first + T::CHUNK);
             if constexpr (OF_KEYS) {
                 add_weighted(grad_k, of_queries, in.q);
                 __syncthreads();
             }
 
-            fetch_step<QUERY_TYPE>(in.q, job.q, b, now);
+            fetch_chunk<QUERY_TYPE>(in.q, job.q, b, now);
             if constexpr (OF_VALUES)
                 add_weighted(grad_v, of_cotangents, in.cotangent);
             await_tiles();

@@ -1,7 +1,7 @@
 /* Which rows a block owns, and which columns they can see.
  *
  * Both kinds of block put each row at a `centre` among the columns, from which it sees `back` and
- * `ahead` so far. Steps that the range or the padding hides whole are never visited. */
+ * `ahead` so far. Chunks that the range or the padding hides whole are never visited. */
 #ifndef FG_KERNELS_ATTENTION_BLOCKS_CUH
 #define FG_KERNELS_ATTENTION_BLOCKS_CUH
 
@@ -29,7 +29,7 @@ INLINE int take_digit(unsigned &number, unsigned base)
     return digit;
 }
 
-/* The columns from `begin` to before `end`, which may lie outside the step. */
+/* The columns from `begin` to before `end`, which may lie outside the chunk. */
 INLINE token_set columns_between(int begin, int end)
 {
     const auto below = [](int n) { return n >= 64 ? ~0ULL : (1ULL << max(n, 0)) - 1; };
@@ -58,19 +58,19 @@ INLINE bool is_padding(const fg_attention_job &job, int batch, int key)
     return job.key_mask.data && !*token_of<const char>(job.key_mask, batch, 0, key).first;
 }
 
-/* The first step from `first` on that has a token to show, or an empty one. Every warp finds it for
- * itself, and asks is_present() only if some tokens `may_be_absent`. */
-template <int STEP, typename Test>
-INLINE step find_step(int first, int end, bool may_be_absent, const Test &is_present)
+/* The first chunk from `first` on that has a token to show, or an empty one. Every warp finds it
+ * for itself, and asks is_present() only if some tokens `may_be_absent`. */
+template <int CHUNK, typename Test>
+INLINE chunk find_chunk(int first, int end, bool may_be_absent, const Test &is_present)
 {
     if (!may_be_absent)
-        return {first, columns_between(0, min(end - first, STEP))};
-    for (; first < end; first += STEP) {
+        return {first, columns_between(0, min(end - first, CHUNK))};
+    for (; first < end; first += CHUNK) {
         token_set present = 0;
         UNROLLED
-            for (int part = 0; part < STEP; part += 32) {
+            for (int part = 0; part < CHUNK; part += 32) {
                 const int token = first + part + lane();
-                const bool is_there = part + lane() < STEP && token < end && is_present(token);
+                const bool is_there = part + lane() < CHUNK && token < end && is_present(token);
                 present |= (token_set)__ballot_sync(WHOLE_WARP, is_there) << part;
             }
         if (present)
@@ -109,7 +109,7 @@ template <typename T, bool DECODES> struct query_block {
         in_full_view = {offset + last_query - back(),
                         has(T::BLOCK_ROWS - 1) ? offset + query(0) + ahead() + 1 : 0};
         if (DECODES) {
-            const int share = divide_up(keys.end - keys.begin, splits * T::STEP) * T::STEP;
+            const int share = divide_up(keys.end - keys.begin, splits * T::CHUNK) * T::CHUNK;
             keys.begin += split * share;
             keys.end = min(keys.end, keys.begin + share);
         }
@@ -143,10 +143,10 @@ template <typename T, bool DECODES> struct query_block {
         return token_of<Element>(h, batch, head(row), query(row));
     }
 
-    METHOD step step_from(int first) const
+    METHOD chunk chunk_from(int first) const
     {
-        return find_step<T::STEP>(first, keys.end, job.key_mask.data,
-                                  [&](int key) { return !is_padding(job, batch, key); });
+        return find_chunk<T::CHUNK>(first, keys.end, job.key_mask.data,
+                                    [&](int key) { return !is_padding(job, batch, key); });
     }
 };
 

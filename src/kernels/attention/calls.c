@@ -1,4 +1,4 @@
-/* The public calls, each put as steps. */
+/* The public calls, and the steps that each is made of. */
 #include "src/base/base.h"
 #include "src/kernels/attention/attention.h"
 

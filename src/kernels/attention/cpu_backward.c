@@ -4,11 +4,11 @@
  * are few heads, each has several units with sums of their own, which are then added in order. */
 #include "src/kernels/attention/cpu_strips.h"
 
-enum { STRIPS = 96 / STRIP, ENOUGH_UNITS = 16, SUM_STEP = SIZE + VALUE_SIZE };
+enum { STRIPS = 96 / STRIP, ENOUGH_UNITS = 16, SUM_PITCH = SIZE + VALUE_SIZE };
 
 typedef struct strip {
     lanes q[SIZE], cotangent[VALUE_SIZE], grad_q[SIZE];
-    scalar q_rows[STRIP][KEY_STEP], cotangent_rows[STRIP][VALUE_STEP];
+    scalar q_rows[STRIP][KEY_PITCH], cotangent_rows[STRIP][VALUE_PITCH];
     lanes statistics[2], mean; /* of the weights' adjoints: cotangent · output */
 } strip;
 
@@ -33,7 +33,7 @@ static i64 shares_of(const fg_attention_job *job)
 
 static i64 sums_in_unit(const fg_attention_job *job)
 {
-    return (job->keys + TILE_ROWS) * SUM_STEP;
+    return (job->keys + TILE_ROWS) * SUM_PITCH;
 }
 
 static void plan(fg_task_plan *plan, const void *attention, int n_threads)
@@ -71,11 +71,11 @@ static void begin_strip(strip *s, const block *b, i64 number)
     const fg_attention_job *job = b->job;
     const i64 count = least(b->queries - number * STRIP, STRIP), vectors = divide_up(count, LANES);
     lanes output[VALUE_SIZE];
-    copy_in(s->q_rows[0], KEY_STEP, of_strip(b, &job->q, number), count, job->size);
-    copy_in(s->cotangent_rows[0], VALUE_STEP, of_strip(b, &job->cotangent, number), count,
+    copy_in(s->q_rows[0], KEY_PITCH, of_strip(b, &job->q, number), count, job->size);
+    copy_in(s->cotangent_rows[0], VALUE_PITCH, of_strip(b, &job->cotangent, number), count,
             job->value_size);
-    load_transposed(s->q, working(s->q_rows[0], KEY_STEP), count, job->size);
-    load_transposed(s->cotangent, working(s->cotangent_rows[0], VALUE_STEP), count,
+    load_transposed(s->q, working(s->q_rows[0], KEY_PITCH), count, job->size);
+    load_transposed(s->cotangent, working(s->cotangent_rows[0], VALUE_PITCH), count,
                     job->value_size);
     load_transposed(output, of_strip(b, &job->output, number), count, job->value_size);
     load_transposed(s->statistics, of_strip(b, &job->statistics, number), count, 2);
@@ -140,7 +140,7 @@ OUT_OF_LINE int find_adjoints(workspace *w, strip *s, const meeting *m)
                        m->keys,
                        m->vectors,
                        job->value_size,
-                       {m->v, VALUE_STEP, 1, (scalar *)s->cotangent, STRIP}});
+                       {m->v, VALUE_PITCH, 1, (scalar *)s->cotangent, STRIP}});
     if (m->vectors == VECTORS)
         weigh(w, s, m->keys, 0, VECTORS);
     else
@@ -155,15 +155,15 @@ OUT_OF_LINE int find_adjoints(workspace *w, strip *s, const meeting *m)
     return 1;
 }
 
-OUT_OF_LINE void add_to_keys(scalar *sums, lanes *terms, const scalar *rows, i64 step, i64 size,
+OUT_OF_LINE void add_to_keys(scalar *sums, lanes *terms, const scalar *rows, i64 pitch, i64 size,
                              const meeting *m)
 {
-    multiply((product){sums + m->first_key * SUM_STEP,
-                       SUM_STEP,
+    multiply((product){sums + m->first_key * SUM_PITCH,
+                       SUM_PITCH,
                        m->keys,
                        divide_up(size, LANES),
                        m->queries,
-                       {(scalar *)terms, STRIP, 1, rows, step},
+                       {(scalar *)terms, STRIP, 1, rows, pitch},
                        .adds = 1});
 }
 
@@ -174,7 +174,7 @@ OUT_OF_LINE void add_to_queries(strip *s, lanes *adjoints, const meeting *m, int
                        m->block->job->size,
                        m->vectors,
                        m->keys,
-                       {m->k, 1, KEY_STEP, (scalar *)adjoints, STRIP},
+                       {m->k, 1, KEY_PITCH, (scalar *)adjoints, STRIP},
                        .adds = 1};
     if (keys_are_finite)
         multiply(p);
@@ -191,7 +191,7 @@ static void run_block(workspace *w, scalar *sums)
         begin_strip(&w->strips[i], b, i);
     while (load_next_keys(b)) {
         const int keys_are_finite =
-            is_finite(b->k[0], KEY_STEP, b->keys.end - b->keys.first, job->size);
+            is_finite(b->k[0], KEY_PITCH, b->keys.end - b->keys.first, job->size);
         for (strip *s = w->strips; s < w->strips + n_strips; s++) {
             const meeting m = meeting_of(b, s - w->strips);
             if (m.keys <= 0 || !find_adjoints(w, s, &m))
@@ -199,9 +199,9 @@ static void run_block(workspace *w, scalar *sums)
             if (job->grad_q.data)
                 add_to_queries(s, w->adjoints, &m, keys_are_finite);
             if (job->grad_k.data)
-                add_to_keys(sums, w->adjoints, s->q_rows[0], KEY_STEP, job->size, &m);
+                add_to_keys(sums, w->adjoints, s->q_rows[0], KEY_PITCH, job->size, &m);
             if (job->grad_v.data)
-                add_to_keys(sums + SIZE, w->weights, s->cotangent_rows[0], VALUE_STEP,
+                add_to_keys(sums + SIZE, w->weights, s->cotangent_rows[0], VALUE_PITCH,
                             job->value_size, &m);
         }
     }
@@ -216,13 +216,13 @@ static void store_key_head(const fg_attention_job *job, i64 key_head, scalar *su
 {
     const i64 batch = key_head / job->kv_heads, head = key_head % job->kv_heads;
     for (i64 key = 0; job->grad_k.data && key < job->keys; key++) {
-        real *gradient = (real *)(sums + key * SUM_STEP);
+        real *gradient = (real *)(sums + key * SUM_PITCH);
         for (int v = 0; v < SIZE / LANES; v++)
             gradient[v] *= (scalar)job->scale;
         copy_out(head_of(&job->grad_k, batch, head, key), (scalar *)gradient, 0, 1, job->size);
     }
     if (job->grad_v.data)
-        copy_out(head_of(&job->grad_v, batch, head, 0), sums + SIZE, SUM_STEP, job->keys,
+        copy_out(head_of(&job->grad_v, batch, head, 0), sums + SIZE, SUM_PITCH, job->keys,
                  job->value_size);
 }
 

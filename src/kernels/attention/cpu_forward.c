@@ -74,7 +74,7 @@ OUT_OF_LINE void attend(strip *s, lanes *scores, const meeting *m, int values_ar
             weigh(scores, rescale, s, m->keys, v, 1);
 
     const product p = {(scalar *)s->sums, STRIP,   m->block->job->value_size,
-                       m->vectors,        m->keys, {m->v, 1, VALUE_STEP, (scalar *)scores, STRIP},
+                       m->vectors,        m->keys, {m->v, 1, VALUE_PITCH, (scalar *)scores, STRIP},
                        .rescale = rescale};
     if (values_are_finite)
         multiply(p);
@@ -115,7 +115,7 @@ static void run_block(const fg_task_site *site, i64 unit)
         begin_strip(&w->strips[i], b, i);
     while (load_next_keys(b)) {
         const int values_are_finite =
-            is_finite(b->v[0], VALUE_STEP, b->keys.end - b->keys.first, job->value_size);
+            is_finite(b->v[0], VALUE_PITCH, b->keys.end - b->keys.first, job->value_size);
         for (i64 i = 0; i < n_strips; i++) {
             const meeting m = meeting_of(b, i);
             if (m.keys > 0)

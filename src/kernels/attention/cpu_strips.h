@@ -13,9 +13,9 @@ enum {
     KEYS = 64,
 
     /* From token to token. The padding keeps them in different cache sets. */
-    KEY_STEP = SIZE + 64 / sizeof(scalar),
-    VALUE_STEP = VALUE_SIZE + 64 / sizeof(scalar),
-    WIDER_STEP = KEY_STEP > VALUE_STEP ? KEY_STEP : VALUE_STEP,
+    KEY_PITCH = SIZE + 64 / sizeof(scalar),
+    VALUE_PITCH = VALUE_SIZE + 64 / sizeof(scalar),
+    WIDER_PITCH = KEY_PITCH > VALUE_PITCH ? KEY_PITCH : VALUE_PITCH,
 };
 
 typedef real lanes[VECTORS];
@@ -24,7 +24,7 @@ typedef real lanes[VECTORS];
 
 typedef struct product {
     scalar *sums;
-    i64 step, rows, vectors, depth;
+    i64 pitch, rows, vectors, depth;
     factors of;
     int adds;
     const real *rescale; /* optional: for each vector, a factor of the sums that are added to */
@@ -40,7 +40,7 @@ INLINE void multiply_columns(const product *p, i64 first, int vectors)
         clear_tile(&t, TILE_ROWS, vectors);
         add_to_tile(&t, TILE_ROWS, vectors, &f, p->depth);
         EACH_IN_TILE (r, TILE_ROWS, v, vectors) {
-            real *sum = (real *)(p->sums + (row + r) * p->step) + first + v;
+            real *sum = (real *)(p->sums + (row + r) * p->pitch) + first + v;
             *sum = p->rescale ? mul_add(*sum, p->rescale[v], t.at[r][v])
                    : p->adds  ? *sum + t.at[r][v]
                               : t.at[r][v];
@@ -66,7 +66,7 @@ OUT_OF_LINE void add_product_but_zeros(product p)
 {
     for (i64 row = 0; row < p.rows; row++) {
         for (i64 v = 0; v < p.vectors; v++) {
-            real *earlier = (real *)(p.sums + row * p.step) + v, sum = splat(0);
+            real *earlier = (real *)(p.sums + row * p.pitch) + v, sum = splat(0);
             for (i64 k = 0; k < p.depth; k++) {
                 const real weight = ((const real *)(p.of.b + k * p.of.b_depth))[v];
                 const real x = splat(p.of.a[row * p.of.a_row + k * p.of.a_depth]);
@@ -77,10 +77,10 @@ OUT_OF_LINE void add_product_but_zeros(product p)
     }
 }
 
-static int is_finite(const scalar *tokens, i64 step, i64 count, i64 size)
+static int is_finite(const scalar *tokens, i64 pitch, i64 count, i64 size)
 {
     word spoiled = {0};
-    for (const scalar *token = tokens; token < tokens + count * step; token += step) {
+    for (const scalar *token = tokens; token < tokens + count * pitch; token += pitch) {
         for (const real *x = (const real *)token; (const scalar *)x < token + size; x++)
             spoiled |= (word)(*x - *x);
     }
@@ -95,7 +95,7 @@ typedef struct block {
     range seen, keys;
     int has_padding; /* among those keys */
     struct splice callback;
-    _Alignas(64) scalar k[KEYS + TILE_ROWS][KEY_STEP], v[KEYS + TILE_ROWS][VALUE_STEP];
+    _Alignas(64) scalar k[KEYS + TILE_ROWS][KEY_PITCH], v[KEYS + TILE_ROWS][VALUE_PITCH];
 } block;
 
 static void begin_block(block *b, const fg_task_site *site, i64 batch, i64 head, i64 first_query,
@@ -125,8 +125,8 @@ static int load_next_keys(block *b)
         b->has_padding |= is_padding(job, b->batch, key);
 
     const i64 head = b->head / (job->heads / job->kv_heads), count = b->keys.end - b->keys.first;
-    copy_in(b->k[0], KEY_STEP, head_of(&job->k, b->batch, head, b->keys.first), count, job->size);
-    copy_in(b->v[0], VALUE_STEP, head_of(&job->v, b->batch, head, b->keys.first), count,
+    copy_in(b->k[0], KEY_PITCH, head_of(&job->k, b->batch, head, b->keys.first), count, job->size);
+    copy_in(b->v[0], VALUE_PITCH, head_of(&job->v, b->batch, head, b->keys.first), count,
             job->value_size);
     return 1;
 }
@@ -148,8 +148,8 @@ static meeting meeting_of(block *b, i64 strip)
     m.vectors = divide_up(m.queries, LANES);
     m.first_key = keys.first;
     m.keys = keys.end - keys.first;
-    m.k = b->k[0] + (keys.first - b->keys.first) * KEY_STEP;
-    m.v = b->v[0] + (keys.first - b->keys.first) * VALUE_STEP;
+    m.k = b->k[0] + (keys.first - b->keys.first) * KEY_PITCH;
+    m.v = b->v[0] + (keys.first - b->keys.first) * VALUE_PITCH;
     return m;
 }
 
@@ -181,9 +181,9 @@ static void scale_lanes(lanes *x, i64 size, const fg_attention_job *job, i64 vec
 
 static void store_transposed(matrix tokens, lanes *from, i64 count, i64 size)
 {
-    _Alignas(64) scalar turned[STRIP][WIDER_STEP];
-    copy_in(turned[0], WIDER_STEP, transposed(working((scalar *)from, STRIP)), count, size);
-    copy_out(tokens, turned[0], WIDER_STEP, count, size);
+    _Alignas(64) scalar turned[STRIP][WIDER_PITCH];
+    copy_in(turned[0], WIDER_PITCH, transposed(working((scalar *)from, STRIP)), count, size);
+    copy_out(tokens, turned[0], WIDER_PITCH, count, size);
 }
 
 static int hides_some(const meeting *m)
@@ -253,7 +253,7 @@ OUT_OF_LINE void find_raw_scores(lanes *scores, lanes *q, const meeting *m)
                        m->keys,
                        m->vectors,
                        m->block->job->size,
-                       {m->k, KEY_STEP, 1, (scalar *)q, STRIP}});
+                       {m->k, KEY_PITCH, 1, (scalar *)q, STRIP}});
     if (hides_some(m))
         hide(scores, m);
 }

@@ -6,7 +6,7 @@ enum {
     CHUNK_BYTES = 16,
     MOST_DECODED_QUERIES = 16,
     MOST_DECODED_GROUP = 1024,
-    ROWS_OF_WARP = 8, /* for each row of a thread */
+    ROWS_OF_WARP = 8, /* A warp has this many rows for each row of a thread. */
 };
 
 /* How many of a thread's 255 registers may hold sums and scores before ptxas spills. Few are left
@@ -15,10 +15,10 @@ enum { QUERY_REGISTERS = 192, KEY_REGISTERS = 160, FEW_REGISTERS = 96, MOST_SUMS
 
 /* What a kernel keeps for each row and column. */
 typedef struct needs {
-    int summed;                  /* features in registers */
-    int matrices;                /* of scores in registers */
-    int registers;               /* that a thread can spare for those two */
-    int row_bytes, column_bytes; /* in shared memory */
+    int summed;                  /* This many features are summed in registers. */
+    int matrices;                /* This many matrices of scores are in registers. */
+    int registers;               /* A thread can spare this many for those two. */
+    int row_bytes, column_bytes; /* These are in shared memory. */
 } needs;
 
 static bool suits_tensor_cores(const fg_attention_job *job, fg_dtype dtype, int architecture)
@@ -71,7 +71,7 @@ static int registers_for(const fg_attention_plan *p, int rows, int columns)
 static fg_attention_tiling measured(fg_attention_tiling t, const needs *n)
 {
     t.block_rows = t.warps * t.rows_of_thread * ROWS_OF_WARP;
-    t.shared_bytes = t.block_rows * n->row_bytes + t.step * n->column_bytes;
+    t.shared_bytes = t.block_rows * n->row_bytes + t.chunk * n->column_bytes;
     return t;
 }
 
@@ -89,10 +89,10 @@ static fg_attention_tiling shrunk_to_fit(const fg_attention_plan *p, fg_attentio
         t.rows_of_thread /= 2;
     const int left = n->registers - registers_for(p, t.rows_of_thread, n->summed);
     const int for_scores = left >= 64 && n->registers > FEW_REGISTERS ? 64 : 32;
-    while (t.step > p->grain &&
-           (registers_for(p, t.rows_of_thread, n->matrices * t.step) > for_scores ||
+    while (t.chunk > p->grain &&
+           (registers_for(p, t.rows_of_thread, n->matrices * t.chunk) > for_scores ||
             measured(t, n).shared_bytes > budget))
-        t.step /= 2;
+        t.chunk /= 2;
     while (t.warps > 1 && measured(t, n).shared_bytes > budget)
         t.warps /= 2;
     return measured(t, n);
@@ -102,7 +102,7 @@ static fg_attention_tiling shrunk_to_fit(const fg_attention_plan *p, fg_attentio
 static fg_attention_tiling largest_tiling(const fg_attention_plan *p, const fg_attention_job *job)
 {
     if (!p->is_decoding)
-        return (fg_attention_tiling){.warps = 4, .rows_of_thread = 4, .step = 64};
+        return (fg_attention_tiling){.warps = 4, .rows_of_thread = 4, .chunk = 64};
     const bool fit_one_warp =
         job->queries * job->heads <= job->kv_heads * least_rows(p) * ROWS_OF_WARP;
     return (fg_attention_tiling){fit_one_warp ? 1 : 4, least_rows(p), 2 * p->grain};

@@ -5,13 +5,13 @@
 #include "src/kernels/attention/products.cuh"
 #include "src/kernels/attention/scoring.cuh"
 
-typedef tiling<QUERY_WARPS, QUERY_ROWS, KEY_STEP> by_queries;
+typedef tiling<QUERY_WARPS, QUERY_ROWS, KEY_CHUNK> by_queries;
 typedef query_block<by_queries, IS_DECODING> block;
 
 struct tiles {
     tile<by_queries::BLOCK_ROWS, SIZE> q;
-    tile<KEY_STEP, SIZE> k;
-    tile<KEY_STEP, VALUE_SIZE> v;
+    tile<KEY_CHUNK, SIZE> k;
+    tile<KEY_CHUNK, VALUE_SIZE> v;
 };
 
 /* Of a query's scores so far. With DEFERS_SCALE they are still dot products, and the scale joins
@@ -99,25 +99,25 @@ extern "C" __global__ void __launch_bounds__(by_queries::THREADS, 1)
         for (int r = 0; r < T::ROWS; r++)
             tallies[r] = {-FG_INF, 0};
 
-    step now = b.step_from(b.keys.begin);
+    chunk now = b.chunk_from(b.keys.begin);
     fetch_rows<QUERY_TYPE>(in.q, job.q, b);
-    fetch_step<KEY_TYPE>(in.k, job.k, b, now);
+    fetch_chunk<KEY_TYPE>(in.k, job.k, b, now);
     await_tiles();
     while (now.present) {
         real scores[T::ROWS][T::COLUMNS] = {};
-        fetch_step<VALUE_TYPE>(in.v, job.v, b, now);
+        fetch_chunk<VALUE_TYPE>(in.v, job.v, b, now);
         add_dots<T>(scores, in.q, in.k);
         const sightings seen =
-            score_step<T>(b, now, scores, DEFERS_SCALE ? 1 : (real)job.scale, a,
-                          [&](int r, int c, const scored &x) { scores[r][c] = x.score; });
+            score_chunk<T>(b, now, scores, DEFERS_SCALE ? 1 : (real)job.scale, a,
+                           [&](int r, int c, const scored &x) { scores[r][c] = x.score; });
         UNROLLED
             for (int r = 0; r < T::ROWS; r++)
                 weigh(job, scores[r], tallies[r], sums[r]);
         const factors<T> weights = scores;
-        now = b.step_from(now.first + T::STEP);
+        now = b.chunk_from(now.first + T::CHUNK);
         await_tiles();
 
-        fetch_step<KEY_TYPE>(in.k, job.k, b, now);
+        fetch_chunk<KEY_TYPE>(in.k, job.k, b, now);
         add_weighted_keys(sums, weights, in.v, seen.columns);
         await_tiles();
     }

@@ -15,7 +15,7 @@ typedef struct fg_heads {
 
 typedef struct fg_attention_job {
     fg_heads q, k, v, output;
-    fg_heads statistics; /* a query's top score, then the log of its sum of exp(score - top) */
+    fg_heads statistics; /* Each query has its top score, then log(sum(exp(score - top))). */
     fg_heads cotangent, grad_q, grad_k, grad_v;
 
     /* For the gradients of a callback's own inputs. Both start zeroed, have the keys for features
@@ -23,18 +23,18 @@ typedef struct fg_attention_job {
      * and the adjoint of what the callback made of it in the other. */
     fg_heads raw_scores, score_adjoints;
 
-    fg_heads key_mask;      /* bytes, by batch and token */
-    fg_heads query_offsets; /* by batch, in place of keys - queries. They may be anything */
+    fg_heads key_mask;      /* This has a byte for each batch and token. */
+    fg_heads query_offsets; /* Each batch may have any number here, in place of keys - queries. */
 
     long long batches, heads, kv_heads, queries, keys, size, value_size;
-    long long before, after; /* a query sees the keys from this far before it to this far after */
+    long long before, after; /* A query sees the keys from this far before it to this far after. */
     double scale;
     int is_backward, has_callback;
 } fg_attention_job;
 
 enum {
-    FG_FAR_AWAY = 1 << 29,          /* stands for no bound in `before` and `after` */
-    FG_MAX_OFFSET = FG_FAR_AWAY / 2 /* so that positions and their differences fit an int */
+    FG_FAR_AWAY = 1 << 29,          /* In `before` or `after`, this stands for no bound. */
+    FG_MAX_OFFSET = FG_FAR_AWAY / 2 /* Positions and their differences then fit an int. */
 };
 
 #define FG_CLAMP_OFFSET(x)                                                                         \

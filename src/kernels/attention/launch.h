@@ -6,17 +6,17 @@
 #include "src/kernels/attention/job.h"
 
 enum {
-    FG_MERGING_THREADS = 128, /* for one query */
+    FG_MERGING_THREADS = 128, /* These all work on one query. */
     FG_SUMMARIZING_THREADS = 128,
     FG_LANES_PER_SUMMARY = 8,
     FG_SUMMARY_REALS = 4,
-    FG_PARTIAL_EXTRA_REALS = 2, /* beside the sum of values */
+    FG_PARTIAL_EXTRA_REALS = 2, /* A partial result has these beside its sum of values. */
 };
 
 typedef struct fg_attention_launch {
     fg_attention_job job;
-    void *scratch; /* for each query: its summary going backward, or a partial for each split */
-    int splits;    /* blocks that share a query's keys */
+    void *scratch; /* Each query has its summary here going backward, or its splits' partials. */
+    int splits;    /* This many blocks share a query's keys. */
     int has_wide_offsets;
 } fg_attention_launch;
 

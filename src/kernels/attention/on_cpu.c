@@ -3,7 +3,7 @@
 
 enum {
     MAX_DECODED_QUERIES = 4,
-    SIZE_UNIT = 16, /* whole vectors and tiles on any instruction set */
+    SIZE_UNIT = 16, /* This makes whole vectors and tiles on any instruction set. */
 };
 
 static int rounded_size(int64_t size)

@@ -10,7 +10,7 @@ enum { ATTEND, MERGE };
 enum { SUMMARIZE, GRAD_QUERIES, GRAD_KEYS, GRAD_VALUES };
 
 enum {
-    DECODING_BLOCKS = 2048, /* fill the largest GPUs with blocks of one warp */
+    DECODING_BLOCKS = 2048, /* This many blocks of one warp fill the largest GPUs. */
     LEAST_KEYS_OF_SPLIT = 128,
     MOST_SPLITS = 256,
 };
@@ -63,7 +63,7 @@ static void configure_backward(fg_template *t, const fg_attention_job *job,
     fg_define(t, "VALUES_ARE_APART", p->values_are_apart);
     fg_define(t, "KEY_WARPS", p->by_keys.warps);
     fg_define(t, "KEY_ROWS", p->by_keys.rows_of_thread);
-    fg_define(t, "QUERY_STEP", p->by_keys.step);
+    fg_define(t, "QUERY_CHUNK", p->by_keys.chunk);
     t->entries[SUMMARIZE] = (fg_entry_point){"fg_summarize", FG_SUMMARIZING_THREADS};
     t->entries[GRAD_QUERIES] = tiled_entry("fg_grad_queries", &p->by_queries);
     t->entries[GRAD_KEYS] = tiled_entry("fg_grad_keys", &p->by_keys);
@@ -89,7 +89,7 @@ static void configure(const fg_device *device, fg_prewritten_step *step)
     fg_define(t, "GRAIN", p.grain);
     fg_define(t, "QUERY_WARPS", p.by_queries.warps);
     fg_define(t, "QUERY_ROWS", p.by_queries.rows_of_thread);
-    fg_define(t, "KEY_STEP", p.by_queries.step);
+    fg_define(t, "KEY_CHUNK", p.by_queries.chunk);
     (job->is_backward ? configure_backward : configure_forward)(t, job, &p);
 }
 

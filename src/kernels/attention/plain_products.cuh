@@ -2,7 +2,7 @@
 
 template <typename T, int COUNT>
 INLINE void add_dots(real (&dots)[T::ROWS][T::COLUMNS], const tile<T::BLOCK_ROWS, COUNT> &rows,
-                     const tile<T::STEP, COUNT> &columns)
+                     const tile<T::CHUNK, COUNT> &columns)
 {
 #pragma unroll 1
     for (int depth = 0; depth < COUNT; depth += CHUNK) {
@@ -13,7 +13,7 @@ INLINE void add_dots(real (&dots)[T::ROWS][T::COLUMNS], const tile<T::BLOCK_ROWS
         UNROLLED
             for (int c = 0; c < T::COLUMNS; c++) {
                 const run<real> b =
-                    *(const run<real> *)&columns.at[first_column() + spread(c)][depth];
+                    *(const run<real> *)&columns.at[first_column() + column_offset(c)][depth];
                 UNROLLED
                     for (int i = 0; i < CHUNK; i++) {
                         UNROLLED
@@ -38,7 +38,7 @@ template <typename T> struct factors {
 /* The lanes of a quad take turns to share their weights. */
 template <typename T, int FEATURES, int COUNT>
 INLINE void add_weighted(real (&sums)[T::ROWS][FEATURES], const factors<T> &weights,
-                         const tile<T::STEP, COUNT> &columns, unsigned live = ~0U)
+                         const tile<T::CHUNK, COUNT> &columns, unsigned live = ~0U)
 {
 #pragma unroll 1
     for (int owner = 0; owner < 4; owner++) {
@@ -51,10 +51,10 @@ INLINE void add_weighted(real (&sums)[T::ROWS][FEATURES], const factors<T> &weig
                 UNROLLED
                     for (int r = 0; r < T::ROWS; r++)
                         weight[r] = __shfl_sync(WHOLE_WARP, weights.at[r][c], owner, 4);
-                const real *column = &columns.at[2 * owner + spread(c)][first_column()];
+                const real *column = &columns.at[2 * owner + column_offset(c)][first_column()];
                 UNROLLED
                     for (int f = 0; f < FEATURES; f += 2) {
-                        const run<real, 2> pair = *(const run<real, 2> *)&column[spread(f)];
+                        const run<real, 2> pair = *(const run<real, 2> *)&column[column_offset(f)];
                         UNROLLED
                             for (int r = 0; r < T::ROWS; r++) {
                                 sums[r][f] = fg_fma(weight[r], pair.item[0], sums[r][f]);

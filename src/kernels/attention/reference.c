@@ -13,8 +13,8 @@ typedef struct query {
     fg_dtype dtype;
     const fg_attention_job *job;
     int64_t batch, kv_head, head, token;
-    score *scores;                 /* for each key */
-    double *key_sums, *value_sums; /* the gradients of the key head */
+    score *scores;                 /* Each key has one. */
+    double *key_sums, *value_sums; /* These are the gradients of the key head. */
     void *cells;
 } query;
 

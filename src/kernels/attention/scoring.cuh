@@ -1,4 +1,4 @@
-/* From a step's dot products to its scores: the scale, the masks and the traced callback. */
+/* From a chunk's dot products to its scores: the scale, the masks and the traced callback. */
 #ifndef FG_KERNELS_ATTENTION_SCORING_CUH
 #define FG_KERNELS_ATTENTION_SCORING_CUH
 
@@ -59,7 +59,7 @@ struct rescorer {
 };
 
 /* Counted from this thread's first column. */
-template <typename Block> INLINE token_set visible_columns(const Block &b, int r, const step &s)
+template <typename Block> INLINE token_set visible_columns(const Block &b, int r, const chunk &s)
 {
     const int centre = b.centre(r) - s.first;
     const token_set near = columns_between(centre - b.back(), centre + b.ahead() + 1);
@@ -67,7 +67,7 @@ template <typename Block> INLINE token_set visible_columns(const Block &b, int r
 }
 
 template <typename T, bool MASKS, typename Block, typename Use>
-INLINE sightings score_each(const Block &b, const step &s, const real (&dots)[T::ROWS][T::COLUMNS],
+INLINE sightings score_each(const Block &b, const chunk &s, const real (&dots)[T::ROWS][T::COLUMNS],
                             real scale, const arguments &a, const Use &use)
 {
     token_set visible[T::ROWS];
@@ -82,10 +82,10 @@ INLINE sightings score_each(const Block &b, const step &s, const real (&dots)[T:
     sightings seen = {};
     UNROLLED
         for (int c = 0; c < T::COLUMNS; c++) {
-            const int column = s.first + first_column() + spread(c);
+            const int column = s.first + first_column() + column_offset(c);
             UNROLLED
                 for (int r = 0; r < T::ROWS; r++) {
-                    const bool is_visible = visible[r] >> spread(c) & 1;
+                    const bool is_visible = visible[r] >> column_offset(c) & 1;
                     const real raw = dots[r][c] * scale;
                     scored x = {b.site_of(r, MASKS ? min(column, b.last_column()) : column), raw,
                                 raw, 1};
@@ -105,11 +105,12 @@ INLINE sightings score_each(const Block &b, const step &s, const real (&dots)[T:
 /* Calls use(r, c, scored) for each of this thread's dot products, which it may overwrite. The
  * column of a site always exists. */
 template <typename T, typename Block, typename Use>
-INLINE sightings score_step(const Block &b, const step &s, const real (&dots)[T::ROWS][T::COLUMNS],
-                            real scale, const arguments &a, const Use &use)
+INLINE sightings score_chunk(const Block &b, const chunk &s,
+                             const real (&dots)[T::ROWS][T::COLUMNS], real scale,
+                             const arguments &a, const Use &use)
 {
     const range clear = b.in_full_view;
-    if (s.present == T::WHOLE_STEP && s.first >= clear.begin && s.first + T::STEP <= clear.end)
+    if (s.present == T::WHOLE_CHUNK && s.first >= clear.begin && s.first + T::CHUNK <= clear.end)
         return score_each<T, false>(b, s, dots, scale, a, use);
     return score_each<T, true>(b, s, dots, scale, a, use);
 }

@@ -27,9 +27,9 @@ INLINE void multiply_add_columns(float (&sums)[ROWS][COLUMNS], int c,
 
 template <typename T, int COUNT>
 INLINE void add_dots(float (&dots)[T::ROWS][T::COLUMNS], const tile<T::BLOCK_ROWS, COUNT> &rows,
-                     const tile<T::STEP, COUNT> &columns)
+                     const tile<T::CHUNK, COUNT> &columns)
 {
-    constexpr int WIDTH = tile<T::STEP, COUNT>::WIDTH, PITCH = tile<T::STEP, COUNT>::PITCH;
+    constexpr int WIDTH = tile<T::CHUNK, COUNT>::WIDTH, PITCH = tile<T::CHUNK, COUNT>::PITCH;
     const unsigned of_rows =
         shared_address(&rows.at[T::first_row_of_warp() + lane() % 16][lane() / 16 * 8]);
     const unsigned of_columns =
@@ -43,8 +43,8 @@ INLINE void add_dots(float (&dots)[T::ROWS][T::COLUMNS], const tile<T::BLOCK_ROW
                                           of_rows + (8 * r * PITCH + depth) * sizeof(operand));
             UNROLLED
                 for (int c = 0; c < T::COLUMNS; c += 4) {
-                    load_fragments<false>(b, of_columns +
-                                                 (spread(c) * PITCH + depth) * sizeof(operand));
+                    load_fragments<false>(b, of_columns + (column_offset(c) * PITCH + depth) *
+                                                              sizeof(operand));
                     multiply_add_columns(dots, c, a, b);
                 }
         }
@@ -75,17 +75,17 @@ INLINE unsigned halves_to_keep(unsigned live)
 /* A thread's fragments of the tile hold the same columns as its weights. */
 template <typename T, int FEATURES, int COUNT>
 INLINE void add_weighted(float (&sums)[T::ROWS][FEATURES], const factors<T> &weights,
-                         const tile<T::STEP, COUNT> &columns, unsigned live = ~0U)
+                         const tile<T::CHUNK, COUNT> &columns, unsigned live = ~0U)
 {
-    constexpr int PITCH = tile<T::STEP, COUNT>::PITCH;
+    constexpr int PITCH = tile<T::CHUNK, COUNT>::PITCH;
     const unsigned start = shared_address(&columns.at[lane() % 16][lane() / 16 * 8]);
     UNROLLED
         for (int c = 0; c < T::COLUMNS; c += 4) {
             UNROLLED
                 for (int f = 0; f < FEATURES; f += 4) {
                     unsigned b[4];
-                    load_fragments<true>(b,
-                                         start + (spread(c) * PITCH + spread(f)) * sizeof(operand));
+                    load_fragments<true>(b, start + (column_offset(c) * PITCH + column_offset(f)) *
+                                                        sizeof(operand));
                     UNROLLED
                         for (int i = 0; i < 4; i++)
                             b[i] &= halves_to_keep(live >> (c + i % 2 * 2));
@@ -94,7 +94,7 @@ INLINE void add_weighted(float (&sums)[T::ROWS][FEATURES], const factors<T> &wei
         }
 }
 
-/* Most steps have no dead column, and get a copy of the product that does not look for one. */
+/* Most chunks have no dead column, and get a copy of the product that does not look for one. */
 template <typename T, typename Sums, typename Tile>
 INLINE void add_weighted_live(Sums &sums, const factors<T> &weights, const Tile &columns,
                               unsigned live)

@@ -1,7 +1,7 @@
 /* How a block holds tokens in shared memory and matrices in registers, and moves them in and out.
  *
  * A block owns some tokens, its rows, and the tokens of the other side stream past it as columns, a
- * step at a time. Matrices in registers are dealt out as tensor cores want them, with or without
+ * chunk at a time. Matrices in registers are laid out as tensor cores want them, with or without
  * those: each thread has every eighth of its warp's rows, and two neighbours in every eight
  * columns. The four lanes that share a row are a quad. */
 #ifndef FG_KERNELS_ATTENTION_TILES_CUH
@@ -13,7 +13,7 @@
 #define METHOD __device__ __forceinline__
 #define UNROLLED _Pragma("unroll")
 
-typedef unsigned long long token_set; /* a bit for each column of a step */
+typedef unsigned long long token_set; /* a bit for each column of a chunk */
 
 #if USES_TENSOR_CORES
 typedef KEY_TYPE operand;
@@ -45,10 +45,10 @@ INLINE unsigned thread_afresh()
     return thread;
 }
 
-template <int WARPS, int ROWS_OF_THREAD, int COLUMNS_OF_STEP> struct tiling {
+template <int WARPS, int ROWS_OF_THREAD, int COLUMNS_OF_CHUNK> struct tiling {
     static constexpr int THREADS = 32 * WARPS, ROWS = ROWS_OF_THREAD, BLOCK_ROWS = 8 * WARPS * ROWS;
-    static constexpr int STEP = COLUMNS_OF_STEP, COLUMNS = STEP / 4;
-    static constexpr token_set WHOLE_STEP = ~0ULL >> (64 - STEP);
+    static constexpr int CHUNK = COLUMNS_OF_CHUNK, COLUMNS = CHUNK / 4;
+    static constexpr token_set WHOLE_CHUNK = ~0ULL >> (64 - CHUNK);
 
     static METHOD int first_row_of_warp()
     {
@@ -63,7 +63,7 @@ template <int WARPS, int ROWS_OF_THREAD, int COLUMNS_OF_STEP> struct tiling {
 };
 
 /* Which column a thread's column c is, counted from its first. */
-constexpr __device__ int spread(int c)
+constexpr __device__ int column_offset(int c)
 {
     return c / 2 * 8 + c % 2;
 }
@@ -119,7 +119,7 @@ INLINE void store_row(const features<T> &token, const real (&row)[COLUMNS], real
 {
     UNROLLED
         for (int c = 0; c < COLUMNS; c += 2) {
-            const int first = first_column() + spread(c);
+            const int first = first_column() + column_offset(c);
             const run<T, 2> pair = {T(is_live ? row[c] * factor : 0),
                                     T(is_live ? row[c + 1] * factor : 0)};
             if (IS_ALIGNED && first < COUNT)
@@ -191,13 +191,13 @@ INLINE void fetch_rows(Tile &to, const fg_heads &h, const Block &b)
 }
 
 /* Consecutive tokens that stream past a block. Those that are absent are read as zeros. */
-struct step {
+struct chunk {
     int first;
     token_set present;
 };
 
 template <typename T, typename Tile, typename Block>
-INLINE void fetch_step(Tile &to, const fg_heads &h, const Block &b, const step &s)
+INLINE void fetch_chunk(Tile &to, const fg_heads &h, const Block &b, const chunk &s)
 {
     typedef copier<Block::THREADS, Tile> C;
     const C c;

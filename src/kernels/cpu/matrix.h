@@ -85,10 +85,10 @@ INLINE void write(matrix m, i64 line, i64 item, i64 n, real v)
         write_apart(address(m, line, item), m.dtype, m.item, (int)least(n, LANES), v);
 }
 
-INLINE void copy_lines(scalar *to, i64 step, matrix m, i64 lines, i64 items)
+INLINE void copy_lines(scalar *to, i64 pitch, matrix m, i64 lines, i64 items)
 {
     const i64 whole = m.item == 1 ? items / LANES * LANES : 0;
-    for (i64 line = 0; line < lines; line++, to += step) {
+    for (i64 line = 0; line < lines; line++, to += pitch) {
         const char *from = address(m, line, 0);
         for (i64 i = 0; i < whole; i += LANES)
             *(real *)(to + i) = BY_DTYPE(m.dtype, load, from + i * bytes_of(m.dtype));
@@ -98,7 +98,7 @@ INLINE void copy_lines(scalar *to, i64 step, matrix m, i64 lines, i64 items)
 }
 
 /* For whole squares of a matrix whose lines are neighbours in memory. */
-INLINE void copy_squares(scalar *to, i64 step, matrix m, i64 lines, i64 items)
+INLINE void copy_squares(scalar *to, i64 pitch, matrix m, i64 lines, i64 items)
 {
     for (i64 i = 0; i < items; i += LANES) {
         for (i64 line = 0; line < lines; line += LANES) {
@@ -108,42 +108,42 @@ INLINE void copy_squares(scalar *to, i64 step, matrix m, i64 lines, i64 items)
                 square[k] = BY_DTYPE(m.dtype, load, from + k * m.item * bytes_of(m.dtype));
             transpose(square);
             UNROLLED (k, LANES)
-                *(real *)(to + (line + k) * step + i) = square[k];
+                *(real *)(to + (line + k) * pitch + i) = square[k];
         }
     }
 }
 
-OUT_OF_LINE void copy_by_lines(scalar *to, i64 step, matrix m, i64 lines, i64 items){
-    WITH_KNOWN_DTYPE(m, copy_lines(to, step, m, lines, items))}
+OUT_OF_LINE void copy_by_lines(scalar *to, i64 pitch, matrix m, i64 lines, i64 items){
+    WITH_KNOWN_DTYPE(m, copy_lines(to, pitch, m, lines, items))}
 
-/* Copies into aligned lines that are `step` apart, and fills up each last vector with zeros. */
-OUT_OF_LINE void copy_in(scalar *to, i64 step, matrix m, i64 lines, i64 items)
+/* Copies into aligned lines that are `pitch` apart, and fills up each last vector with zeros. */
+OUT_OF_LINE void copy_in(scalar *to, i64 pitch, matrix m, i64 lines, i64 items)
 {
     const int turns = m.line == 1 && m.item != 1;
     const i64 square_lines = turns ? lines / LANES * LANES : 0,
               square_items = items / LANES * LANES;
     if (square_lines > 0) {
-        WITH_KNOWN_DTYPE(m, copy_squares(to, step, m, square_lines, square_items))
+        WITH_KNOWN_DTYPE(m, copy_squares(to, pitch, m, square_lines, square_items))
         if (square_items < items)
-            copy_by_lines(to + square_items, step, moved(m, 0, square_items), square_lines,
+            copy_by_lines(to + square_items, pitch, moved(m, 0, square_items), square_lines,
                           items - square_items);
     }
-    copy_by_lines(to + square_lines * step, step, moved(m, square_lines, 0), lines - square_lines,
+    copy_by_lines(to + square_lines * pitch, pitch, moved(m, square_lines, 0), lines - square_lines,
                   items);
 }
 
-OUT_OF_LINE void copy_out(matrix m, const scalar *from, i64 step, i64 lines, i64 items)
+OUT_OF_LINE void copy_out(matrix m, const scalar *from, i64 pitch, i64 lines, i64 items)
 {
     for (i64 line = 0; line < lines; line++) {
         for (i64 i = 0; i < items; i += LANES)
-            write(m, line, i, items - i, *(const real *)(from + line * step + i));
+            write(m, line, i, items - i, *(const real *)(from + line * pitch + i));
     }
 }
 
 /* Working memory, seen as a matrix. */
-INLINE matrix working(scalar *data, i64 step)
+INLINE matrix working(scalar *data, i64 pitch)
 {
-    return (matrix){(char *)data, step, 1, BY_PRECISION(FG_F32, FG_F64)};
+    return (matrix){(char *)data, pitch, 1, BY_PRECISION(FG_F32, FG_F64)};
 }
 
 #endif

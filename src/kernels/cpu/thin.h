@@ -9,7 +9,7 @@ enum { THIN_ROWS = 4 };
 /* Rows in working memory, filled up with zeros to whole vectors. */
 typedef struct thin {
     scalar *data;
-    i64 step;
+    i64 pitch;
 } thin;
 
 /* Runs a statement with a constant of this name for the count. */
@@ -27,8 +27,8 @@ typedef struct thin {
     } break;
 
 enum { MAX_DOT_LINES = 4, BYTES_AHEAD = 1024 };
-/* Lanewise dot products with `count` lines that are `gap` apart, into slots that are as evenly
- * spread. Lines past the `last` repeat it. */
+/* Lanewise dot products with `count` lines that are `gap` apart, into slots that are evenly
+ * spaced too. Lines past the `last` repeat it. */
 INLINE void dot_lines(real dots[][LANES], int slot, int count, int rows, thin a, matrix b,
                       i64 first, i64 gap, i64 last, i64 depth)
 {
@@ -42,7 +42,7 @@ INLINE void dot_lines(real dots[][LANES], int slot, int count, int rows, thin a,
             const real y = BY_DTYPE(b.dtype, load, lines[j] + k * bytes);
             __builtin_prefetch(lines[j] + k * bytes + BYTES_AHEAD, 0, 2);
             UNROLLED (r, rows)
-                sums[r][j] = mul_add(*(real *)(a.data + r * a.step + k), y, sums[r][j]);
+                sums[r][j] = mul_add(*(real *)(a.data + r * a.pitch + k), y, sums[r][j]);
         }
     }
     UNROLLED (j, count) {
@@ -53,8 +53,8 @@ INLINE void dot_lines(real dots[][LANES], int slot, int count, int rows, thin a,
         for (int j = 0; j < count; j++) {
             const real y = read(b, least(first + j * gap, last), k, depth - k);
             for (int r = 0; r < rows; r++)
-                dots[r][slot + j * (LANES / count)] = mul_add(*(real *)(a.data + r * a.step + k), y,
-                                                              dots[r][slot + j * (LANES / count)]);
+                dots[r][slot + j * (LANES / count)] = mul_add(
+                    *(real *)(a.data + r * a.pitch + k), y, dots[r][slot + j * (LANES / count)]);
         }
     }
 }
@@ -76,7 +76,7 @@ INLINE void add_dots(thin sums, int rows, thin a, matrix b, i64 lines, i64 depth
         for (int r = 0; r < rows; r++) {
             const real totals = sum_each(dots[r]);
             UNROLLED (i, LANES)
-                sums.data[r * sums.step + first + i / run * gap + i % run] += totals[i];
+                sums.data[r * sums.pitch + first + i / run * gap + i % run] += totals[i];
         }
     }
 }
@@ -86,7 +86,7 @@ INLINE void add_some_lines(thin sums, int rows, thin a, matrix b, int count, i64
     real weights[THIN_ROWS][4];
     UNROLLED (r, rows) {
         UNROLLED (k, count)
-            weights[r][k] = splat(a.data[r * a.step + k]);
+            weights[r][k] = splat(a.data[r * a.pitch + k]);
     }
     for (i64 i = 0; i < items; i += LANES) {
         real y[4];
@@ -95,7 +95,7 @@ INLINE void add_some_lines(thin sums, int rows, thin a, matrix b, int count, i64
             __builtin_prefetch(b.data + ((k + count) * b.line + i) * bytes_of(b.dtype));
         }
         UNROLLED (r, rows) {
-            real *sum = (real *)(sums.data + r * sums.step + i), total = *sum;
+            real *sum = (real *)(sums.data + r * sums.pitch + i), total = *sum;
             UNROLLED (k, count)
                 total = mul_add(weights[r][k], y[k], total);
             *sum = total;
@@ -108,9 +108,9 @@ INLINE void add_lines(thin sums, int rows, thin a, matrix b, i64 lines, i64 item
 {
     i64 k = 0;
     for (; k + 4 <= lines; k += 4)
-        add_some_lines(sums, rows, (thin){a.data + k, a.step}, moved(b, k, 0), 4, items);
+        add_some_lines(sums, rows, (thin){a.data + k, a.pitch}, moved(b, k, 0), 4, items);
     for (; k < lines; k++)
-        add_some_lines(sums, rows, (thin){a.data + k, a.step}, moved(b, k, 0), 1, items);
+        add_some_lines(sums, rows, (thin){a.data + k, a.pitch}, moved(b, k, 0), 1, items);
 }
 
 #endif

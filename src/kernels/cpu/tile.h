@@ -28,7 +28,7 @@ INLINE void clear_tile(tile *t, int rows, int vectors)
         t->at[r][v] = splat(0);
 }
 
-/* `rows`, `vectors` and `depth` must be constants, and so should the steps be. */
+/* `rows`, `vectors` and `depth` must be constants, and so should the strides be. */
 INLINE void add_steps(tile *t, int rows, int vectors, factors *f, int depth)
 {
     UNROLLED (k, depth) {
@@ -44,7 +44,7 @@ INLINE void add_steps(tile *t, int rows, int vectors, factors *f, int depth)
     f->b += depth * f->b_depth;
 }
 
-/* Unrolled by hand, since gcc's own unrolling leaves address arithmetic between the steps. */
+/* Unrolled by hand, since gcc's own unrolling leaves address arithmetic between the iterations. */
 INLINE void add_to_tile(tile *t, int rows, int vectors, factors *f, i64 depth)
 {
     const scalar *end = f->b + depth * f->b_depth, *end_of_fours = end - (depth & 3) * f->b_depth;

@@ -35,7 +35,7 @@ enum {
     FG_MAP_MASK,
     FG_MAP_FIRSTS,
     FG_MAP_LENGTHS,
-    FG_MAP_VALUES, /* from here on, they are written */
+    FG_MAP_VALUES, /* The maps from here on are written. */
     FG_MAP_ERRORS,
     FG_MAP_COVARIANCE,
     FG_MAP_STOPS,
@@ -49,7 +49,7 @@ typedef struct fg_fit_rules {
     int n_parameters, max_evaluations;
     int is_f32, has_absolute_errors;
     double tolerance;
-    unsigned long long fixed; /* a bit for each parameter */
+    unsigned long long fixed; /* Each parameter has a bit. */
 
     /* Likewise: its slope may be 0 at every point because of the data, or because terms cancel. */
     unsigned long long may_lack_slope;
@@ -62,9 +62,9 @@ typedef struct fg_fit_job {
     fg_fit_rules rules;
     fg_fit_map maps[FG_N_MAPS];
     long long extents[FG_FIT_AXES], n_samples;
-    long long first, count; /* of the fits that this launch is for */
+    long long first, count; /* This launch runs these fits. */
     int rank, is_cancelled;
-    int first_supplied; /* the function's input */
+    int first_supplied; /* The kernel supplies the callback's inputs from this one on. */
 } fg_fit_job;
 
 #endif

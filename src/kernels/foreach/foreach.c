@@ -3,7 +3,7 @@
 #include "src/base/base.h"
 #include "src/kernels/foreach/launch.h"
 
-enum { MAX_OPERANDS = 16 }; /* inputs, or outputs */
+enum { MAX_OPERANDS = 16 }; /* A formula has at most so many inputs, and as many outputs. */
 
 void fg_foreach_free(fg_foreach *each)
 {

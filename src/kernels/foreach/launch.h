@@ -10,7 +10,7 @@ enum {
     FG_FOREACH_THREADS = 256,
     FG_FOREACH_GROUP = 4,
     FG_FOREACH_BLOCK_ITEMS = 4096,
-    FG_FOREACH_MAX_WORDS = 128, /* of a call's arguments */
+    FG_FOREACH_MAX_WORDS = 128, /* A call's arguments take at most this many. */
     FG_FOREACH_PARAMETER_BYTES = 4096,
 };
 
@@ -23,7 +23,8 @@ typedef struct fg_foreach_head {
 /* The table follows this, and takes all the parameter bytes that the arguments leave. */
 typedef struct fg_foreach_layout {
     int n_rows, row_words;
-    unsigned long long varies[FG_FOREACH_MAX_WORDS / 64]; /* a bit for each word of the arguments */
+    /* Each word of the arguments has a bit. */
+    unsigned long long varies[FG_FOREACH_MAX_WORDS / 64];
 } fg_foreach_layout;
 
 #define FG_FOREACH_TABLE_WORDS(argument_bytes)                                                     \

@@ -13,18 +13,18 @@
 
 /* A gradient on its way. Both tensors have the operand's shape. */
 typedef struct total {
-    fg_tensor sum;  /* the gradient itself, unless that is too narrow to add in */
-    fg_tensor term; /* one chunk's, if chunks share elements of the operand */
+    fg_tensor sum;  /* This is the gradient itself, unless that is too narrow to add in. */
+    fg_tensor term; /* This holds one chunk's part, if chunks share elements of the operand. */
     bool has_terms;
 } total;
 
 typedef struct walk {
     const fg_linear_loss_job *job;
-    int64_t steps[FG_MAX_RANK];
-    fg_shape start, chunk; /* its first row's indices, and its extents */
+    int64_t chunk_extents[FG_MAX_RANK];
+    fg_shape start, chunk; /* These are the current chunk's first row and its extents. */
     bool is_first, has_grads;
     int64_t n_rows;
-    double divisor; /* of all that the chunks give, their weights included */
+    double divisor; /* This divides all that the chunks give, their weights included. */
 
     char *memory; /* NULL while the bytes are counted */
     size_t bytes;
@@ -37,13 +37,13 @@ typedef struct walk {
 /* Chunks */
 
 /* They are even, and take whole inner axes where those fit. */
-static void choose_steps(walk *w)
+static void choose_chunk_extents(walk *w)
 {
     const fg_shape *rows = &w->job->rows;
     int64_t room = w->job->chunk_rows;
     for (int axis = rows->rank; axis-- > 0;) {
         const int64_t extent = fg_greatest(rows->extents[axis], 1);
-        w->steps[axis] = fg_divide_up(extent, fg_divide_up(extent, fg_least(room, extent)));
+        w->chunk_extents[axis] = fg_divide_up(extent, fg_divide_up(extent, fg_least(room, extent)));
         room = fg_greatest(room / extent, 1);
     }
 }
@@ -53,14 +53,14 @@ static void measure_chunk(walk *w)
     w->chunk = w->job->rows;
     for (int axis = 0; axis < w->chunk.rank; axis++)
         w->chunk.extents[axis] =
-            fg_least(w->steps[axis], w->chunk.extents[axis] - w->start.extents[axis]);
+            fg_least(w->chunk_extents[axis], w->chunk.extents[axis] - w->start.extents[axis]);
 }
 
 static bool next_chunk(walk *w)
 {
     w->is_first = false;
     for (int axis = w->chunk.rank; axis-- > 0; w->start.extents[axis] = 0) {
-        w->start.extents[axis] += w->steps[axis];
+        w->start.extents[axis] += w->chunk_extents[axis];
         if (w->start.extents[axis] < w->job->rows.extents[axis]) {
             measure_chunk(w);
             return true;
@@ -78,7 +78,7 @@ static bool is_shared_by_chunks(const walk *w, const fg_loss_operand *operand)
 {
     bool is_shared = false;
     for (int axis = 0; axis < w->chunk.rank; axis++)
-        is_shared |= w->steps[axis] < w->job->rows.extents[axis] &&
+        is_shared |= w->chunk_extents[axis] < w->job->rows.extents[axis] &&
                      !follows(operand->tensor, operand->absent_axes, axis);
     return is_shared;
 }
@@ -155,7 +155,7 @@ static fg_status lay_out(walk *w)
     FG_TRY(claim(&w->logits, w, job->dtype, chunk_of(w, pitch)));
     w->slopes = w->logits;
     if (fg_is_half(x->dtype) && x->dtype == weight->dtype && job->dtype == FG_F32)
-        FG_TRY(claim(&w->slopes, w, x->dtype, w->logits.shape)); /* for the tensor cores */
+        FG_TRY(claim(&w->slopes, w, x->dtype, w->logits.shape)); /* Tensor cores want x's type. */
     FG_TRY(claim(&w->packed_x, w, x->dtype, chunk_of(w, weight->shape.extents[1])));
 
     FG_TRY(claim(&w->loss, w, FG_F64, (fg_shape){0}));
@@ -349,7 +349,7 @@ static fg_status find_mean(walk *w)
 static fg_status run(walk *w, fg_device *device)
 {
     const fg_linear_loss_job *job = w->job;
-    choose_steps(w);
+    choose_chunk_extents(w);
     measure_chunk(w);
     FG_TRY(lay_out(w));
     FG_TRY(fg_block_ensure(&device->compound_scratch, device, w->bytes));

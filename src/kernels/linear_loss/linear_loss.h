@@ -10,19 +10,19 @@ enum { FG_MAX_LOSS_OPERANDS = 1 + FG_MAX_SPLICED_INPUTS };
 
 typedef struct fg_loss_operand {
     fg_tensor *tensor, *grad;
-    int absent_axes; /* how many of the rows' leading axes it lacks: all, for a table */
+    int absent_axes; /* It lacks so many of the rows' leading axes. A table lacks them all. */
 } fg_loss_operand;
 
 typedef struct fg_linear_loss_job {
     const fg_function *f;
     fg_reduction reduction;
     const fg_options *options;
-    fg_dtype dtype; /* that it computes in */
+    fg_dtype dtype; /* The loss computes in this type. */
     fg_shape rows;
     int64_t chunk_rows;
 
     fg_loss_operand weight;
-    fg_loss_operand inputs[FG_MAX_LOSS_OPERANDS]; /* the function's, with x for the logits */
+    fg_loss_operand inputs[FG_MAX_LOSS_OPERANDS]; /* Here x stands for the function's logits. */
     fg_tensor *loss, *cotangent;
 
     /* These are as in fg_request, for a weighted mean that is part of a larger one. */

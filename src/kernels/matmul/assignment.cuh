@@ -60,18 +60,18 @@ struct assignment {
     template <typename Visit> __device__ __forceinline__ void for_each_span(Visit visit) const
     {
         const fg_matmul_launch &l = launch;
-        i64 step = split * l.share;
-        const i64 end = min(step + l.share, l.steps * l.job.rounds);
-        while (step < end) {
-            const i64 round = HAS_ONE_SPAN ? 0 : step / l.steps;
-            const i64 k = (step - round * l.steps) * TILE_DEPTH;
+        i64 ktile = split * l.share;
+        const i64 end = min(ktile + l.share, l.ktiles * l.job.rounds);
+        while (ktile < end) {
+            const i64 round = HAS_ONE_SPAN ? 0 : ktile / l.ktiles;
+            const i64 k = (ktile - round * l.ktiles) * TILE_DEPTH;
             const int depth =
-                min(min(l.job.depths[0] - k, (end - step) * TILE_DEPTH), (i64)FG_LONGEST_SPAN);
+                min(min(l.job.depths[0] - k, (end - ktile) * TILE_DEPTH), (i64)FG_LONGEST_SPAN);
             visit(span{(const A_TYPE *)l.job.a.data + offset_in(l.job.a, round, k),
                        (const B_TYPE *)l.job.b.data + offset_in(l.job.b, round, k), depth});
             if (HAS_ONE_SPAN)
                 return;
-            step += (depth + TILE_DEPTH - 1) / TILE_DEPTH;
+            ktile += (depth + TILE_DEPTH - 1) / TILE_DEPTH;
         }
     }
 

@@ -11,15 +11,15 @@ typedef enum fg_side { FG_SIDE_A, FG_SIDE_B, FG_SIDE_PRODUCT, FG_N_SIDES } fg_si
 
 typedef struct fg_shared_axis {
     int64_t extent;
-    int of[FG_N_SIDES]; /* which of each side's own axes it is, or -1 */
+    int of[FG_N_SIDES]; /* This is the axis's number on each side, or -1 if that lacks it. */
 } fg_shared_axis;
 
 typedef struct fg_contraction {
     int rank;
-    fg_shared_axis axes[FG_MAX_RANK + 2]; /* N, K and M, then the batch axes from the last */
+    fg_shared_axis axes[FG_MAX_RANK + 2]; /* These are N, K, M and the batch axes, last first. */
     fg_shape product;
 
-    const fg_tensor *tensors[FG_N_SIDES]; /* the target's is not read */
+    const fg_tensor *tensors[FG_N_SIDES]; /* The target's is not read. */
     fg_side target;
     bool allows_tf32;
 } fg_contraction;

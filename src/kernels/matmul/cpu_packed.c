@@ -113,16 +113,16 @@ static void pack_band(scalar *to, matrix b, i64 depth, i64 columns)
 }
 
 /* One panel of rows against one band. */
-typedef struct sweep {
+typedef struct panel_product {
     region *region;
     packed *packed;
     chunk *panel;
     i64 row, column, rows, columns, depth;
     real *earlier; /* moves on with each tile */
     int is_first, is_last;
-} sweep;
+} panel_product;
 
-INLINE void multiply_tile(tile *t, int vectors, const sweep *s, i64 j)
+INLINE void multiply_tile(tile *t, int vectors, const panel_product *s, i64 j)
 {
     enum { CHUNKS_AHEAD = 4, CACHE_LINE = 64 };
     factors f = {0, LANES, 1, s->packed->b + j * s->depth, TILE_COLUMNS};
@@ -139,7 +139,7 @@ INLINE void multiply_tile(tile *t, int vectors, const sweep *s, i64 j)
         add_steps(t, TILE_ROWS, vectors, &f, 1);
 }
 
-INLINE void run_tile(sweep *s, i64 j, int vectors, int ends_in_registers)
+INLINE void run_tile(panel_product *s, i64 j, int vectors, int ends_in_registers)
 {
     real(*earlier)[TILE_VECTORS] = (void *)s->earlier;
     s->earlier += TILE_ROWS * TILE_VECTORS;
@@ -163,7 +163,7 @@ INLINE void run_tile(sweep *s, i64 j, int vectors, int ends_in_registers)
     }
 }
 
-OUT_OF_LINE __attribute__((flatten)) void run_sweep(sweep *s)
+OUT_OF_LINE __attribute__((flatten)) void run_panel_product(panel_product *s)
 {
     const int uses_registers =
         SPLICE_COST <= MAX_COST_IN_REGISTERS && s->rows == TILE_ROWS && !s->region->slice;
@@ -193,12 +193,12 @@ static void multiply_block(region *p, packed *packed, i64 number)
 {
     const block k = block_of(p, number);
     const i64 band = band_columns(p);
-    sweep s = {p,
-               packed,
-               .depth = k.depth,
-               .earlier = (real *)packed->a + p->d->rows * p->d->block_depth / LANES,
-               .is_first = number == p->first_block,
-               .is_last = number == p->end_block - 1};
+    panel_product s = {p,
+                       packed,
+                       .depth = k.depth,
+                       .earlier = (real *)packed->a + p->d->rows * p->d->block_depth / LANES,
+                       .is_first = number == p->first_block,
+                       .is_last = number == p->end_block - 1};
     for (s.column = 0; s.column < p->columns; s.column += band) {
         s.columns = least(p->columns - s.column, band);
         pack_band(packed->b, moved(k.b, 0, s.column), k.depth, s.columns);
@@ -208,7 +208,7 @@ static void multiply_block(region *p, packed *packed, i64 number)
             if (s.column == 0 && s.row % ROWS_PACKED_AT_ONCE == 0)
                 pack_rows(s.panel, moved(k.a, s.row, 0),
                           least(p->rows - s.row, ROWS_PACKED_AT_ONCE), k.depth);
-            run_sweep(&s);
+            run_panel_product(&s);
         }
     }
 }

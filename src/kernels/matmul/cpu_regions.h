@@ -16,7 +16,7 @@ typedef struct division {
     i64 rows, columns; /* of a rectangle */
     i64 down, across;  /* rectangles */
     i64 block_depth, blocks_in_round, blocks, slices;
-    i64 slice_step; /* from row to row of a slice's sums */
+    i64 slice_pitch; /* from row to row of a slice's sums */
 } division;
 
 static void divide_depth(division *d, const fg_matmul_job *job)
@@ -24,8 +24,8 @@ static void divide_depth(division *d, const fg_matmul_job *job)
     d->blocks_in_round = greatest(divide_up(job->depths[0], DEPTH_BLOCK), 1);
     d->block_depth = ROUND_UP(divide_up(job->depths[0], d->blocks_in_round), LANES);
     d->blocks = d->blocks_in_round * job->rounds;
-    d->slice_step = ROUND_UP(job->extents[0], LANES);
-    const i64 room = SLICED_ELEMENTS / (job->batches * job->extents[1] * d->slice_step);
+    d->slice_pitch = ROUND_UP(job->extents[0], LANES);
+    const i64 room = SLICED_ELEMENTS / (job->batches * job->extents[1] * d->slice_pitch);
     const i64 wanted = job->depths[0] * job->rounds / MIN_SLICE_DEPTH;
     d->slices = greatest(least(least(room, MAX_SLICES), least(wanted, d->blocks)), 1);
 }
@@ -64,7 +64,7 @@ static const division *plan_regions(fg_task_plan *plan, const fg_matmul_job *job
     if (d->slices > 1) {
         plan->units[1] = job->batches;
         plan->common_bytes =
-            d->slices * job->batches * job->extents[1] * d->slice_step * (i64)sizeof(scalar);
+            d->slices * job->batches * job->extents[1] * d->slice_pitch * (i64)sizeof(scalar);
     }
     return d;
 }
@@ -82,7 +82,7 @@ static scalar *slice_of(const fg_task_site *site, i64 batch, i64 slice)
 {
     const fg_matmul_job *job = site->job;
     const division *d = (const division *)site->plan->detail;
-    return (scalar *)site->common + (batch * d->slices + slice) * job->extents[1] * d->slice_step;
+    return (scalar *)site->common + (batch * d->slices + slice) * job->extents[1] * d->slice_pitch;
 }
 
 static matrix in_batch(const fg_factor *f, const i64 *index, int rank, i64 line, i64 item)
@@ -148,15 +148,15 @@ OUT_OF_LINE __attribute__((flatten)) void finish_row(struct splice *epilogue, i6
 }
 
 /* Takes the region's sums for a rectangle within it. */
-static void deliver(region *p, i64 row, i64 column, i64 rows, i64 columns, scalar *sums, i64 step)
+static void deliver(region *p, i64 row, i64 column, i64 rows, i64 columns, scalar *sums, i64 pitch)
 {
     row += p->row;
     column += p->column;
     if (p->slice)
-        copy_in(p->slice + row * p->d->slice_step + column, p->d->slice_step, working(sums, step),
-                rows, columns);
+        copy_in(p->slice + row * p->d->slice_pitch + column, p->d->slice_pitch,
+                working(sums, pitch), rows, columns);
     for (i64 r = 0; !p->slice && r < rows; r++)
-        finish_row(&p->epilogue, row + r, column, columns, sums + r * step);
+        finish_row(&p->epilogue, row + r, column, columns, sums + r * pitch);
 }
 
 static void merge_slices(const fg_task_site *site, i64 batch)
@@ -166,7 +166,7 @@ static void merge_slices(const fg_task_site *site, i64 batch)
     scalar *sums = slice_of(site, batch, 0);
     for (i64 slice = 1; slice < d->slices; slice++) {
         const scalar *terms = slice_of(site, batch, slice);
-        for (i64 i = 0; i < job->extents[1] * d->slice_step; i += LANES)
+        for (i64 i = 0; i < job->extents[1] * d->slice_pitch; i += LANES)
             *(real *)(sums + i) += *(const real *)(terms + i);
     }
     i64 index[FG_MAX_AXES];
@@ -174,5 +174,5 @@ static void merge_slices(const fg_task_site *site, i64 batch)
     unravel(index, batch, job->extents, 2, job->rank);
     splice_begin(&epilogue, site->bindings, index, job->rank, 0);
     for (i64 row = 0; row < job->extents[1]; row++)
-        finish_row(&epilogue, row, 0, job->extents[0], sums + row * d->slice_step);
+        finish_row(&epilogue, row, 0, job->extents[0], sums + row * d->slice_pitch);
 }

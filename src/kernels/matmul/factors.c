@@ -51,7 +51,7 @@ fg_repack_launch fg_factor_repack(const fg_matmul_job *job, fg_factor *f, int si
 {
     const long long extents[] = {job->extents[side], job->depths[0]};
     long long *const strides[] = {&f->strides[side], &f->depth_strides[0]};
-    fg_repack_launch copy = {f->data, .length = extents[by_depth], .step = *strides[by_depth],
+    fg_repack_launch copy = {f->data, .length = extents[by_depth], .stride = *strides[by_depth],
                              .pitch = pitch_for(extents[by_depth]), .lines = 1};
     copy.segments = fg_divide_up(copy.length, FG_REPACK_SEGMENT);
     *strides[by_depth] = 1;
@@ -66,7 +66,7 @@ fg_repack_launch fg_factor_repack(const fg_matmul_job *job, fg_factor *f, int si
 bool fg_repack_is_wasteful(const fg_repack_launch *copy)
 {
     enum { MODEST_ELEMENTS = 1 << 26 };
-    int64_t spanned = 1 + (copy->length - 1) * llabs(copy->step);
+    int64_t spanned = 1 + (copy->length - 1) * llabs(copy->stride);
     for (int axis = 0; axis < copy->rank; axis++)
         spanned += (copy->extents[axis] - 1) * llabs(copy->strides[axis]);
     return copy->lines * copy->length > fg_greatest(spanned, MODEST_ELEMENTS);

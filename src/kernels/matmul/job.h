@@ -7,8 +7,8 @@
 /* Strides count elements. */
 typedef struct fg_factor {
     const void *data;
-    long long strides[FG_MAX_AXES];       /* along the product's axes */
-    long long depth_strides[FG_MAX_AXES]; /* along the axes that are summed over */
+    long long strides[FG_MAX_AXES];       /* These are along the product's axes. */
+    long long depth_strides[FG_MAX_AXES]; /* These are along the axes that are summed over. */
     int dtype;
 } fg_factor;
 
@@ -21,8 +21,8 @@ typedef struct fg_factor {
 typedef struct fg_matmul_job {
     fg_factor a, b;
     long long extents[FG_MAX_AXES], depths[FG_MAX_AXES];
-    long long batches; /* the product of the extents from axis 2 on */
-    long long rounds;  /* the product of the depths from axis 1 on */
+    long long batches; /* This is the product of the extents from axis 2 on. */
+    long long rounds;  /* This is the product of the depths from axis 1 on. */
     int rank, depth_rank;
     int allows_tf32;
 } fg_matmul_job;

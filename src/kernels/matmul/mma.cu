@@ -1,8 +1,8 @@
 /* Products on tensor cores, for factors of one type that are aligned, or have been repacked.
  *
- * Each warp keeps a part of the tile in registers. The factors come through a ring of STAGES steps
- * in shared memory, which cp.async fills ahead. While one slice is multiplied, the next one's
- * fragments load, across the end of a step too, so a step has one barrier and no pause. */
+ * Each warp keeps a part of the tile in registers. The factors come through a ring of BUFFERS
+ * k-tiles in shared memory, which cp.async fills ahead. While one slice is multiplied, the next
+ * one's fragments load, across the end of a k-tile too, so each has one barrier and no pause. */
 #include "src/kernels/matmul/finish.cuh"
 #include "src/kernels/matmul/panels.cuh"
 #include "src/kernels/matmul/repack.cuh"
@@ -12,11 +12,11 @@ constexpr int WARP_ROWS = TILE_ROWS / WARPS_DOWN, WARP_COLUMNS = TILE_COLUMNS / 
 constexpr int DOWN = WARP_ROWS / 16, ACROSS = WARP_COLUMNS / 16; /* a warp's blocks */
 
 constexpr unsigned B_START = panel<TILE_ROWS, A_BY_DEPTH>::BYTES;
-constexpr unsigned STAGE_BYTES = B_START + panel<TILE_COLUMNS, B_BY_DEPTH>::BYTES;
+constexpr unsigned BUFFER_BYTES = B_START + panel<TILE_COLUMNS, B_BY_DEPTH>::BYTES;
 
 /* The padding spreads a fragment's rows over the banks. */
 constexpr int PITCH = TILE_COLUMNS + 8;
-static_assert(TILE_ROWS * PITCH * sizeof(float) <= STAGES * STAGE_BYTES, "the sums fit the ring");
+static_assert(TILE_ROWS * PITCH * sizeof(float) <= BUFFERS * BUFFER_BYTES, "the sums fit the ring");
 
 typedef float warp_sums[DOWN][2 * ACROSS][4];
 
@@ -30,24 +30,24 @@ INLINE unsigned first_column()
     return threadIdx.x / 32 / WARPS_DOWN * WARP_COLUMNS;
 }
 
-INLINE unsigned stage_after(unsigned stage)
+INLINE unsigned buffer_after(unsigned buffer)
 {
-    return stage == (STAGES - 1) * STAGE_BYTES ? 0 : stage + STAGE_BYTES;
+    return buffer == (BUFFERS - 1) * BUFFER_BYTES ? 0 : buffer + BUFFER_BYTES;
 }
 
 struct fragments {
     unsigned a[DOWN][4], b[ACROSS][4];
 
-    __device__ __forceinline__ void load(unsigned stage, int slice)
+    __device__ __forceinline__ void load(unsigned buffer, int slice)
     {
         const reader<TILE_ROWS, A_BY_DEPTH, true> of_a(first_row());
         const reader<TILE_COLUMNS, B_BY_DEPTH, false> of_b(first_column());
 #pragma unroll
         for (int i = 0; i < DOWN; i++)
-            of_a.load(a[i], stage, i, slice);
+            of_a.load(a[i], buffer, i, slice);
 #pragma unroll
         for (int j = 0; j < ACROSS; j++)
-            of_b.load(b[j], stage + B_START, j, slice);
+            of_b.load(b[j], buffer + B_START, j, slice);
     }
 
     /* Going back and forth, each mma shares an operand with the one before. */
@@ -68,10 +68,10 @@ struct fragments {
 struct pipeline {
     feeder<TILE_ROWS, A_BY_DEPTH> a;
     feeder<TILE_COLUMNS, B_BY_DEPTH> b;
-    unsigned reading = 0, filling = 0; /* where these stages begin */
+    unsigned reading = 0, filling = 0; /* where these buffers begin */
     fragments held[2];
 
-    /* The last part commits the step, and moves on to the next. */
+    /* The last part commits the k-tile, and moves on to the next. */
     template <bool IS_WHOLE> __device__ __forceinline__ void fetch(int part, int parts)
     {
         a.fetch<IS_WHOLE>(filling, part, parts);
@@ -83,30 +83,30 @@ struct pipeline {
         }
     }
 
-    INLINE void await_step()
+    INLINE void await_ktile()
     {
-        await_copies<STAGES - 2>();
+        await_copies<BUFFERS - 2>();
         __syncthreads();
     }
 
     __device__ __forceinline__ void prime()
     {
 #pragma unroll 1
-        for (; filling < (STAGES - 1) * STAGE_BYTES; filling += STAGE_BYTES)
+        for (; filling < (BUFFERS - 1) * BUFFER_BYTES; filling += BUFFER_BYTES)
             fetch<false>(0, 1);
-        await_step();
+        await_ktile();
         held[0].load(reading, 0);
     }
 
-    /* IS_WHOLE says that the step which is fetched meanwhile meets no edge. */
-    template <bool IS_WHOLE> __device__ __forceinline__ void multiply_step(warp_sums &sums)
+    /* IS_WHOLE says that the k-tile which is fetched meanwhile meets no edge. */
+    template <bool IS_WHOLE> __device__ __forceinline__ void multiply_ktile(warp_sums &sums)
     {
 #pragma unroll
         for (int slice = 0; slice < SLICES; slice++) {
             if (slice == SLICES - 1) {
-                await_step();
+                await_ktile();
                 filling = reading;
-                reading = stage_after(reading);
+                reading = buffer_after(reading);
             }
             held[(slice + 1) % 2].load(reading, (slice + 1) % SLICES);
             if (slice < SLICES - 1)
@@ -116,7 +116,7 @@ struct pipeline {
     }
 };
 
-/* Steps past the span's end are fetched too, as zeros, so that every step waits alike. */
+/* K-tiles past the span's end are fetched too, as zeros, so that every k-tile waits alike. */
 INLINE void multiply_span(warp_sums &sums, const assignment &own, const span &s)
 {
     const fg_factor &a = own.launch.job.a, &b = own.launch.job.b;
@@ -127,12 +127,12 @@ INLINE void multiply_span(warp_sums &sums, const assignment &own, const span &s)
     int left = s.depth;
     if (own.rows == TILE_ROWS && own.columns == TILE_COLUMNS) {
 #pragma unroll 1
-        for (; left >= STAGES * TILE_DEPTH; left -= TILE_DEPTH)
-            p.multiply_step<true>(sums);
+        for (; left >= BUFFERS * TILE_DEPTH; left -= TILE_DEPTH)
+            p.multiply_ktile<true>(sums);
     }
 #pragma unroll 1
     for (; left > 0; left -= TILE_DEPTH)
-        p.multiply_step<false>(sums);
+        p.multiply_ktile<false>(sums);
     await_copies<0>();
     __syncthreads();
 }

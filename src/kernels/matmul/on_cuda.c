@@ -9,7 +9,7 @@ _Static_assert(sizeof(fg_matmul_launch) <= FG_CUDA_MAX_JOB_BYTES, "a kernel has 
 _Static_assert(sizeof(fg_repack_launch) <= FG_CUDA_MAX_JOB_BYTES, "a kernel has room for it");
 
 enum { MULTIPLY, MERGE, REPACK };
-enum { THIN_ROWS = 8, STAGES = 3, MAX_SPLITS = 64, CACHE_LINE_BYTES = 128 };
+enum { THIN_ROWS = 8, BUFFERS = 3, MAX_SPLITS = 64, CACHE_LINE_BYTES = 128 };
 
 /* Factors */
 
@@ -60,8 +60,8 @@ typedef struct tile {
     int rows, columns, depth;
     int threads, shared_bytes, group;
     bool has_tensor_cores;
-    int resident; /* blocks that one multiprocessor should hold */
-    int speed;    /* in percent of the largest tile's; estimated from its traffic, not measured */
+    int resident; /* One multiprocessor should hold this many blocks. */
+    int speed;    /* This is a percentage of the largest tile's, estimated from its traffic. */
 } tile;
 
 /* These three follow the layouts in their files, which assert what they rely on. */
@@ -98,15 +98,15 @@ static tile plain_tile(fg_dtype summed, int side, int speed)
 
 static tile mma_tile(fg_dtype stored, int rows, int columns, int speed)
 {
-    enum { STEP_BYTES = 128 };
+    enum { KTILE_BYTES = 128 };
     const int size = (int)fg_dtype_bytes(stored);
     const bool is_small = rows == 64;
     return (tile){.path = "src/kernels/matmul/mma.cu",
                   .rows = rows,
                   .columns = columns,
-                  .depth = STEP_BYTES / size,
+                  .depth = KTILE_BYTES / size,
                   .threads = is_small ? 128 : 256,
-                  .shared_bytes = STAGES * (rows + columns) * STEP_BYTES,
+                  .shared_bytes = BUFFERS * (rows + columns) * KTILE_BYTES,
                   .group = FG_WIDE_BYTES / size,
                   .has_tensor_cores = true,
                   .resident = is_small ? 3 : 1,
@@ -118,8 +118,8 @@ static tile mma_tile(fg_dtype stored, int rows, int columns, int speed)
 typedef struct plan {
     tile tile;
     factors factors;
-    int64_t tiles[2], steps, share, splits, blocks;
-    size_t copies[2]; /* where each side's copy is in scratch memory */
+    int64_t tiles[2], ktiles, share, splits, blocks;
+    size_t copies[2]; /* Each side's copy begins here in the scratch memory. */
 } plan;
 
 _Static_assert(sizeof(plan) <= FG_SCHEDULE_BYTES, "a step has room for its plan");
@@ -127,16 +127,17 @@ _Static_assert(sizeof(plan) <= FG_SCHEDULE_BYTES, "a step has room for its plan"
 /* Splits the depth until the GPU is full, or a share is too short to pay for the second launch. */
 static plan plan_for(const fg_device *device, const fg_matmul_job *job, tile t)
 {
-    enum { LEAST_STEPS = 4, LEAST_DEPTH = 512 };
+    enum { LEAST_KTILES = 4, LEAST_DEPTH = 512 };
     plan p = {t,
               factors_of(job),
               {fg_divide_up(job->extents[0], t.columns), fg_divide_up(job->extents[1], t.rows)},
               fg_divide_up(job->depths[0], t.depth)};
-    const int64_t tiles = p.tiles[0] * p.tiles[1] * job->batches, steps = p.steps * job->rounds;
+    const int64_t tiles = p.tiles[0] * p.tiles[1] * job->batches, ktiles = p.ktiles * job->rounds;
     const int64_t room = (int64_t)fg_cuda_processors(device) * t.resident / fg_greatest(tiles, 1);
-    const int64_t worthwhile = steps / fg_greatest(LEAST_STEPS, LEAST_DEPTH / t.depth);
-    p.share = fg_divide_up(steps, fg_greatest(fg_least(fg_least(room, worthwhile), MAX_SPLITS), 1));
-    p.splits = p.share ? fg_divide_up(steps, p.share) : 1;
+    const int64_t worthwhile = ktiles / fg_greatest(LEAST_KTILES, LEAST_DEPTH / t.depth);
+    p.share =
+        fg_divide_up(ktiles, fg_greatest(fg_least(fg_least(room, worthwhile), MAX_SPLITS), 1));
+    p.splits = p.share ? fg_divide_up(ktiles, p.share) : 1;
     p.blocks = tiles * p.splits;
     return p;
 }
@@ -215,7 +216,7 @@ static void configure(const fg_device *device, fg_prewritten_step *step)
     fg_define(t, "TILE_DEPTH", p.tile.depth);
     fg_define(t, "THREADS", p.tile.threads);
     fg_define(t, "RESIDENT", p.tile.resident);
-    fg_define(t, "STAGES", STAGES);
+    fg_define(t, "BUFFERS", BUFFERS);
 }
 
 static int64_t groups_to_merge(const fg_prewritten_step *step)
@@ -261,7 +262,7 @@ static fg_status launch(fg_device *device, const fg_prewritten_step *step, void 
 {
     const plan *p = step->schedule;
     fg_matmul_launch l = {.job = *(const fg_matmul_job *)step->job,
-                          .steps = p->steps,
+                          .ktiles = p->ktiles,
                           .share = p->share,
                           .tiles = {(unsigned)p->tiles[0], (unsigned)p->tiles[1]},
                           .splits = (unsigned)p->splits,

@@ -1,4 +1,4 @@
-/* One step of a factor in shared memory, on its way to the tensor cores.
+/* One k-tile of a factor in shared memory, on its way to the tensor cores.
  *
  * A panel keeps the order that the factor is stored in. Its lines run along the depth if BY_DEPTH,
  * and else along the side, which is the tile's rows for `a` and its columns for `b`. */
@@ -73,7 +73,7 @@ template <int SIDE, bool BY_DEPTH> struct feeder {
         }
     }
 
-    /* Lines that run along the side have already led to the next step. */
+    /* Lines that run along the side have already led to the next k-tile. */
     __device__ __forceinline__ void advance()
     {
         if (BY_DEPTH) {

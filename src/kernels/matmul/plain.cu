@@ -1,6 +1,6 @@
 /* Products of any types and strides, by fused multiply-adds.
  *
- * The tile is made of squares, and a thread has a patch of 4 x 4 sums in each. While one step is
+ * The tile is made of squares, and a thread has a patch of 4 x 4 sums in each. While one k-tile is
  * multiplied from shared memory, the next is loaded into registers, and then put beside it. */
 #include "src/kernels/matmul/finish.cuh"
 #include "src/kernels/runs.cuh"
@@ -15,7 +15,7 @@ typedef packed<real, PATCH> strip;
 typedef strip thread_sums[SQUARES][PATCH][SQUARES];
 
 union workspace {
-    panel panels[2][2]; /* for two steps, of `a` and `b` */
+    panel panels[2][2]; /* for two k-tiles, of `a` and `b` */
     real sums[SQUARE][SIDE];
 };
 
@@ -84,7 +84,7 @@ template <typename T, bool BY_DEPTH> struct feeder {
     }
 };
 
-INLINE void multiply_step(thread_sums &sums, const panel &a, const panel &b)
+INLINE void multiply_ktile(thread_sums &sums, const panel &a, const panel &b)
 {
 #pragma unroll
     for (int k = 0; k < TILE_DEPTH; k++) {
@@ -122,7 +122,7 @@ INLINE void multiply_span(thread_sums &sums, const assignment &own, const span &
         left -= TILE_DEPTH;
         a.fetch(left);
         b.fetch(left);
-        multiply_step(sums, panels[0], panels[1]);
+        multiply_ktile(sums, panels[0], panels[1]);
     }
     __syncthreads();
 }

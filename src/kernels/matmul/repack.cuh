@@ -20,13 +20,13 @@ INLINE i64 offset_of_line(const fg_repack_launch &l, i64 line)
 }
 
 /* Copies every 32nd of the next `count` elements. */
-INLINE void copy_share(element *to, const element *from, i64 step, int count)
+INLINE void copy_share(element *to, const element *from, i64 stride, int count)
 {
     constexpr int TURNS = FG_REPACK_SEGMENT / 32;
     element held[TURNS];
 #pragma unroll
     for (int i = 0; i < TURNS; i++)
-        held[i] = 32 * i < count ? from[32 * i * step] : element();
+        held[i] = 32 * i < count ? from[32 * i * stride] : element();
 #pragma unroll
     for (int i = 0; i < TURNS; i++) {
         if (32 * i < count)
@@ -43,13 +43,13 @@ extern "C" __global__ void __launch_bounds__(FG_REPACK_THREADS)
     if (line >= l.lines)
         return;
 
-    const element *from = (const element *)l.from + offset_of_line(l, line) + first * l.step;
+    const element *from = (const element *)l.from + offset_of_line(l, line) + first * l.stride;
     element *to = (element *)l.to + line * l.pitch + first;
     const int left = min(l.length - first, (i64)FG_REPACK_SEGMENT);
-    if (l.step == 1) /* The usual case then needs no arithmetic for its addresses. */
+    if (l.stride == 1) /* The usual case then needs no arithmetic for its addresses. */
         copy_share(to, from, 1, left);
     else
-        copy_share(to, from, l.step, left);
+        copy_share(to, from, l.stride, left);
 }
 
 #endif

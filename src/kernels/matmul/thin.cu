@@ -6,7 +6,7 @@
 #include "src/kernels/matmul/finish.cuh"
 #include "src/kernels/runs.cuh"
 
-/* In each step a thread has a patch of `b`: LINES runs, which lie as `b` is stored. */
+/* In each k-tile a thread has a patch of `b`: LINES runs, which lie as `b` is stored. */
 constexpr int RUN = 16 / sizeof(B_TYPE), LINES = 4;
 constexpr int PATCH_DEPTH = B_BY_DEPTH ? RUN : LINES, PATCH_COLUMNS = B_BY_DEPTH ? LINES : RUN;
 constexpr unsigned DOWN = TILE_DEPTH / PATCH_DEPTH, ACROSS = TILE_COLUMNS / PATCH_COLUMNS;

@@ -26,9 +26,10 @@ static void describe(void *out, fg_layout *items, const void *context)
     *job = (fg_softmax_job){
         .rows = 1, .is_log = (s->form & LOG) != 0, .is_backward = s->form >= BACKWARD};
 
-    fg_layout layout = {shape->rank};
+    int64_t extents[FG_MAX_RANK];
+    fg_layout layout = {shape->rank, extents};
     for (int axis = 0; axis < layout.rank; axis++)
-        layout.extents[axis] = shape->extents[layout.rank - 1 - axis];
+        extents[axis] = shape->extents[layout.rank - 1 - axis];
     for (int i = 0; i < N_TENSORS; i++) {
         const fg_tensor *t = s->tensors[i == COTANGENT && !job->is_backward ? VALUES : i];
         *rows[i] = (fg_rows){t->data, .dtype = t->dtype};
@@ -40,11 +41,10 @@ static void describe(void *out, fg_layout *items, const void *context)
 
     job->rank = layout.rank;
     for (int axis = 0; axis < layout.rank; axis++) {
-        job->extents[axis] = layout.extents[axis];
-        job->rows *= axis == 0 ? 1 : layout.extents[axis];
+        job->extents[axis] = extents[axis];
+        job->rows *= axis == 0 ? 1 : extents[axis];
         for (int i = 0; i < N_TENSORS; i++)
-            rows[i]->strides[axis] =
-                layout.extents[axis] == 1 ? axis == 0 : layout.operands[i][axis];
+            rows[i]->strides[axis] = extents[axis] == 1 ? axis == 0 : layout.operands[i][axis];
     }
 }
 

@@ -6,13 +6,13 @@
 
 typedef struct fg_rows {
     void *data;
-    long long strides[FG_MAX_AXES]; /* in elements */
+    long long strides[FG_MAX_AXES]; /* They count elements. */
     int dtype;
 } fg_rows;
 
 /* Axis 0 runs along a row. The result may be exactly one of the operands. */
 typedef struct fg_softmax_job {
-    fg_rows values; /* the input, or for the gradient the saved output */
+    fg_rows values; /* This is the input, or for a gradient the saved output. */
     fg_rows cotangent, result;
     long long extents[FG_MAX_AXES], rows;
     int rank;

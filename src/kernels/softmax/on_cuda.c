@@ -15,14 +15,14 @@ typedef struct plan {
 /* It follows from strides and not addresses, since it decides the order of the sums. */
 static int run_of(const fg_softmax_job *job, const fg_rows *const tensors[N_TENSORS])
 {
-    int64_t size = 1, steps = job->extents[0];
+    int64_t size = 1, offsets = job->extents[0];
     for (int i = 0; i < N_TENSORS; i++) {
         size = fg_greatest(size, (int64_t)fg_dtype_bytes(tensors[i]->dtype));
-        steps |= tensors[i]->strides[0] != 1;
+        offsets |= tensors[i]->strides[0] != 1;
         for (int axis = 1; axis < job->rank; axis++)
-            steps |= tensors[i]->strides[axis];
+            offsets |= tensors[i]->strides[axis];
     }
-    return steps % (WIDE_BYTES / size) == 0 ? (int)(WIDE_BYTES / size) : 1;
+    return offsets % (WIDE_BYTES / size) == 0 ? (int)(WIDE_BYTES / size) : 1;
 }
 
 static bool is_wide(const fg_rows *const tensors[N_TENSORS], int run)

@@ -35,8 +35,7 @@ static double below(const row *r, double greatest)
     return x == greatest && x != -INFINITY ? 0 : greatest == -INFINITY ? x : x - greatest;
 }
 
-/* Summed plainly in double, a long row of f64 would lose more than the compiled implementations do.
- */
+/* Summed plainly in double, a long row of f64 would lose more than the compiled kernels do. */
 static double sum_of_exponentials(row *r, double greatest)
 {
     long double sum = greatest == -INFINITY;

@@ -14,13 +14,13 @@ enum { UNIT_TERMS = 8192 };
 #define STORE BY_PRECISION(store_first_f32, store_first_f64)
 #define STREAM BY_PRECISION(stream_f32, stream_f64)
 
-/* A step is an entry, or the end of a line, so that empty lines count too. */
-INLINE i64 steps_of(const fg_sparse_job *job)
+/* Work is counted in entries and ends of lines, so that empty lines count too. */
+INLINE i64 work_of(const fg_sparse_job *job)
 {
     return job->n_entries + (IS_GRADIENT ? 0 : job->lines.count);
 }
 
-INLINE i64 steps_in_unit(const fg_sparse_job *job)
+INLINE i64 work_in_unit(const fg_sparse_job *job)
 {
     return divide_up(UNIT_TERMS, greatest(job->width, 1));
 }
@@ -28,8 +28,8 @@ INLINE i64 steps_in_unit(const fg_sparse_job *job)
 static void plan(fg_task_plan *plan, const void *sparse, int n_threads)
 {
     const fg_sparse_job *job = sparse;
-    plan->units[0] = divide_up(steps_of(job), steps_in_unit(job));
-    plan->cost = 6.0 * steps_of(job) * divide_up(job->width, HAS_PACKED_ROWS ? LANES : 1);
+    plan->units[0] = divide_up(work_of(job), work_in_unit(job));
+    plan->cost = 6.0 * work_of(job) * divide_up(job->width, HAS_PACKED_ROWS ? LANES : 1);
 }
 
 INLINE scalar *element(fg_dense d, i64 row, i64 column)
@@ -81,8 +81,8 @@ INLINE void store_gradients(const fg_sparse_job *job, i64 k)
 static void run(const fg_task_site *site, i64 unit)
 {
     const fg_sparse_job job = *(const fg_sparse_job *)site->job;
-    const i64 end = least((unit + 1) * steps_in_unit(&job), job.n_entries);
-    i64 k = unit * steps_in_unit(&job);
+    const i64 end = least((unit + 1) * work_in_unit(&job), job.n_entries);
+    i64 k = unit * work_in_unit(&job);
     for (; IS_ONE_PACKED_COLUMN && k + LANES <= end; k += LANES)
         store_gradients(&job, k);
     for (; k < end; k++)
@@ -91,12 +91,12 @@ static void run(const fg_task_site *site, i64 unit)
 
 #else
 
-static i64 first_line_from(const fg_lines *lines, i64 step)
+static i64 first_line_from(const fg_lines *lines, i64 work)
 {
     i64 low = 0, high = lines->count;
     while (low < high) {
         const i64 middle = (low + high) / 2;
-        if (lines->starts[middle] + middle < step)
+        if (lines->starts[middle] + middle < work)
             low = middle + 1;
         else
             high = middle;
@@ -181,9 +181,8 @@ INLINE void multiply_lines(const fg_sparse_job *job, i64 line)
 static void run(const fg_task_site *site, i64 unit)
 {
     const fg_sparse_job *shared = site->job, job = *shared;
-    const i64 steps = steps_in_unit(&job),
-              end = first_line_from(&shared->lines, (unit + 1) * steps);
-    for (i64 line = first_line_from(&shared->lines, unit * steps); line < end;) {
+    const i64 work = work_in_unit(&job), end = first_line_from(&shared->lines, (unit + 1) * work);
+    for (i64 line = first_line_from(&shared->lines, unit * work); line < end;) {
         const int are_alike = HAS_MODELS && IS_ONE_PACKED_COLUMN && line + LANES <= end &&
                               job.lines.models[line + LANES - 1] <= line;
         if (are_alike)

@@ -2,13 +2,13 @@
 #ifndef FG_KERNELS_SPARSE_JOB_H
 #define FG_KERNELS_SPARSE_JOB_H
 
-enum { FG_LONG_LINE = 512 }; /* entries */
+enum { FG_LONG_LINE = 512 }; /* A line of at least this many entries is long. */
 
 /* A pattern's entries, grouped by row or by column. */
 typedef struct fg_lines {
     const int *starts;
-    const int *others;  /* each entry's index along its line */
-    const int *sources; /* its position among the values, or NULL if that is its own */
+    const int *others;  /* Each entry has its index along its line here. */
+    const int *sources; /* This has its place among the values, unless that is its own. */
     const int *long_lines;
 
     /* On a regular grid, most lines are the one before moved along by one, and the indices of the
@@ -19,7 +19,7 @@ typedef struct fg_lines {
 
 typedef struct fg_dense {
     void *data;
-    long long row_stride, column_stride; /* in elements */
+    long long row_stride, column_stride; /* They count elements. */
 } fg_dense;
 
 /* A product: result[line] is the sum of left[source] * right[other].

@@ -1,5 +1,4 @@
-/* How lines or entries are dealt to CUDA threads. The host and the kernel both include this file.
- */
+/* How lines or entries are divided among CUDA threads. Host and kernel both include this. */
 #ifndef FG_KERNELS_SPARSE_LAUNCH_H
 #define FG_KERNELS_SPARSE_LAUNCH_H
 
@@ -11,7 +10,7 @@ enum { FG_SPARSE_THREADS = 256 };
 typedef struct fg_sparse_launch {
     fg_sparse_job job;
     int team;
-    int across; /* members that take neighbouring columns */
+    int across; /* This many of its threads take neighbouring columns. */
 } fg_sparse_launch;
 
 #endif

@@ -7,19 +7,19 @@ INLINE real &element(const fg_dense &d, i64 row, i64 column)
     return ((real *)d.data)[row * d.row_stride + column * d.column_stride];
 }
 
-/* Over the lanes that are a multiple of `step` apart, in a group of `size`. */
-INLINE real sum_lanes(real value, int step, int size)
+/* Over the lanes that are a multiple of `stride` apart, in a group of `size`. */
+INLINE real sum_lanes(real value, int stride, int size)
 {
-    for (; step < size; step *= 2)
-        value += __shfl_xor_sync(0xffffffff, value, step);
+    for (; stride < size; stride *= 2)
+        value += __shfl_xor_sync(0xffffffff, value, stride);
     return value;
 }
 
-INLINE real sum_terms(const fg_sparse_job &job, i64 first, i64 end, int step, i64 column)
+INLINE real sum_terms(const fg_sparse_job &job, i64 first, i64 end, int stride, i64 column)
 {
     const fg_lines &lines = job.lines;
     real sum = 0;
-    for (i64 k = first; column < job.width && k < end; k += step)
+    for (i64 k = first; column < job.width && k < end; k += stride)
         sum = fg_fma(element(job.left, lines.sources ? lines.sources[k] : k, 0),
                      element(job.right, lines.others[k], column), sum);
     return sum;

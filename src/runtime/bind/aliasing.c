@@ -33,7 +33,7 @@ static fg_status check_meeting(const fg_request *request, fg_arguments *a,
                    fg_name_of(request, other).text, rule);
 }
 
-/* Shell's method, since qsort() may allocate. A short list gets a single pass. */
+/* Shell's method, since qsort() may allocate. A short list gets a plain insertion sort. */
 static void sort_by_address(fg_argument *list, int count)
 {
     for (int i = 0; i < count; i++)
@@ -67,7 +67,7 @@ fg_status fg_check_overlaps(const fg_request *request, fg_arguments *a)
         for (int j = i + 1;
              j < a->count && a->list[j].by_address->tensor->low < lower->tensor->high; j++) {
             const fg_argument *upper = a->list[j].by_address;
-            const fg_argument *later = upper > lower ? upper : lower; /* outputs come last */
+            const fg_argument *later = upper > lower ? upper : lower; /* Outputs come last. */
             if (fg_is_written(later->parameter) && upper->tensor->size > 0)
                 FG_TRY(check_meeting(request, a, later, upper > lower ? lower : upper));
         }

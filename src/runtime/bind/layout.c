@@ -5,10 +5,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-void fg_layout_begin(fg_layout *layout, const fg_pass *pass)
+void fg_layout_begin(fg_layout *layout, fg_pass *pass)
 {
     layout->rank = pass->rank;
-    memcpy(layout->extents, pass->extents, sizeof layout->extents);
+    layout->extents = pass->extents;
     layout->kept_axes = pass->kept_axes;
     layout->n_parameters = pass->signature->n_parameters;
     layout->parameters = pass->signature->parameters;
@@ -19,7 +19,6 @@ void fg_layout_begin(fg_layout *layout, const fg_pass *pass)
 void fg_layout_end(const fg_layout *layout, fg_pass *pass)
 {
     pass->rank = layout->rank;
-    memcpy(pass->extents, layout->extents, sizeof pass->extents);
     pass->kept_axes = layout->kept_axes;
 }
 

@@ -18,7 +18,7 @@ enum { FG_MAX_LAYOUT_OPERANDS = 3 };
 /* Axes, innermost first, and all the strides that follow them as they are moved and merged. */
 typedef struct fg_layout {
     int rank;
-    int64_t extents[FG_MAX_RANK];
+    int64_t *extents;   /* This has room for FG_MAX_RANK. */
     unsigned kept_axes; /* See fg_pass. */
 
     /* These are the parameters of a pass, if the layout is of one. */
@@ -31,8 +31,8 @@ typedef struct fg_layout {
     long long operands[FG_MAX_LAYOUT_OPERANDS][FG_MAX_RANK];
 } fg_layout;
 
-/* Between these two, the pass's strides change in place and its axes are the layout's. */
-void fg_layout_begin(fg_layout *layout, const fg_pass *pass);
+/* Between these two, the pass's extents and strides change in place. */
+void fg_layout_begin(fg_layout *layout, fg_pass *pass);
 void fg_layout_end(const fg_layout *layout, fg_pass *pass);
 
 /* Gives the new operand's strides, which are all 0. */

@@ -1,5 +1,4 @@
-/* Calls, and the steps that they are made of. A step is one request that is bound to its tensors.
- */
+/* Calls, and the steps that they are made of. A step is one request, bound to its tensors. */
 #ifndef FG_RUNTIME_CALL_CALL_H
 #define FG_RUNTIME_CALL_CALL_H
 

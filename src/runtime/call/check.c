@@ -11,7 +11,7 @@
 typedef struct checker {
     fg_loss_callback *loss;
     void *user;
-    double epsilon; /* of the narrowest tensor, as the loss may be no more exact than that */
+    double epsilon; /* This is the narrowest tensor's, since the loss may be no more exact. */
     fg_gradient_error worst;
 } checker;
 
@@ -53,7 +53,7 @@ static fg_status check_elements(checker *c, const subject *s, int input, fg_dtyp
 {
     for (int64_t element = 0; element < s->tensor->size; element++) {
         if (isinf(fg_host_load(s->values, s->tensor->dtype, element)))
-            continue; /* a mask, which no step moves */
+            continue; /* This is a mask, which no change can move. */
         fg_gradient_error e = {input, element, fg_host_load(s->slopes, gradient_type, element)};
         double doubt;
         FG_TRY(estimate(c, s, element, &e.estimate, &doubt));
@@ -149,7 +149,7 @@ static fg_status sum_function(double *loss, void *user)
     return FG_OK;
 }
 
-/* f16 and bf16 are too coarse to step in, so a copy stands in for such an input. */
+/* f16 and bf16 are too coarse for differences, so a copy stands in for such an input. */
 static fg_status widen(fg_tensor **input, fg_dtype dtype)
 {
     fg_tensor *half = *input;

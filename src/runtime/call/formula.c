@@ -15,7 +15,7 @@ fg_status fg_formula_trace(const fg_function **out, fg_formula *formula)
                             : fg_trace_many(&f, formula->many, formula->n_inputs,
                                             formula->n_outputs, formula->user));
         if (!atomic_compare_exchange_strong(&formula->traced, &none, f))
-            fg_function_free(f); /* another thread was first */
+            fg_function_free(f); /* Another thread was first. */
     }
     *out = formula->traced;
     return FG_OK;

@@ -6,8 +6,8 @@
 
 typedef struct fg_formula {
     int n_inputs, n_outputs;
-    fg_callback *one;       /* for one output */
-    fg_callback_many *many; /* for several */
+    fg_callback *one;       /* A formula of one output has this. */
+    fg_callback_many *many; /* A formula of several has this instead. */
     void *user;
     _Atomic(fg_function *) traced;
 } fg_formula;
@@ -15,13 +15,13 @@ typedef struct fg_formula {
 /* The function lasts as long as the process. */
 fg_status fg_formula_trace(const fg_function **out, fg_formula *formula);
 
-/* As fg_map(). */
+/* Does as fg_map(), and traces the formula first if need be. */
 fg_status fg_formula_map(fg_formula *formula, fg_tensor *const *inputs, fg_tensor *const *outputs,
                          const fg_options *options);
 
 extern fg_formula fg_sum_formula, fg_product_formula;
 
-/* Defines a callback of `in`. */
+/* Defines a callback whose `result` is an expression in its inputs, `in`. */
 #define FG_CALLBACK(name, result)                                                                  \
     static fg_expr name(const fg_expr *in, void *user)                                             \
     {                                                                                              \

@@ -23,7 +23,7 @@ static fg_status start(fg_device *device, int ordinal)
 
     snprintf(device->name, sizeof device->name, "%s", device->backend->name);
     FG_TRY(fg_setting_number("FUSEGRAD_STRICT", 0, 1, &strict));
-    FG_TRY(fg_cache_limit(&cache_limit)); /* a bad one is refused here, where it can be heard */
+    FG_TRY(fg_cache_limit(&cache_limit)); /* Only here can a bad setting be reported. */
     device->strict = strict;
     FG_TRY(device->backend->open(device, ordinal));
     FG_TRY(fg_trace(&device->identity, identity, 1, NULL));

@@ -8,8 +8,8 @@
 typedef struct point {
     fg_device *own_device;
     fg_function *f;
-    fg_tensor *results;  /* the gradient, then the value, so that one copy brings back both */
-    fg_tensor **tensors; /* n inputs, then views of the n + 1 results */
+    fg_tensor *results;  /* The value follows the gradient, so that one copy brings back both. */
+    fg_tensor **tensors; /* These are the n inputs, and then views of the n + 1 results. */
     double *host;
 } point;
 

@@ -18,14 +18,14 @@ _Static_assert((int)FG_MAX_AXES == (int)FG_MAX_RANK, "bindings have a stride for
 typedef struct fg_backend fg_backend;
 
 typedef struct fg_kernel {
-    const fg_backend *backend; /* the device's, or the interpreter's in its place */
-    void *code;                /* that back end's own */
+    const fg_backend *backend; /* This is the device's, or the interpreter in its place. */
+    void *code;                /* Only that back end knows what this is. */
     fg_footprint footprint;
 } fg_kernel;
 
 enum { FG_SCHEDULE_BYTES = 512 };
 
-/* Units of work in order of their keys, and otherwise as they were. */
+/* A scatter's units and their keys, sorted stably by key. */
 typedef struct fg_order {
     const int32_t *keys, *units;
 } fg_order;
@@ -35,23 +35,24 @@ typedef struct fg_order {
  * device's. */
 typedef struct fg_scatter {
     void *sums;
-    fg_dtype dtype;      /* of the sums; all else has the type that the pass computes in */
-    const void *earlier; /* NULL, or the sums of the scatter before, which this one adds to */
+    fg_dtype dtype;      /* The sums have this type, and the terms that of the pass. */
+    const void *earlier; /* Unless this is NULL, it has the sums so far, which this adds to. */
     int64_t n_keys, n_units, width;
 
     /* The kernel writes these. Keys are in range, unless there is none to be in. */
     const int32_t *keys;
     const void *terms;
-    int64_t unit_stride, term_stride; /* one of them is 1 */
+    int64_t unit_stride, term_stride; /* One of them is 1. */
 
-    /* NULL without a plan. It has INT32_MAX for any key that is negative or larger. */
+    /* An index plan gives this, with INT32_MAX for a key that is negative or larger. Without a
+     * plan it is NULL. */
     fg_order planned;
 } fg_scatter;
 
-/* One launch: a kernel, and the items that it is to run over. */
+/* A pass is one run of a traced kernel over the items. */
 typedef struct fg_pass {
     fg_signature *signature;
-    fg_binding *bindings; /* one for each parameter */
+    fg_binding *bindings; /* Each parameter has one. */
     fg_kernel *kernel;
 
     /* Axes are merged where they can be, and listed innermost first. There is at least one; if
@@ -59,18 +60,18 @@ typedef struct fg_pass {
      * two, and the columns stay an axis of their own, which is the only one that sums can keep. */
     int rank;
     int64_t extents[FG_MAX_RANK];
-    unsigned kept_axes; /* a bit for each axis that the FG_SCOPE_AXES outputs keep */
-    int n_axis_sums;    /* as fg_sums_for() counts them for such outputs */
-    int64_t count;      /* of items */
+    unsigned kept_axes; /* This has a bit for each axis that the FG_SCOPE_AXES outputs keep. */
+    int n_axis_sums;    /* Those outputs have this many sums, as fg_sums_for() counts them. */
+    int64_t count;      /* There are this many items. */
     int64_t n_rows;
     double divisor;
     const void *stored_divisor; /* Unless NULL, an earlier pass leaves the divisor here instead. */
     bool in_place;
 
-    const fg_scatter *scatters; /* launch() runs these next, in order, and counts their launches */
+    const fg_scatter *scatters; /* launch() runs these next, in order, and counts them. */
     int n_scatters;
 
-    void *schedule; /* FG_SCHEDULE_BYTES for the back end */
+    void *schedule; /* These FG_SCHEDULE_BYTES are the back end's own. */
 
     /* A kernel's workspace follows the scratch memory that it was scheduled with. */
     size_t workspace_offset;
@@ -85,8 +86,9 @@ struct fg_backend {
     const char *name;
     fg_processor processor;
 
-    /* Sets the device's state, description and target. close() follows even a failed open(). */
-    fg_status (*open)(fg_device *device, int ordinal); /* which may be FG_ANY_ORDINAL */
+    /* open() sets the device's state, description and target. Its ordinal may be FG_ANY_ORDINAL.
+     * close() follows even if it fails. */
+    fg_status (*open)(fg_device *device, int ordinal);
     void (*close)(fg_device *device);
 
     /* Memory is aligned for any vector. All four calls are ordered with launches, but only copies
@@ -97,20 +99,21 @@ struct fg_backend {
     fg_status (*upload)(fg_device *device, void *to, const void *from, size_t bytes);
     fg_status (*download)(fg_device *device, void *to, const void *from, size_t bytes);
 
-    /* Only for a device that works apart from the host. */
+    /* Only a device that works apart from the host has these. */
     fg_status (*check_address)(fg_device *device, const void *memory);
     fg_status (*synchronize)(fg_device *device);
     void *(*stream)(const fg_device *device);
     fg_status (*set_stream)(fg_device *device, void *stream);
     fg_status (*precede)(fg_device *device, void *stream);
-    fg_status (*is_capturing)(fg_device *device, void *stream, bool *out); /* that, or its own */
+    /* This tells whether that stream or the device's own is being captured. */
+    fg_status (*is_capturing)(fg_device *device, void *stream, bool *out);
 
     /* Such a device may share its memory with code on other streams. wait_quietly() waits for
      * the device's own work, and drain() for that of all streams. While its own stream is captured,
      * the first does nothing, and the second holds up later releases until it can be done. */
     void (*wait_quietly)(fg_device *device);
     void (*drain)(fg_device *device);
-    fg_status (*trim)(fg_device *device); /* gives released memory back to the system */
+    fg_status (*trim)(fg_device *device); /* This gives released memory back to the system. */
 
     /* Such a device also has zeroed host memory that kernels can reach, at an address of their own.
      * A forked child must not touch it. */
@@ -118,7 +121,7 @@ struct fg_backend {
     void (*release_mapped)(fg_device *device, void *on_host);
     bool (*is_forked)(void);
 
-    /* Optional: reorders a pass's axes or sets its variant, before its kernel is chosen. */
+    /* If there is one, this may reorder a pass's axes before its kernel is chosen. */
     void (*arrange)(const fg_device *device, fg_pass *pass);
 
     /* A back end without these two interprets: its code is the program itself. With no device,
@@ -142,10 +145,10 @@ struct fg_backend {
 
 extern const fg_backend fg_interp_backend, fg_cpu_backend, fg_cuda_backend;
 
-/* NULL if there is none. */
+/* Gives NULL if there is none. */
 const fg_backend *fg_backend_named(const char *name, size_t length);
 
-/* For arrange(): makes another axis the innermost. */
+/* Makes another axis the innermost, as arrange() may. */
 void fg_pass_move_inward(fg_pass *pass, int axis);
 
 /* Whether an operand's every run along the innermost axis starts at a multiple of `bytes`. */

@@ -1,3 +1,4 @@
+/* A handle on a device, and the state that its calls share. */
 #ifndef FG_RUNTIME_DEVICE_DEVICE_H
 #define FG_RUNTIME_DEVICE_DEVICE_H
 
@@ -19,7 +20,7 @@ typedef struct fg_block {
 fg_status fg_block_ensure(fg_block *block, fg_device *device, size_t bytes);
 void fg_block_release(fg_block *block, fg_device *device);
 
-/* This process's place among those that use the same hardware. Zeros for one that is alone. */
+/* This process's place among those that use the same hardware. All is 0 for one that is alone. */
 typedef struct fg_sharing {
     int others_on_cores, earlier_on_cores, earlier_on_gpus;
 } fg_sharing;
@@ -28,32 +29,32 @@ fg_status fg_device_open_shared(fg_device **out, const char *name, fg_sharing sh
 
 struct fg_device {
     const fg_backend *backend;
-    void *state; /* the back end's */
+    void *state; /* This is the back end's own. */
     char name[24], description[512];
     fg_sharing sharing;
-    fg_key target; /* of everything but the signature that a kernel's code depends on */
-    bool strict;   /* fail instead of falling back to the interpreter */
+    fg_key target; /* This covers all but the signature that a kernel's code depends on. */
+    bool strict;   /* A call fails where it would fall back to the interpreter. */
 
-    atomic_int references; /* the handle, tensors and prepared calls */
+    atomic_int references; /* The handle, its tensors and its prepared calls hold these. */
     atomic_bool is_shared; /* Other code has had the handle's stream, or memory that it works on. */
     _Atomic uint64_t counters[FG_COUNTER_COUNT];
     _Atomic(char *) fallback_reason;
-    fg_function *identity; /* what reductions and copies run */
-    fg_function *counting; /* fills a tensor with indices; traced under the lock when needed */
+    fg_function *identity; /* Reductions and copies run this. */
+    fg_function *counting; /* This fills a tensor with indices. It is traced on first use. */
 
     /* Once a call has checked indices, the record is in the device's memory, and a GPU has a
      * mailbox in the host's. A fault is a call that met a bad index, or on a GPU such a launch. */
     _Atomic(fg_fault *) fault, mailbox;
     _Atomic int64_t faults_reported; /* One error covers all the faults that came before it. */
 
-    pthread_mutex_t lock; /* guards what follows, and the back end's state */
+    pthread_mutex_t lock; /* This guards the fields below and the back end's state. */
     struct fg_cached_kernel *kernels;
-    uint64_t clock;  /* ticks at each use of a kernel */
-    fg_call *direct; /* rebound by each call that was not prepared, so that its memory is reused */
+    uint64_t clock;  /* This advances at each use of a kernel. */
+    fg_call *direct; /* Every call that was not prepared binds into this, to reuse its memory. */
     bool has_queued_checks; /* Work that checks indices was queued after the last wait. */
     bool may_replay_checks; /* A graph may queue such work at any time. */
 
-    /* For a call that is made of other calls. Its lock is taken first. */
+    /* These serve a call that is made of other calls. This lock is taken before the other. */
     pthread_mutex_t compound_lock;
     fg_block compound_scratch;
 };
@@ -63,15 +64,14 @@ fg_device *fg_device_retain(fg_device *device);
 /* Waits for the device's work, and leaves any fault for later. */
 fg_status fg_device_wait(fg_device *device);
 
-/* As fg_backend has them, and nothing on a device that works in step with the host. */
+/* These call the back end's functions of the same names, if it has them. */
 void fg_device_wait_quietly(fg_device *device);
 void fg_device_drain(fg_device *device);
 
-/* Has another stream wait for the device's work so far. Does nothing on a device without streams.
- */
+/* Makes another stream wait for the device's work so far, if the device has streams. */
 fg_status fg_device_precede(fg_device *device, void *stream);
 
-/* For a back end's open(): sets the target from a text that names hardware, compiler and flags. */
+/* A back end's open() calls this, with a text that names the hardware, compiler and flags. */
 void fg_device_set_target(fg_device *device, const char *identity);
 
 /* The lock makes the holder the only writer, so this needs no atomic addition. */

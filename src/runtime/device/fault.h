@@ -21,14 +21,15 @@ fg_status fg_fault_collect(fg_device *device);
  * reports their fault. A prepared call may have been captured, to be replayed at any later time. */
 fg_status fg_fault_note_checks(fg_device *device, bool is_prepared);
 
-/* The functions below take the lock themselves. This one reports a posted fault, and never waits.
- */
+/* The functions below take the lock themselves. */
+
+/* Reports a posted fault, and never waits. */
 fg_status fg_fault_poll(fg_device *device);
 
-/* The same, but it waits if none is posted and work that checks indices may still be queued. */
+/* Does the same, but waits if none is posted and work that checks indices may still be queued. */
 fg_status fg_fault_await(fg_device *device);
 
-/* Leaves no fault queued or posted. Gives `status`, unless a fault is news and so comes first. */
+/* Leaves no fault queued or posted. It gives the error of any such fault, and else `status`. */
 fg_status fg_fault_drain(fg_device *device, fg_status status);
 
 /* Between these two, this thread's calls leave a posted fault alone. They go around a sequence of

@@ -7,17 +7,16 @@
 
 #include <math.h>
 
-/* The memory calls of the back ends that run on the host. */
+/* Memory, as fg_backend has it. */
 
 fg_status fg_host_allocate(fg_device *device, size_t bytes, fg_contents contents, void **out);
 void fg_host_release(fg_device *device, void *memory);
 fg_status fg_host_copy(fg_device *device, void *to, const void *from, size_t bytes);
 
-/* Pairwise summation of a stream of rows on the host; max and min go the same way: see cascade.c.
- */
+/* A cascade reduces a stream of rows pairwise, by sum, maximum or minimum: see cascade.c. */
 
 typedef struct fg_cascade {
-    double *levels; /* fg_cascade_bytes() of them */
+    double *levels; /* This points to fg_cascade_bytes() of memory. */
     size_t width;
     fg_combine combine;
     uint64_t count;
@@ -38,18 +37,18 @@ void fg_cascade_push(fg_cascade *c);
 /* Gives the combination of all rows, valid until the next is written, and starts afresh. */
 const double *fg_cascade_drain(fg_cascade *c);
 
-/* Pushes a row that lies elsewhere, and drains into one. */
+/* The first pushes a row that lies elsewhere, and the second drains into such a row. */
 void fg_cascade_add(fg_cascade *c, const double *row);
 void fg_cascade_save(fg_cascade *c, double *row);
 
-/* Ordering a scatter's units by their keys, on the host. */
+/* Ordering a scatter's units by their keys. */
 
 /* Keys are from 0 to `largest`. The result lies in `room`, which has 4 * count elements. */
 fg_order fg_order_by_key(const int32_t *keys, int64_t count, int32_t largest, int32_t *room);
 
-/* How the host's back ends finish a mean. See jit/lower/means.c. */
+/* Finishing a mean: see jit/lower/means.c. */
 
-/* Valid once the earlier passes have run. */
+/* This is valid once the earlier passes have run. */
 static inline double fg_pass_divisor(const fg_pass *pass)
 {
     return pass->stored_divisor ? fg_host_load(pass->stored_divisor, pass->signature->dtype, 0)

@@ -14,7 +14,7 @@ fg_status fg_host_allocate(fg_device *device, size_t bytes, fg_contents contents
     if (!*out)
         return FG_ERR_NOMEM;
     if (is_large)
-        madvise(*out, bytes, MADV_HUGEPAGE); /* only advice */
+        madvise(*out, bytes, MADV_HUGEPAGE); /* This is only advice, so it may fail. */
     if (contents == FG_ZEROS)
         memset(*out, 0, bytes);
     return FG_OK;

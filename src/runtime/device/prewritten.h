@@ -35,8 +35,7 @@ typedef struct fg_implementation {
     /* Fills in the source, and may reorder the callback's axes. A reference has none. */
     void (*configure)(const fg_device *device, fg_prewritten_step *step);
 
-    /* Optional. Fills in the schedule, and gives the bytes of scratch memory that launch() needs.
-     */
+    /* Fills in the schedule and gives the bytes of scratch memory. It may be NULL. */
     size_t (*schedule)(const fg_device *device, fg_prewritten_step *step);
 
     /* Runs the kernel and counts its launches. The scratch memory may hold anything. */
