@@ -1,4 +1,4 @@
-/* How a launch deals items to CUDA threads. The back end and the kernels both include this file.
+/* How a launch assigns items to CUDA threads. The back end and the kernels both include this file.
  *
  * A thread takes a group of consecutive items at a time. Which ones follows from the shapes, the
  * card and how many of the kernel's blocks it holds, and so does the order of every sum. */

@@ -123,7 +123,7 @@ static double result_bound(fg_op op, const double *bounds)
     return fmax(arithmetic_bound(op, bounds), fmax(bounds[0], fmax(bounds[1], bounds[2])));
 }
 
-/* Small integers have their integer form at the speed of reals, thanks to ranges.h, but only in the
+/* Small integers have their integer form at the speed of reals, thanks to ranges.c, but only in the
  * ops that this knows. Numbers take it unless that would be work for each item. */
 static bool prefers_integer(fg_op op, const operands *x, fg_expr real)
 {

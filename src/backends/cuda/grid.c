@@ -31,30 +31,30 @@ bool fg_grid_is_aligned(const fg_pass *pass, int group)
     return true;
 }
 
-int64_t fg_shared_room(const fg_deal *deal, int64_t blocks)
+int64_t fg_shared_room(const fg_grid_request *request, int64_t blocks)
 {
-    const fg_cuda_code *code = deal->pass->kernel->code;
-    const int64_t share = (deal->gpu->shared_bytes + RESERVED_SHARED_BYTES) / blocks;
+    const fg_cuda_code *code = request->pass->kernel->code;
+    const int64_t share = (request->gpu->shared_bytes + RESERVED_SHARED_BYTES) / blocks;
     return share / SHARED_UNIT * SHARED_UNIT - RESERVED_SHARED_BYTES -
            fg_round_up(code->static_shared_bytes, SHARED_UNIT);
 }
 
-static int64_t count_resident_blocks(const fg_deal *deal, int64_t shared_bytes)
+static int64_t count_resident_blocks(const fg_grid_request *request, int64_t shared_bytes)
 {
-    int64_t blocks = ((const fg_cuda_code *)deal->pass->kernel->code)->resident_blocks;
-    while (blocks > 1 && fg_shared_room(deal, blocks) < shared_bytes)
+    int64_t blocks = ((const fg_cuda_code *)request->pass->kernel->code)->resident_blocks;
+    while (blocks > 1 && fg_shared_room(request, blocks) < shared_bytes)
         blocks--;
     return blocks;
 }
 
 /* Every multiprocessor gets a block before any gets a second, and all get equally many. */
-int64_t fg_blocks_for(const fg_deal *deal, int64_t portions, int64_t shared_bytes)
+int64_t fg_blocks_for(const fg_grid_request *request, int64_t portions, int64_t shared_bytes)
 {
-    const int64_t processors = deal->gpu->processors;
-    const int64_t least_each = deal->pass->kernel->footprint.n_totals ? MIN_SUMMING_PORTIONS : 1;
+    const int64_t processors = request->gpu->processors;
+    const int64_t least_each = request->pass->kernel->footprint.n_totals ? MIN_SUMMING_PORTIONS : 1;
     const int64_t on_each = fg_least(fg_divide_up(portions, processors * least_each),
-                                     count_resident_blocks(deal, shared_bytes));
-    return fg_greatest(fg_least(fg_least(processors * on_each, portions), deal->most_blocks), 1);
+                                     count_resident_blocks(request, shared_bytes));
+    return fg_greatest(fg_least(fg_least(processors * on_each, portions), request->most_blocks), 1);
 }
 
 void fg_grid_plan(fg_grid *grid, const fg_gpu *gpu, const fg_pass *pass)
@@ -65,15 +65,16 @@ void fg_grid_plan(fg_grid *grid, const fg_gpu *gpu, const fg_pass *pass)
     const int64_t most_blocks =
         fg_least(fg_least(FG_MAX_BLOCKS, MAX_PARTIAL_BYTES / fg_greatest(total_bytes, 1)),
                  fg_workspace_blocks(gpu, pass, NULL, FG_BLOCK_THREADS));
-    const fg_deal deal = {gpu, pass, group, fg_grid_is_aligned(pass, group), real, most_blocks};
+    const fg_grid_request request = {gpu,  pass,       group, fg_grid_is_aligned(pass, group),
+                                     real, most_blocks};
 
     *grid = (fg_grid){.launches = 1, .argument_bytes = fg_cuda_argument_bytes(pass->signature)};
     /* Tickets must be zero at every launch, so they have the same room in every layout. */
     fg_reserve(&grid->bytes, FG_TICKETS * sizeof(unsigned));
     if (pass->signature->has_rows)
-        fg_deal_rows(grid, &deal);
+        fg_plan_row_grid(grid, &request);
     else
-        fg_deal_items(grid, &deal);
+        fg_plan_item_grid(grid, &request);
     grid->total_partials = fg_reserve(&grid->bytes, (size_t)(grid->blocks * total_bytes));
     grid->arguments = fg_reserve(&grid->bytes, grid->argument_bytes + sizeof(fg_argument_piece));
 }

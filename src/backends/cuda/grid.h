@@ -37,27 +37,27 @@ fg_geometry fg_grid_geometry(const fg_pass *pass, void *scratch, unsigned launch
 /* Writes fg_cuda_argument_bytes(). */
 void fg_grid_pack_arguments(const fg_pass *pass, int64_t first_block, char *out);
 
-/* The two ways to deal out a pass. Each sets the geometry and the blocks, and reserves partials for
- * all but the totals. */
+/* The two ways to map a pass onto threads. Each sets the geometry and the blocks, and reserves
+ * partials for all but the totals. */
 
-typedef struct fg_deal {
+typedef struct fg_grid_request {
     const fg_gpu *gpu;
     const fg_pass *pass;
     int group;
     bool is_aligned;
     int64_t real_bytes;
     int64_t most_blocks; /* that there is scratch memory for */
-} fg_deal;
+} fg_grid_request;
 
 /* The dynamic shared memory that each may have, if so many blocks share a multiprocessor. */
-int64_t fg_shared_room(const fg_deal *deal, int64_t blocks);
+int64_t fg_shared_room(const fg_grid_request *request, int64_t blocks);
 
 /* How many blocks are to share `portions`, each of which is some work for every thread of one
  * block. The card holds them all at once, each with this much dynamic shared memory. */
-int64_t fg_blocks_for(const fg_deal *deal, int64_t portions, int64_t shared_bytes);
+int64_t fg_blocks_for(const fg_grid_request *request, int64_t portions, int64_t shared_bytes);
 
-void fg_deal_items(fg_grid *grid, const fg_deal *deal);
-void fg_deal_rows(fg_grid *grid, const fg_deal *deal);
+void fg_plan_item_grid(fg_grid *grid, const fg_grid_request *request);
+void fg_plan_row_grid(fg_grid *grid, const fg_grid_request *request);
 
 /* The least power of two that covers `count`, within one block. */
 static inline int64_t fg_threads_for(int64_t count)

@@ -24,25 +24,25 @@ static int64_t kept_threads(const fg_item_geometry *g, const fg_pass *pass)
                                : spare;
 }
 
-void fg_deal_items(fg_grid *grid, const fg_deal *deal)
+void fg_plan_item_grid(fg_grid *grid, const fg_grid_request *request)
 {
-    const fg_pass *pass = deal->pass;
+    const fg_pass *pass = request->pass;
     fg_item_geometry *g = &grid->geometry.items;
     *g = (fg_item_geometry){
-        .kept_axes = pass->kept_axes, .aligned = deal->is_aligned, .in_place = pass->in_place};
-    count_groups(g, pass, deal->group);
+        .kept_axes = pass->kept_axes, .aligned = request->is_aligned, .in_place = pass->in_place};
+    count_groups(g, pass, request->group);
     g->kept_threads = (unsigned)kept_threads(g, pass);
     g->tiles = fg_greatest(fg_divide_up(g->kept_groups, g->kept_threads), 1);
 
     const int64_t per_chunk =
         (int64_t)(FG_BLOCK_THREADS / g->kept_threads) * (pass->n_axis_sums ? MIN_AXIS_STEPS : 1);
     const int64_t most_chunks = fg_greatest(fg_divide_up(g->reduced_groups, per_chunk), 1);
-    const int64_t blocks = fg_blocks_for(deal, g->tiles * most_chunks, 0);
+    const int64_t blocks = fg_blocks_for(request, g->tiles * most_chunks, 0);
     g->chunks = (unsigned)fg_greatest(blocks / g->tiles, 1);
     grid->blocks = (unsigned)fg_least(g->tiles * g->chunks, blocks);
 
     const int64_t axis_bytes =
-        deal->real_bytes * pass->n_axis_sums * (pass->kept_axes & 1 ? deal->group : 1);
+        request->real_bytes * pass->n_axis_sums * (pass->kept_axes & 1 ? request->group : 1);
     grid->axis_partials = fg_reserve(
         &grid->bytes, g->chunks > 1 ? (size_t)(axis_bytes * grid->blocks * g->kept_threads) : 0);
 }

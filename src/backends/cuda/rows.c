@@ -35,27 +35,27 @@ static int64_t count_turns(const fg_row_geometry *g, int64_t chunks)
 }
 
 /* Of a block's sums over rows, and their rounding errors. */
-static int64_t bytes_per_turn(const fg_deal *deal)
+static int64_t bytes_per_turn(const fg_grid_request *request)
 {
-    return 2 * deal->real_bytes * deal->pass->n_axis_sums * deal->group * FG_BLOCK_THREADS;
+    return 2 * request->real_bytes * request->pass->n_axis_sums * request->group * FG_BLOCK_THREADS;
 }
 
 /* The most blocks that could share the rows without splitting them. */
-static int64_t most_bands(const fg_row_geometry *g, const fg_deal *deal)
+static int64_t most_bands(const fg_row_geometry *g, const fg_grid_request *request)
 {
     int64_t bands = fg_divide_up(g->rows, FG_BLOCK_THREADS / g->team);
-    if (deal->pass->n_axis_sums) {
+    if (request->pass->n_axis_sums) {
         bands = fg_least(fg_divide_up(bands, MIN_SUMMED_ROWS), MANY_BLOCKS);
-        bands = fg_least(bands, MAX_COLUMN_SUM_BYTES / bytes_per_turn(deal) / count_turns(g, 1));
+        bands = fg_least(bands, MAX_COLUMN_SUM_BYTES / bytes_per_turn(request) / count_turns(g, 1));
     }
-    return fg_greatest(fg_least(bands, deal->most_blocks), 1);
+    return fg_greatest(fg_least(bands, request->most_blocks), 1);
 }
 
-static int64_t count_chunks(const fg_row_geometry *g, const fg_deal *deal, int64_t bands)
+static int64_t count_chunks(const fg_row_geometry *g, const fg_grid_request *request, int64_t bands)
 {
     if (g->team < FG_BLOCK_THREADS || bands >= FEW_BLOCKS)
         return 1;
-    const int64_t room = fg_least(MANY_BLOCKS, deal->most_blocks) / bands;
+    const int64_t room = fg_least(MANY_BLOCKS, request->most_blocks) / bands;
     const int64_t chunks = fg_least(g->extents[0] / MIN_CHUNK_COLUMNS, fg_least(room, MAX_CHUNKS));
     return chunks < MIN_CHUNKS ? 1 : chunks;
 }
@@ -76,9 +76,9 @@ static int64_t item_bytes(const fg_pass *pass, int slot)
 }
 
 /* Gives the bytes that they have in one column. */
-static int64_t choose_held_inputs(fg_row_geometry *g, const fg_deal *deal)
+static int64_t choose_held_inputs(fg_row_geometry *g, const fg_grid_request *request)
 {
-    const fg_pass *pass = deal->pass;
+    const fg_pass *pass = request->pass;
     uint32_t holdable = pass->kernel->footprint.holdable_inputs;
     int64_t bytes = 0;
     g->held_are_aligned = true;
@@ -87,7 +87,7 @@ static int64_t choose_held_inputs(fg_row_geometry *g, const fg_deal *deal)
             g->held_inputs |= 1U << slot;
             bytes += item_bytes(pass, slot);
         } else if (!fg_is_written(pass->signature->parameters[slot])) {
-            g->held_are_aligned &= fg_operand_is_aligned(pass, slot, deal->group);
+            g->held_are_aligned &= fg_operand_is_aligned(pass, slot, request->group);
         }
     }
     return bytes;
@@ -95,51 +95,52 @@ static int64_t choose_held_inputs(fg_row_geometry *g, const fg_deal *deal)
 
 /* Holds as many columns as leave room for a second block, which computes while the first loads.
  * Sweeps read the others again, mostly from the cache. row_holder.cuh has the same layout. */
-static void hold_rows(fg_row_geometry *g, const fg_deal *deal)
+static void hold_rows(fg_row_geometry *g, const fg_grid_request *request)
 {
-    const int64_t column_bytes = g->chunks == 1 ? choose_held_inputs(g, deal) : 0;
+    const int64_t column_bytes = g->chunks == 1 ? choose_held_inputs(g, request) : 0;
     if (column_bytes == 0)
         return;
     const int64_t padding = (int64_t)FG_HELD_ROW_ALIGNMENT * __builtin_popcount(g->held_inputs);
-    const int64_t room = fg_shared_room(deal, 2) / (FG_BLOCK_THREADS / g->team) - padding;
+    const int64_t room = fg_shared_room(request, 2) / (FG_BLOCK_THREADS / g->team) - padding;
     const int64_t fitting = fg_greatest(room, 0) / column_bytes;
-    const int64_t unit = (int64_t)g->team * deal->group;
+    const int64_t unit = (int64_t)g->team * request->group;
     g->held_columns = (unsigned)(fitting >= g->extents[0] ? g->extents[0] : fitting / unit * unit);
 
     for (int slot = 0; slot < 32; slot++) {
         if (g->held_inputs >> slot & 1)
-            g->held_bytes += (unsigned)fg_round_up(g->held_columns * item_bytes(deal->pass, slot),
-                                                   FG_HELD_ROW_ALIGNMENT);
+            g->held_bytes += (unsigned)fg_round_up(
+                g->held_columns * item_bytes(request->pass, slot), FG_HELD_ROW_ALIGNMENT);
     }
 }
 
-void fg_deal_rows(fg_grid *grid, const fg_deal *deal)
+void fg_plan_row_grid(fg_grid *grid, const fg_grid_request *request)
 {
-    const fg_pass *pass = deal->pass;
+    const fg_pass *pass = request->pass;
     const fg_footprint *footprint = &pass->kernel->footprint;
     fg_row_geometry *g = &grid->geometry.rows;
     *g = (fg_row_geometry){.rows = pass->n_rows,
-                           .groups = fg_divide_up(pass->extents[0], deal->group),
-                           .aligned = deal->is_aligned};
+                           .groups = fg_divide_up(pass->extents[0], request->group),
+                           .aligned = request->is_aligned};
     for (int axis = 0; axis < pass->rank; axis++)
         g->extents[axis] = pass->extents[axis];
     g->team = (unsigned)team_for(pass, g->groups);
-    const int64_t bands = most_bands(g, deal);
-    g->chunks = (unsigned)count_chunks(g, deal, bands);
+    const int64_t bands = most_bands(g, request);
+    g->chunks = (unsigned)count_chunks(g, request, bands);
     g->turns = count_turns(g, g->chunks);
-    hold_rows(g, deal);
+    hold_rows(g, request);
 
     grid->shared_bytes = g->held_bytes * (FG_BLOCK_THREADS / g->team);
     const int64_t portions = fg_divide_up(g->rows, FG_BLOCK_THREADS / g->team) * g->turns;
-    g->bands = (unsigned)(g->chunks > 1
-                              ? bands
-                              : fg_least(bands, fg_blocks_for(deal, portions, grid->shared_bytes)));
+    g->bands =
+        (unsigned)(g->chunks > 1
+                       ? bands
+                       : fg_least(bands, fg_blocks_for(request, portions, grid->shared_bytes)));
     grid->blocks = g->bands * g->chunks;
     grid->axis_partials =
-        fg_reserve(&grid->bytes, (size_t)(grid->blocks * g->turns * bytes_per_turn(deal)));
+        fg_reserve(&grid->bytes, (size_t)(grid->blocks * g->turns * bytes_per_turn(request)));
     if (g->chunks > 1) {
         const int64_t partials = g->rows * footprint->n_row_reductions * g->chunks;
-        grid->row_partials = fg_reserve(&grid->bytes, (size_t)(partials * deal->real_bytes));
+        grid->row_partials = fg_reserve(&grid->bytes, (size_t)(partials * request->real_bytes));
         grid->launches = footprint->n_sweeps;
     }
 }

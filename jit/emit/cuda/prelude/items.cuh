@@ -107,14 +107,13 @@ INLINE void run_all(const geometry &g, const arguments &a, locals &own, total_su
 }
 #endif
 
-INLINE void run(const geometry &g, const arguments &a)
+INLINE bool has_one_writer(const geometry &g)
 {
-    own_locals storage;
-    locals &own = storage.of(a);
-    setup(a, own);
-    if (g.kept_groups * g.reduced_groups == 1)
-        __syncthreads(); /* a lone item may overwrite a shared input, which all threads have read */
+    return g.kept_groups * g.reduced_groups == 1;
+}
 
+INLINE void run_loops(const geometry &g, const arguments &a, locals &own)
+{
     total_sums totals(room_for_sums(a, 0));
     run_all(g, a, own, totals);
     finish_totals(g.scratch, a, own, totals, blockIdx.x, gridDim.x);

@@ -1,5 +1,17 @@
-/* The entry points, for the run() of items.cuh or rows.cuh. */
+/* The entry points and the driver. Either items.cuh or rows.cuh has mapped the loops onto threads.
+ */
 #include "jit/ir/geometry.h"
+
+INLINE void run(const geometry &g, const arguments &a)
+{
+    own_locals storage;
+    locals &own = storage.of(a);
+    setup(a, own);
+    /* A lone item or row may overwrite a shared input, so all threads must first have read that. */
+    if (has_one_writer(g))
+        __syncthreads();
+    run_loops(g, a, own);
+}
 
 /* Asking for few resident blocks keeps ptxas from spilling to make room for more. Left alone, it
  * would spend over half of the registers on the batches of a cheap sweep. */

@@ -212,14 +212,13 @@ INLINE void hold_and_run_row(worker &w, const arguments &a, const row_place &her
 #endif
 }
 
-INLINE void run(const geometry &g, const arguments &a)
+INLINE bool has_one_writer(const geometry &g)
 {
-    own_locals storage;
-    locals &own = storage.of(a);
-    setup(a, own);
-    if (g.rows == 1)
-        __syncthreads(); /* a lone row may overwrite a shared input, which all threads have read */
+    return g.rows == 1;
+}
 
+INLINE void run_loops(const geometry &g, const arguments &a, locals &own)
+{
     const unsigned band = blockIdx.x / g.chunks, teams = FG_BLOCK_THREADS / g.team;
     const bool is_split = g.chunks > 1, is_last_launch = !is_split || g.sweep == FG_SWEEPS - 1;
     worker w = {g,
