@@ -135,7 +135,7 @@ static fg_expr guarded_slope(const fg_flow *adjoint, fg_link link, fg_expr satur
                              fg_expr varies)
 {
     const fg_op op = op_of(link);
-    fg_slope_rule *slope = fg_ops[op].slope;
+    fg_derivative_rule *slope = fg_ops[op].slope;
     fg_expr x[FG_MAX_ARITY] = {link.x[0], link.x[1], link.x[2]};
     fg_link guarded = link;
     guarded.x = x;

@@ -1,6 +1,7 @@
 #include "jit/emit/writer.h"
 
 #include "src/base/embedded.h"
+#include "src/base/integers.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -106,6 +107,7 @@ static const char *type_name(fg_type type)
         [FG_MASK] = "mask",
         [FG_INT] = "integer",
         [FG_DOUBLE] = "double_real",
+        [FG_WORD] = "word",
         [FG_TYPE_BINDING] = "fg_binding",
         [FG_TYPE_TILE] = "fg_tile",
         [FG_TYPE_FRAME + FG_FRAME_SHARED] = "struct shared",
@@ -151,35 +153,49 @@ void fg_write_frames(fg_writer *w)
 
 /* Ops */
 
+static void put_bits(fg_writer *w, fg_type type, int64_t bits)
+{
+    fg_text_put(w->out, type == FG_INT ? "int_splat" : "word_splat");
+    if (bits > INT16_MIN && bits < INT16_MAX)
+        fg_text_printf(w->out, "(%d)", (int)bits);
+    else
+        fg_text_printf(w->out, "(%#llx)", (unsigned long long)bits);
+}
+
 /* In hexadecimal, which every compiler reads exactly. */
 static void put_constant(fg_writer *w, const fg_instruction *it)
 {
-    const bool is_narrow =
-        w->program->signature->dtype == FG_F32 && it->type != FG_INT && it->type != FG_DOUBLE;
+    if (it->type == FG_INT) {
+        put_bits(w, FG_INT, fg_saturate(it->number));
+        return;
+    }
+    const bool is_narrow = w->program->signature->dtype == FG_F32 && it->type != FG_DOUBLE;
     const double number = is_narrow ? (float)it->number : it->number;
-
-    fg_text_put(w->out, it->type == FG_INT      ? "int_from_double("
-                        : it->type == FG_DOUBLE ? "double_splat("
-                                                : "splat(");
+    fg_text_put(w->out, it->type == FG_DOUBLE ? "double_splat(" : "splat(");
     if (isfinite(number))
         fg_text_printf(w->out, "%a%s)", number, is_narrow ? "f" : "");
     else
         fg_text_put(w->out, isnan(number) ? "FG_NAN)" : number > 0 ? "FG_INF)" : "-FG_INF)");
 }
 
-/* The preludes have the algebraic ops for each kind of operand. */
+/* The preludes have the algebraic ops and the machine ops for each kind of operand. */
+static const char *prefix_of(fg_op op, fg_type kind)
+{
+    const bool is_machine_op = op >= FG_FIRST_MACHINE_OP;
+    if ((is_machine_op || fg_has_double_form(op)) && (kind == FG_INT || kind == FG_DOUBLE))
+        return kind == FG_INT ? "int_" : "double_";
+    return is_machine_op ? "" : "fg_";
+}
+
 static void put_graph_op(fg_writer *w, const fg_instruction *it)
 {
     static const char *const operands[] = {"", "$0", "$0, $1", "$0, $1, $2"};
     const fg_op_info *info = &fg_ops[it->op];
     const fg_type kind = w->program->code[it->operands[info->arity - 1]].type;
-    const char *prefix = !fg_has_double_form(it->op) || kind == FG_REAL ? "fg_"
-                         : kind == FG_INT                               ? "int_"
-                                                                        : "double_";
-    if (info->symbol && kind == FG_REAL)
+    if (info->symbol && (kind == FG_REAL || kind == FG_WORD))
         fg_put(w, it, info->arity == 1 ? "%s#0" : "#0 %s #1", info->symbol);
     else
-        fg_put(w, it, "%s%s(%s)", prefix, info->name, operands[info->arity]);
+        fg_put(w, it, "%s%s(%s)", prefix_of(it->op, kind), info->name, operands[info->arity]);
 }
 
 static const char *operator_of(const fg_instruction *it)
@@ -213,6 +229,18 @@ static void put_op(fg_writer *w, const fg_instruction *it)
     switch (it->op) {
     case FG_OP_CONSTANT:
         put_constant(w, it);
+        return;
+    case FG_OP_BITS:
+        put_bits(w, it->type, it->integer);
+        return;
+    case FG_OP_CALL_ROUTINE:
+        fg_put(w, it, "call_routine(%u, $0, $1, $2)", it->routine);
+        return;
+    case FG_IR_APPLY:
+        fg_put(w, it, "$0($1%s%s)", it->operands[2] ? ", $2" : "", it->operands[3] ? ", $3" : "");
+        return;
+    case FG_IR_RETURN:
+        fg_put(w, it, "return $0");
         return;
     case FG_IR_INTEGER:
         fg_text_printf(w->out, "%lld", (long long)it->integer);
@@ -328,6 +356,23 @@ void fg_write_statements(fg_writer *w, fg_ref begin, fg_ref end)
     }
 }
 
+void fg_write_function(fg_writer *w, fg_ref function, const char *qualifiers)
+{
+    const fg_instruction *code = w->program->code;
+    const bool is_helper = code[function].role == FG_HELPER;
+    fg_text_printf(w->out, "%s %s ", qualifiers,
+                   is_helper ? type_name(fg_result_type(w->program, function)) : "void");
+    fg_put_function_name(w->out, &code[function]);
+    for (fg_ref ref = function + 1; code[ref].op == FG_IR_ARGUMENT; ref++) {
+        fg_text_put(w->out, ref == function + 1 ? "(" : ", ");
+        fg_put_declaration(w, ref);
+    }
+    fg_text_put(w->out, ")\n");
+    fg_line(w, "{");
+    fg_write_statements(w, function + 1, code[function].end);
+    fg_end_block(w, "}");
+}
+
 fg_status fg_emit(fg_source *out, const fg_program *program)
 {
     const bool is_cuda = program->target.processor == FG_ON_CUDA;
@@ -337,7 +382,8 @@ fg_status fg_emit(fg_source *out, const fg_program *program)
         return FG_ERR_NOMEM;
     fg_line(&w, "#define FG_BITS %d", 8 * (int)fg_dtype_bytes(program->signature->dtype));
     const fg_status status = is_cuda ? fg_write_cuda_kernel(&w) : fg_write_c_kernel(&w);
-    out->calls_sleef = w.pasted[find_embedded("jit/emit/c/prelude/math/long_tail.h")];
+    FG_EACH_INSTRUCTION (it, program)
+        out->calls_sleef |= it->op == FG_IR_CALL_SLEEF;
     fg_free(w.pasted);
     return status == FG_OK ? fg_text_status(&out->text) : status;
 }

@@ -35,6 +35,9 @@ void fg_put_declaration(fg_writer *w, fg_ref ref);
 /* Writes a statement for each of these instructions, but for declarations and expressions. */
 void fg_write_statements(fg_writer *w, fg_ref begin, fg_ref end);
 
+/* Defines a function whose arguments are instructions. */
+void fg_write_function(fg_writer *w, fg_ref function, const char *qualifiers);
+
 /* Defines the structs `shared`, `row` and `carried`. */
 void fg_write_frames(fg_writer *w);
 

@@ -26,7 +26,7 @@ static bool is_whole(fg_expr e, double largest)
 static fg_expr convert(fg_expr e, fg_kind kind)
 {
     const fg_kind from = fg_kind_of(e);
-    if (from == kind || (kind == FG_DOUBLE && fg_is_plain(e)))
+    if (from == kind || ((kind == FG_DOUBLE || kind == FG_WORD) && fg_is_plain(e)))
         return e;
     if (kind == FG_MASK)
         return fg_ne(e, 0);
@@ -56,8 +56,8 @@ fg_ref fg_graph_ref(fg_graph *graph, fg_expr e, fg_kind kind)
 static fg_kind operand_kind(const fg_op_info *info, const fg_expr *x)
 {
     for (int k = 0; k < info->arity; k++) {
-        if (fg_kind_of(x[k]) == FG_DOUBLE)
-            return FG_DOUBLE;
+        if (fg_kind_of(x[k]) == FG_DOUBLE || fg_kind_of(x[k]) == FG_WORD)
+            return fg_kind_of(x[k]);
     }
     switch (info->typing) {
     case FG_ALL_REAL:
@@ -146,12 +146,12 @@ static fg_expr build(fg_graph *graph, fg_op op, fg_kind kind, const fg_expr *ope
         return compute(op, x);
     if (info->expand && (kind != FG_REAL || is_expanded_in(graph, info)))
         return info->expand(x);
-    if (info->commutes && rank_of(x[0]) > rank_of(x[1])) {
+    if (!graph->is_verbatim && info->commutes && rank_of(x[0]) > rank_of(x[1])) {
         const fg_expr first = x[1];
         x[1] = x[0];
         x[0] = first;
     }
-    if (fg_simplify(graph, op, kind, x, &simpler))
+    if (!graph->is_verbatim && fg_simplify(graph, op, kind, x, &simpler))
         return simpler;
 
     fg_node node = {.op = op, .kind = result_kind(info, kind)};

@@ -37,8 +37,8 @@ static void put_level(fg_text *out, fg_level level)
 /* Most values are reals, so that type goes without saying. */
 static void put_type(fg_text *out, fg_type type)
 {
-    static const char *const names[FG_TYPE_FRAME] = {"real", "mask",    "integer", "double",
-                                                     "none", "binding", "tile"};
+    static const char *const names[FG_TYPE_FRAME] = {"real", "mask", "integer", "double",
+                                                     "word", "none", "binding", "tile"};
     const fg_type base = fg_pointee(type);
     if (type != FG_REAL)
         fg_text_printf(out, ": %s%s", type & FG_POINTER ? "*" : "",
@@ -147,6 +147,12 @@ void fg_put_function_name(fg_text *out, const fg_instruction *function)
         [FG_SETUP] = "setup",           [FG_ROW_CODE] = "row_code", [FG_ITEM_LOOP] = "item_loop",
         [FG_LOOK_AHEAD] = "look_ahead", [FG_FINISH] = "finish",     [FG_PART] = "part"};
     const fg_function_role role = function->role;
+    if (role == FG_HELPER) {
+        const bool on_doubles =
+            function[1].type == FG_DOUBLE && fg_has_double_form(function->computes);
+        fg_text_printf(out, "%s_%s", on_doubles ? "double" : "fg", fg_ops[function->computes].name);
+        return;
+    }
     fg_text_put(out, names[role]);
     if (role == FG_ROW_CODE || role == FG_ITEM_LOOP || role == FG_PART)
         fg_text_printf(out, "%u", function->ordinal);
@@ -161,6 +167,8 @@ static void put_value(fg_text *out, const fg_program *program, fg_ref ref)
         put_number(out, it->number);
     } else if (it->op == FG_IR_INTEGER) {
         fg_text_printf(out, "%lld", (long long)it->integer);
+    } else if (it->op == FG_OP_BITS) {
+        fg_text_printf(out, "%#llx", (unsigned long long)it->integer);
     } else if (it->op == FG_IR_MEMBER) {
         put_operands(out, program, it);
         fg_text_printf(out, ".%s", it->name);
@@ -184,8 +192,8 @@ static void put_operands(fg_text *out, const fg_program *program, const fg_instr
 /* These come between an op's name and its operands. */
 static void put_attributes(fg_text *out, const fg_instruction *it)
 {
-    static const char *const flags[] = {"unlikely",  "streaming", "scaled",
-                                        "flattened", "ptx",       "read only"};
+    static const char *const flags[] = {"unlikely", "streaming", "scaled", "flattened",
+                                        "ptx",      "read only", "inlined"};
     if (it->op == FG_IR_FUNCTION) {
         fg_text_put(out, " ");
         fg_put_function_name(out, it);
@@ -203,6 +211,12 @@ static void put_attributes(fg_text *out, const fg_instruction *it)
                        it->field.copies);
     if (it->op == FG_IR_ARRAY)
         fg_text_printf(out, " [%lld]", (long long)it->integer);
+    if (it->op == FG_OP_CALL_ROUTINE)
+        fg_text_printf(out, " %u,", it->routine);
+    for (int i = 0; it->op == FG_IR_ENTRIES && i < FG_LOOKUP_ENTRIES; i++) {
+        fg_text_put(out, i ? ", " : " ");
+        put_number(out, it->entries[i]);
+    }
     if (fg_is_heavy(it) && it->repeat)
         fg_text_printf(out, " (repeat %d)", it->repeat);
     for (int bit = 0; it->flags >> bit; bit++) {

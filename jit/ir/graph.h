@@ -8,8 +8,9 @@
 
 typedef uint32_t fg_ref;
 
-/* A real has the call's type. Only the programs of f32 calls have doubles beside those. */
-typedef enum fg_kind { FG_REAL, FG_MASK, FG_INT, FG_DOUBLE } fg_kind;
+/* A real has the call's type. Only the programs of f32 calls have doubles beside those.
+ * A word is an unsigned integer as wide as a real, and only algorithms have words. */
+typedef enum fg_kind { FG_REAL, FG_MASK, FG_INT, FG_DOUBLE, FG_WORD } fg_kind;
 
 /* A node's level is the set of these that it depends on, which says how often a kernel computes it.
  * It is the union of its operands' levels, less any loop index that the node reduces over. */
@@ -61,6 +62,12 @@ typedef struct fg_node {
             uint32_t unused;
             uint16_t n_packed; /* A pack holds this many components. */
         };
+
+        /* Only algorithms have these. */
+        const double *entries; /* A look-up reads these. */
+        uint32_t routine;      /* A call of a routine has this fg_routine_id. */
+        bool is_sleefs;        /* A function is SLEEF's, and not our own algorithm. */
+
         uint64_t payload; /* These are the bits of whichever field is in use. */
     };
     uint64_t hash; /* This covers the whole subgraph, and not the order of tracing. */
@@ -76,6 +83,10 @@ typedef struct fg_graph {
     enum { FG_EXPAND_NONE, FG_EXPAND_SLOPELESS, FG_EXPAND_ALL } expands;
     bool fast;   /* rewrites may change results */
     bool is_f32; /* This resolves FG_OP_BY_TYPE, where all composites are expanded. */
+
+    /* An algorithm's graph takes nodes as they are written, for a target with these features. */
+    bool is_verbatim;
+    unsigned features;
 
     /* The builders are being called by a user's callback or formula, and not for a derivative. */
     bool is_users;

@@ -51,7 +51,7 @@ static double uniform(double seed, double index)
 
 const fg_op_info fg_ops[FG_OP_COUNT] = {
 #define X(id, text, operands, ...) [FG_OP_##id] = {.name = #text, .arity = (operands), __VA_ARGS__},
-    FG_PUBLIC_OPS(X) FG_INTERNAL_OPS(X)
+    FG_PUBLIC_OPS(X) FG_INTERNAL_OPS(X) FG_MACHINE_OPS(X)
 #undef X
 };
 

@@ -12,7 +12,7 @@ fg_ir_op_info fg_ir_info(unsigned op)
     if (op >= FG_OP_COUNT)
         return own[op - FG_OP_COUNT];
     return (fg_ir_op_info){fg_ops[op].name, &"vvv"[FG_MAX_ARITY - fg_ops[op].arity],
-                           op == FG_OP_CONSTANT ? FG_IS_EXPRESSION : 0};
+                           op == FG_OP_CONSTANT || op == FG_OP_BITS ? FG_IS_EXPRESSION : 0};
 }
 
 static fg_status start_code(fg_program *program, fg_ref capacity)

@@ -28,7 +28,7 @@ typedef enum fg_frame {
 typedef uint8_t fg_type;
 
 enum {
-    FG_TYPE_NONE = FG_DOUBLE + 1,
+    FG_TYPE_NONE = FG_WORD + 1,
     FG_TYPE_BINDING,
     FG_TYPE_TILE,
     FG_TYPE_FRAME,                                /* Add an fg_frame to this. */
@@ -99,6 +99,12 @@ enum {
     X(COPY,          copy,          "x",    0) \
     X(SET,           set,           "wx",   FG_HAS_EFFECT) \
     X(CALL,          call,          "xPP",  FG_HAS_EFFECT) \
+    /* Helpers. `apply` gives what one returns for these arguments. */ \
+    X(APPLY,         apply,         "xvVV", 0) \
+    X(RETURN,        return,        "v",    FG_HAS_EFFECT) \
+    X(ENTRIES,       entries,       "",     FG_IS_DECLARATION) /* It is a table of constants. */ \
+    X(LOOKUP,        lookup,        "pv",   0) /* The low four bits of a word name the entry. */ \
+    X(CALL_SLEEF,    call_sleef,    "vV",   0) /* It calls the function of its own name. */ \
     /* Arithmetic on indices and addresses. Nothing that is divided is negative. */ \
     X(INTEGER,       integer,       "",     FG_IS_EXPRESSION) \
     X(PLUS,          plus,          "xi",   FG_IS_EXPRESSION) \
@@ -147,7 +153,7 @@ enum {
 };
 /* clang-format on */
 
-/* The back ends' drivers call all functions but the parts. */
+/* The back ends' drivers call all functions but the parts and the helpers. */
 typedef enum fg_function_role {
     FG_SETUP,      /* It computes what all items share. */
     FG_ROW_CODE,   /* It runs once for each row, before, between or after the sweeps. */
@@ -155,16 +161,18 @@ typedef enum fg_function_role {
     FG_LOOK_AHEAD, /* It runs all phases but the last, for a pre-written kernel that sums. */
     FG_FINISH,     /* It computes what follows from the totals. */
     FG_PART,       /* It is a piece of a long function. */
+    FG_HELPER,     /* It computes one op from its arguments, by that op's algorithm. */
 } fg_function_role;
 
 /* Flags of an instruction. */
 enum {
-    FG_UNLIKELY = 1 << 0,    /* An `if` is seldom taken. */
+    FG_UNLIKELY = 1 << 0,    /* An `if` is seldom taken, or a helper seldom applied. */
     FG_STREAMING = 1 << 1,   /* A write bypasses the cache, or a prefetch the first level. */
     FG_SCALED = 1 << 2,      /* This is for a sum's scaled form: see jit/lower/means.c. */
     FG_FLATTENED = 1 << 3,   /* A function has its calls of exp() and the like inlined. */
     FG_IN_ASSEMBLY = 1 << 4, /* CUDA gets this as PTX, together with its like neighbours. */
     FG_READ_ONLY = 1 << 5,   /* An argument points to memory that the function does not write. */
+    FG_INLINED = 1 << 6,     /* A helper is inlined wherever it is applied. */
 };
 
 enum { FG_MAX_OPERANDS = 4 };
@@ -183,8 +191,10 @@ typedef struct fg_instruction {
     uint8_t scope; /* An accumulator's result has this fg_scope: row, shared or axes. */
     fg_ref operands[FG_MAX_OPERANDS]; /* Those that are absent are 0. */
     union {
-        double number;   /* A constant has this value. */
-        int64_t integer; /* An integer has this value, and an array this length. */
+        double number;         /* A constant has this value. */
+        int64_t integer;       /* An integer or `bits` has this value, and an array this length. */
+        const double *entries; /* There are FG_LOOKUP_ENTRIES of them. */
+        uint32_t routine;      /* A call of a routine has this fg_routine_id. */
         uint32_t member_offset;
         struct {
             uint32_t slot;
@@ -194,8 +204,9 @@ typedef struct fg_instruction {
         struct {
             fg_ref end;
             union {
-                int32_t stride;   /* A `for` counts by this. */
-                uint32_t ordinal; /* So many functions of the same role come before this one. */
+                int32_t stride;    /* A `for` counts by this. */
+                uint32_t ordinal;  /* So many functions of the same role come before this one. */
+                uint32_t computes; /* A helper has this fg_op instead. */
             };
         };
         struct {
@@ -241,8 +252,9 @@ typedef enum fg_processor { FG_ON_INTERP, FG_ON_CPU, FG_ON_CUDA, FG_N_PROCESSORS
 
 typedef struct fg_target {
     fg_processor processor;
-    const char *isa;  /* On the CPU, this names a file in jit/emit/c/prelude/isa. */
-    int vector_bytes; /* Only the CPU has this too. */
+    const char *isa;   /* On the CPU, this names a file in jit/emit/c/prelude/isa. */
+    int vector_bytes;  /* Only the CPU has this too. */
+    unsigned features; /* This is a set of the FG_FEATURE flags in jit/ir/ops.h. */
 } fg_target;
 
 /* What scheduling has decided, as far as a launch must know it. It is cached with the code. */
@@ -322,6 +334,12 @@ static inline fg_ref fg_next(const fg_program *program, fg_ref ref)
 static inline const fg_instruction *fg_operand_of(const fg_program *program, fg_ref ref, int k)
 {
     return &program->code[program->code[ref].operands[k]];
+}
+
+/* A helper's last instruction returns its result. */
+static inline fg_type fg_result_type(const fg_program *program, fg_ref helper)
+{
+    return fg_operand_of(program, program->code[helper].end - 1, 0)->type;
 }
 
 static inline fg_parameter fg_parameter_in(const fg_program *program, int slot)

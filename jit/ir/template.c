@@ -12,6 +12,11 @@ void fg_define_dtype(fg_template *t, const char *name, int dtype)
     t->definitions[t->n_definitions++] = (fg_definition){name, dtype, true};
 }
 
+void fg_use_helper(fg_template *t, fg_op op)
+{
+    t->helpers[t->n_helpers++] = op;
+}
+
 fg_key fg_template_key(const fg_template *t)
 {
     int values[FG_MAX_DEFINITIONS];

@@ -9,9 +9,10 @@
 #ifndef FG_JIT_IR_TEMPLATE_H
 #define FG_JIT_IR_TEMPLATE_H
 
+#include "jit/ir/ops.h"
 #include "src/base/base.h"
 
-enum { FG_MAX_DEFINITIONS = 32, FG_MAX_ENTRY_POINTS = 4 };
+enum { FG_MAX_DEFINITIONS = 32, FG_MAX_HELPERS = 4, FG_MAX_ENTRY_POINTS = 4 };
 
 /* A macro for the source to read. A type is spelled as fg_dtype_name() has it. */
 typedef struct fg_definition {
@@ -35,6 +36,10 @@ typedef struct fg_template {
     /* On the CPU, the callback adds its results to the kernel's sums and does not return them. */
     bool sums_items;
 
+    /* The source calls the algorithms of these ops, each as fg_NAME. */
+    int n_helpers;
+    fg_op helpers[FG_MAX_HELPERS];
+
     /* Only CUDA has these. */
     int group; /* A thread hands this many items to the callback at a time. */
     fg_entry_point entries[FG_MAX_ENTRY_POINTS];
@@ -42,6 +47,7 @@ typedef struct fg_template {
 
 void fg_define(fg_template *t, const char *name, int value);
 void fg_define_dtype(fg_template *t, const char *name, int dtype);
+void fg_use_helper(fg_template *t, fg_op op);
 
 /* Gives the digest of the path and the definitions' values. */
 fg_key fg_template_key(const fg_template *t);

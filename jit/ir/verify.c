@@ -125,9 +125,12 @@ static const char *broken_by_operands(const verifier *v, fg_ref ref)
 
 static const char *broken_by_graph_op(const fg_program *program, fg_ref ref)
 {
-    const fg_op_info *info = &fg_ops[program->code[ref].op];
-    if (info->expand || fg_reduced_indices(program->code[ref].op))
+    const fg_op op = program->code[ref].op;
+    const fg_op_info *info = &fg_ops[op];
+    if (info->expand || fg_reduced_indices(op) || op == FG_OP_LOOKUP || op == FG_OP_IF_ANY)
         return "belongs in a graph";
+    if (info->needs & ~program->target.features)
+        return "needs a feature that the target lacks";
     for (int k = 0; k < info->arity; k++) {
         const fg_kind last = fg_operand_of(program, ref, info->arity - 1)->type;
         if (fg_operand_of(program, ref, k)->type != wanted_kind(info, k, last))
@@ -150,6 +153,27 @@ static const char *broken_by_access(const verifier *v, const fg_instruction *it)
     return NULL;
 }
 
+static bool is_helper(const fg_instruction *it)
+{
+    return it->op == FG_IR_FUNCTION && it->role == FG_HELPER;
+}
+
+static const char *broken_by_application(const fg_program *program, fg_ref ref)
+{
+    const fg_ref helper = program->code[ref].operands[0];
+    if (!is_helper(&program->code[helper]) || program->code[helper].end > ref)
+        return "applies what is not an earlier helper";
+    const fg_instruction *argument = &program->code[helper + 1];
+    for (int k = 1; k < FG_MAX_OPERANDS; k++) {
+        const bool is_wanted = argument->op == FG_IR_ARGUMENT;
+        if (fg_operand_of(program, ref, k)->type != (is_wanted ? argument++->type : FG_TYPE_NONE))
+            return "does not match its helper's arguments";
+    }
+    if (program->code[ref].type != fg_result_type(program, helper))
+        return "does not match its helper's result";
+    return NULL;
+}
+
 static const char *broken_by_position(const verifier *v, fg_ref ref)
 {
     const fg_instruction *code = v->program->code, *it = &code[ref];
@@ -157,6 +181,10 @@ static const char *broken_by_position(const verifier *v, fg_ref ref)
         return v->region ? "is inside a region" : NULL;
     if (it->op == FG_IR_ELSE && (code[v->closed].op != FG_IR_IF || code[v->closed].end != ref - 1))
         return "follows no `if`";
+    if (it->op == FG_IR_RETURN && (!is_helper(&code[v->region]) || code[v->region].end != ref + 1))
+        return "does not end a helper";
+    if (it->op == FG_IR_END && is_helper(&code[v->region]) && it[-1].op != FG_IR_RETURN)
+        return "ends a helper that returns nothing";
     if (it->op == FG_IR_END)
         return v->region && code[v->region].end == ref ? NULL : "closes no region";
     if (fg_has_property(it, FG_IS_REGION))
@@ -181,6 +209,10 @@ static const char *broken_by_instruction(const verifier *v, fg_ref ref)
         return broken_by_graph_op(program, ref);
     if (fg_has_property(it, FG_HAS_SLOT))
         return broken_by_access(v, it);
+    if (it->op == FG_IR_APPLY)
+        return broken_by_application(program, ref);
+    if (it->op == FG_IR_LOOKUP && !(program->target.features & fg_ops[FG_OP_LOOKUP].needs))
+        return "needs a feature that the target lacks";
     if (it->op == FG_IR_SET &&
         fg_operand_of(program, ref, 0)->type != fg_operand_of(program, ref, 1)->type)
         return "writes a value of another type";

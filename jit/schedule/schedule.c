@@ -60,7 +60,8 @@ static fg_status run_passes(fg_program *program, const fg_kernel_spec *spec, fg_
     FG_TRY(is_cuda ? fg_run_pass(program, fg_group_items, "group")
                    : fg_run_pass(program, fg_vectorize, "vectorize"));
     FG_TRY(fg_run_pass(program, fg_prune, "prune"));
-    show(dump, program, is_cuda ? "group and prune" : "vectorize and prune");
+    FG_TRY(fg_run_pass(program, fg_expand_to_helpers, "expand"));
+    show(dump, program, is_cuda ? "group, prune and expand" : "vectorize, prune and expand");
     return FG_OK;
 }
 

@@ -1,4 +1,5 @@
-/* Integer helpers. Those behind ops are defined for all operands, as the ops are on devices. */
+/* Integer helpers. Those behind ops fold constants and serve the interpreter. Kernels have the same
+ * from jit/lower/functions/integers.c. */
 #ifndef FG_BASE_INTEGERS_H
 #define FG_BASE_INTEGERS_H
 
@@ -26,12 +27,14 @@ static inline int64_t fg_floor_remainder(int64_t a, int64_t b)
 }
 
 #define FG_GOLDEN UINT64_C(0x9e3779b97f4a7c15)
+#define FG_FIRST_MIXER UINT64_C(0xbf58476d1ce4e5b9)
+#define FG_SECOND_MIXER UINT64_C(0x94d049bb133111eb)
 
 /* SplitMix64's output function. */
 static inline uint64_t fg_mix(uint64_t z)
 {
-    z = (z ^ z >> 30) * 0xbf58476d1ce4e5b9;
-    z = (z ^ z >> 27) * 0x94d049bb133111eb;
+    z = (z ^ z >> 30) * FG_FIRST_MIXER;
+    z = (z ^ z >> 27) * FG_SECOND_MIXER;
     return z ^ z >> 31;
 }
 

@@ -112,7 +112,7 @@ START_TEST(the_dump_shows_each_pass)
     static const char *const lines[] = {"# after lower\n",      " = exp n",
                                         "# after place\n",      "\nloop {row, item}\n",
                                         "  accumulate sum_1, ", "# after outline\n",
-                                        "\nfunction setup\n",   "# after group and prune\n",
+                                        "\nfunction setup\n",   "# after group, prune and expand\n",
                                         " = load_group p1\n"};
     fg_function *f = parse("a*exp(x)");
     char *dump;

@@ -7,16 +7,13 @@
 /* These sets have a bit for each element type. */
 typedef struct usage {
     unsigned stored, in_structs, in_tables;
-    bool ops[FG_IR_OP_COUNT], kinds[FG_TYPE_NONE], has_double_pow;
+    bool ops[FG_IR_OP_COUNT], kinds[FG_TYPE_NONE];
 } usage;
 
 static void note_usage(usage *u, const fg_program *program, const fg_instruction *it)
 {
     const fg_type pointer = program->code[it->operands[0]].type;
-    if (it->op == FG_OP_POW && it->type == FG_DOUBLE)
-        u->has_double_pow = true;
-    else
-        u->ops[it->op] = true;
+    u->ops[it->op] = true;
     if (fg_has_lanes(fg_pointee(it->type)))
         u->kinds[fg_pointee(it->type)] = true;
     if (it->op == FG_IR_TAKE)
@@ -51,14 +48,12 @@ static void write_prelude(fg_writer *w)
     fg_paste(w, "isa/%s.h", w->program->target.isa);
     fg_paste(w, "vector.h");
     fg_paste(w, "jit/ir/tile.h");
-    for (fg_op op = 0; op < FG_OP_COUNT; op++) {
-        if (u.ops[op] && fg_ops[op].heavy)
-            fg_paste(w, "math/%s.h", fg_ops[op].name);
-    }
+    if (u.ops[FG_IR_CALL_SLEEF])
+        fg_paste(w, "sleef.h");
+    if (u.ops[FG_OP_CALL_ROUTINE])
+        fg_paste(w, "routines.h");
     if (u.kinds[FG_DOUBLE])
         fg_paste(w, "double.h");
-    if (u.has_double_pow)
-        fg_paste(w, "math/double_pow.h");
     if (u.kinds[FG_INT])
         fg_paste(w, "integer.h");
     if (u.in_tables)
@@ -130,6 +125,13 @@ static void put_own_op(fg_writer *w, const fg_instruction *it)
     case FG_IR_CALL:
         fg_put(w, it, "$0($1, $2)");
         return;
+    case FG_IR_CALL_SLEEF:
+        fg_put(w, it, it->operands[1] ? "%ssleef_2(%s, $0, $1)" : "%ssleef_1(%s, $0)",
+               it->type == FG_DOUBLE ? "double_" : "", it->name);
+        return;
+    case FG_IR_LOOKUP:
+        fg_put(w, it, "lookup(&$0, $1)");
+        return;
     case FG_IR_CHECK:
         fg_put(w, it, "report_lanes(b[%u].data, $0, $1, $2, $3)", it->slot);
         return;
@@ -172,6 +174,10 @@ static void put_own_op(fg_writer *w, const fg_instruction *it)
 
 static const char *attributes_of(const fg_program *program, const fg_instruction *function)
 {
+    if (function->role == FG_HELPER && function->flags)
+        return function->flags & FG_INLINED ? "INLINE" : "OUT_OF_LINE";
+    if (function->role == FG_HELPER)
+        return "ROUTINE";
     if (function->role == FG_PART)
         return "static __attribute__((noinline))";
     if (program->spliced_into && function->role != FG_SETUP)
@@ -179,19 +185,13 @@ static const char *attributes_of(const fg_program *program, const fg_instruction
     return function->flags & FG_FLATTENED ? "static __attribute__((flatten))" : "static";
 }
 
-static void write_function(fg_writer *w, fg_ref function)
+static void write_entries(fg_writer *w, fg_ref ref)
 {
-    const fg_instruction *code = w->program->code;
-    fg_text_printf(w->out, "%s void ", attributes_of(w->program, &code[function]));
-    fg_put_function_name(w->out, &code[function]);
-    for (fg_ref ref = function + 1; code[ref].op == FG_IR_ARGUMENT; ref++) {
-        fg_text_put(w->out, ref == function + 1 ? "(" : ", ");
-        fg_put_declaration(w, ref);
-    }
-    fg_text_put(w->out, ")\n");
-    fg_line(w, "{");
-    fg_write_statements(w, function + 1, code[function].end);
-    fg_end_block(w, "}");
+    fg_text_put(w->out, "static const table ");
+    fg_put_value_name(w->out, w->program, ref);
+    for (int i = 0; i < FG_LOOKUP_ENTRIES; i++)
+        fg_text_printf(w->out, "%s%a", i ? ", " : " = {{", w->program->code[ref].entries[i]);
+    fg_text_put(w->out, "}};\n\n");
 }
 
 static void write_exports(fg_writer *w)
@@ -226,8 +226,13 @@ fg_status fg_write_c_kernel(fg_writer *w)
     w->put_own_op = put_own_op;
     write_prelude(w);
     fg_write_frames(w);
-    FG_EACH_FUNCTION (ref, w->program)
-        write_function(w, ref);
+    for (fg_ref ref = 1; ref < w->program->count; ref = fg_next(w->program, ref)) {
+        const fg_instruction *it = &w->program->code[ref];
+        if (it->op == FG_IR_ENTRIES)
+            write_entries(w, ref);
+        else if (it->op == FG_IR_FUNCTION)
+            fg_write_function(w, ref, attributes_of(w->program, it));
+    }
     if (w->program->spliced_into)
         write_splice(w);
     else

@@ -193,6 +193,8 @@ static void write_function(fg_writer *w, fg_ref function)
         fg_end_block(w, "};");
     } else if (own->role == FG_ITEM_LOOP) {
         write_item_loop(w, function);
+    } else if (own->role == FG_HELPER) {
+        fg_write_function(w, function, fg_ops[own->computes].heavy ? "HEAVY" : "INLINE");
     }
 }
 

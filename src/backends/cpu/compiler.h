@@ -16,6 +16,7 @@
 typedef struct fg_isa {
     const char *name; /* Its file in jit/emit/c/prelude/isa/ has this name. */
     int vector_bytes;
+    unsigned features;    /* These are as in fg_target. */
     const char *flags[8]; /* The list ends in NULL. */
 } fg_isa;
 

@@ -57,7 +57,7 @@ static fg_status aim(fg_target *target, const fg_device *device)
         isa = ((const fg_cpu *)device->state)->isa;
     else
         FG_TRY(fg_isa_choose(&isa));
-    *target = (fg_target){FG_ON_CPU, isa->name, isa->vector_bytes};
+    *target = (fg_target){FG_ON_CPU, isa->name, isa->vector_bytes, isa->features};
     return FG_OK;
 }
 

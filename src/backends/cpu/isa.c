@@ -9,11 +9,12 @@
 static const fg_isa isas[] = {
     {"avx512",
      64,
+     FG_FEATURE_FMA | FG_FEATURE_LOOKUP | FG_FEATURE_SCALING,
      {"-mavx512f", "-mavx512dq", "-mavx512vl", "-mavx512bw", "-mfma", "-mbmi2", "-mvzeroupper"}},
     /* Interleaving independent chains saves up to a quarter on Zen 1, which sees few instructions
      * ahead. Skylake with AVX-512 gains nothing. */
-    {"avx2", 32, {"-mavx2", "-mfma", "-mvzeroupper", "-fschedule-insns"}},
-    {"sse2", 16, {NULL}},
+    {"avx2", 32, FG_FEATURE_FMA, {"-mavx2", "-mfma", "-mvzeroupper", "-fschedule-insns"}},
+    {"sse2", 16, 0, {NULL}},
 };
 
 static size_t widest(void)
@@ -32,7 +33,7 @@ void fg_stream_fence(void)
 
 #elif defined(__aarch64__)
 
-static const fg_isa isas[] = {{"neon", 16, {NULL}}};
+static const fg_isa isas[] = {{"neon", 16, FG_FEATURE_FMA, {NULL}}};
 
 static size_t widest(void)
 {

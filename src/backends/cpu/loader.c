@@ -1,5 +1,6 @@
 /* The code goes through an anonymous file. So the bytes that run are those that were checked, and
  * a cache that is read-only or mounted noexec does no harm. */
+#include "jit/lower/functions/functions.h"
 #include "src/backends/cpu/compiler.h"
 #include "src/base/base.h"
 #include "src/base/text.h"
@@ -48,6 +49,9 @@ static fg_status load(fg_cpu_code *code, const void *binary, size_t bytes, bool 
     const void *kernel = dlsym(code->library, is_prewritten ? "fg_tasks" : "fg_kernel");
     if (!kernel)
         return FG_FAIL(FG_ERR_COMPILE, "the compiler's output holds no kernel");
+    fg_routine *const **routines = dlsym(code->library, "fg_kernel_routines");
+    if (routines)
+        *routines = fg_routines;
     if (is_prewritten)
         code->tasks = kernel;
     else

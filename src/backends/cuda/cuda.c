@@ -18,7 +18,9 @@ static void arrange(const fg_device *device, fg_pass *pass)
 static fg_status aim(fg_target *target, const fg_device *device)
 {
     (void)device;
-    *target = (fg_target){FG_ON_CUDA};
+    *target = (fg_target){FG_ON_CUDA, .features = FG_FEATURE_FMA | FG_FEATURE_DIVISION |
+                                                  FG_FEATURE_SATURATION | FG_FEATURE_ROUGH_INVERSE |
+                                                  FG_FEATURE_LIBM};
     return FG_OK;
 }
 

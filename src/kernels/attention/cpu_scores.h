@@ -1,6 +1,4 @@
 /* What all of the CPU's attention shares: which keys are seen, and weights from scores. */
-#include "jit/emit/c/prelude/math/exponential.h"
-#include "jit/emit/c/prelude/math/log.h"
 #include "src/kernels/attention/job.h"
 #include "src/kernels/cpu/matrix.h"
 
@@ -58,7 +56,7 @@ static void begin_callback(struct splice *callback, const fg_task_site *site, i6
  * and slow. That also spares the scaling its care for the ends of the range. */
 INLINE real weight_of(real x)
 {
-    return fg_where(fg_lt(x, splat(BY_PRECISION(-60, -600))), splat(0), normal_exp(x, 0));
+    return fg_where(fg_lt(x, splat(BY_PRECISION(-60, -600))), splat(0), fg_normal_exp(x, splat(0)));
 }
 
 /* What to subtract from scores whose greatest is `top`, which is -inf while all are masked. */

@@ -16,6 +16,8 @@ static void configure(const fg_device *device, fg_prewritten_step *step)
     (void)device;
     const fg_attention_job *job = step->job;
     fg_template *t = &step->source;
+    fg_use_helper(t, FG_OP_NORMAL_EXP);
+    fg_use_helper(t, FG_OP_LOG);
     fg_define(t, "HAS_CALLBACK", job->has_callback);
     /* Decoding rounds its scores in another way than the backward pass, whose weights would then
      * not add up to 1 for large scores. So it saves no statistics. */

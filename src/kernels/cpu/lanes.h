@@ -2,7 +2,17 @@
 #ifndef FG_KERNELS_CPU_LANES_H
 #define FG_KERNELS_CPU_LANES_H
 
-#include "jit/emit/c/prelude/math/polynomial.h"
+#include "jit/emit/c/prelude/vector.h"
+
+/* a b + c, fused where that is the faster way. Use fg_fma where the single rounding matters. */
+#if HAS_FMA
+#define mul_add fg_fma /* One level of inlining less compiles faster. */
+#else
+INLINE real mul_add(real a, real b, real c)
+{
+    return a * b + c;
+}
+#endif
 
 #if VECTOR_BITS == 512 || defined(__aarch64__)
 #define REGISTERS 32

@@ -1,7 +1,5 @@
 /* Softmax on the CPU, a row at a time. The first sweep over a row fetches it, and the others find
  * it in the cache. IS_LOG, IS_BACKWARD and the three types are defined. */
-#include "jit/emit/c/prelude/math/exp.h"
-#include "jit/emit/c/prelude/math/log1p.h"
 #include "src/kernels/cpu/matrix.h"
 #include "src/kernels/softmax/job.h"
 
@@ -81,7 +79,7 @@ INLINE scalar greatest_value(const row *r)
  * which takes fewer instructions than allowing for it. At the limit, the quotient rounds to 0. */
 INLINE real weight_of(real x)
 {
-    return normal_exp(at_least(x, splat(-EXP_LIMIT)), 64);
+    return fg_normal_exp(at_least(x, splat(BY_PRECISION(-105, -746))), splat(64));
 }
 
 INLINE real keep(const row *r, i64 i, real x)

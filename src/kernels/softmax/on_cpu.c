@@ -7,6 +7,9 @@ static void configure(const fg_device *device, fg_prewritten_step *step)
     const fg_softmax_job *job = step->job;
     fg_template *t = &step->source;
     t->path = "src/kernels/softmax/cpu_rows.c";
+    fg_use_helper(t, FG_OP_EXP);
+    fg_use_helper(t, FG_OP_NORMAL_EXP);
+    fg_use_helper(t, FG_OP_LOG1P);
     fg_define(t, "IS_LOG", job->is_log);
     fg_define(t, "IS_BACKWARD", job->is_backward);
     fg_define(t, "IS_PACKED",

@@ -26,9 +26,10 @@ INLINE double_real double_splat(double x)
 #define double_neg(a) PARTS(-DOUBLES(a))
 #define double_abs(a) PARTS((a).at[k] & ~DOUBLE_SIGN)
 #define double_copysign(a, b) PARTS(((a).at[k] & ~DOUBLE_SIGN) | ((b).at[k] & DOUBLE_SIGN))
-#define double_lt(a, b) int_negative(PARTS(DOUBLES(a) < DOUBLES(b)))
-#define double_le(a, b) int_negative(PARTS(DOUBLES(a) <= DOUBLES(b)))
-#define double_eq(a, b) int_negative(PARTS(DOUBLES(a) == DOUBLES(b)))
+#define double_lt(a, b) int_top_bit_set(PARTS(DOUBLES(a) < DOUBLES(b)))
+#define double_le(a, b) int_top_bit_set(PARTS(DOUBLES(a) <= DOUBLES(b)))
+#define double_eq(a, b) int_top_bit_set(PARTS(DOUBLES(a) == DOUBLES(b)))
+#define double_truncated(a) PARTS(CONVERTED(DOUBLES(a), i64))
 #define fg_to_double(a) PARTS(CONVERTED((signed_part)(a).at[k], double))
 #define fg_round(a) JOINED(CONVERTED(DOUBLES(a), float))
 /* clang-format on */
@@ -54,16 +55,6 @@ ROUTINE double_real double_floor(double_real a)
     const double_real below =
         double_where(double_lt(a, nearest), double_sub(nearest, one), nearest);
     return double_where(double_lt(size, large), below, a);
-}
-
-/* By the rule of fg_to_int. */
-ROUTINE integer fg_double_to_int(double_real a)
-{
-    const double_real size = double_abs(a), limit = double_splat(0x1p63), least = double_neg(limit);
-    double_real fitting = double_where(double_lt(size, limit), a, double_splat(0));
-    fitting = double_where(double_le(a, least), least, fitting);
-    return int_where(double_le(limit, a), int_splat(LARGEST_INTEGER),
-                     PARTS(CONVERTED(DOUBLES(fitting), i64)));
 }
 
 #endif

@@ -10,20 +10,13 @@
  *   fg_and, fg_or, fg_not, fg_where, any_lane, first_lanes(n), top_bit_set(word)
  *   fg_fma, fg_sqrt, fg_floor     each with one rounding; fg_fma is slow unless HAS_FMA
  *   at_most, at_least(x, bound)   a NaN x stays NaN; bound must be a number
- *   confine(x, bound)             x if |x| <= bound, else some number that is, even for NaN
- *   power_of_two(n)               for an integer n with a normal result
- *   scale_by(x, n)                x 2^n, rounded once, for x near 1 and an integer n of less than
- *                                 1.5 times the exponent bias
- *   normalize(x, &shift)          x 2^shift in [3/4, 3/2); shift is -log2(x) where that is not
- *                                 finite
  *   load_first_T, store_first_T   touch only the first n lanes, 1 <= n <= LANES
  *   stream_T, stream_fence        aligned stores that may bypass the cache
- *   table, lookup                 only if HAS_LOOKUP
  *
  * T is f32 or, when FG_BITS is 64, also f64. Other pointers need only an element's alignment.
  *
- * math/NAME.h defines fg_NAME, to 3 ulp or so and with the special cases of C's Annex F. No lane's
- * result depends on another lane. The coefficients are in fits/.
+ * It also has those of FG_MACHINE_OPS in jit/ir/ops.h that its features promise. Functions such as
+ * exp() are not here: they are generated from jit/lower/functions.
  */
 #ifndef FG_VECTOR_H
 #define FG_VECTOR_H

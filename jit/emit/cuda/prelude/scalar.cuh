@@ -68,8 +68,12 @@ HEAVY real fg_cosh(real x) { return MATH(cosh)(x); }
 HEAVY real fg_tanh(real x) { return MATH(tanh)(x); }
 HEAVY real fg_erf(real x) { return MATH(erf)(x); }
 HEAVY real fg_lgamma(real x) { return MATH(lgamma)(x); }
-#if FG_BITS == 32
-#include "erfc.cuh"
+#if FG_BITS == 32 /* Here erfc is generated, from these. */
+typedef unsigned word;
+#define word_splat(bits) ((word)(bits))
+INLINE word as_word(real x) { return __float_as_int(x); }
+INLINE real as_real(word a) { return __int_as_float(a); }
+INLINE real rough_inverse(real x) { real y; asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x)); return y; }
 #else
 HEAVY real fg_erfc(real x) { return erfc(x); }
 #endif
@@ -84,15 +88,22 @@ INLINE real merge_max(real a, real b) { return b > a || b != b ? b : a; }
 INLINE real merge_min(real a, real b) { return b < a || b != b ? b : a; }
 #endif
 
+#define int_splat(x) ((integer)(x))
 INLINE integer int_add(integer a, integer b) { return a + b; }
 INLINE integer int_sub(integer a, integer b) { return a - b; }
 INLINE integer int_mul(integer a, integer b) { return a * b; }
 INLINE integer int_neg(integer a) { return -a; }
+INLINE integer int_quotient(integer a, integer b) { return (i64)a / (i64)b; }
+INLINE integer int_bit_and(integer a, integer b) { return a & b; }
+INLINE integer int_bit_or(integer a, integer b) { return a | b; }
+INLINE integer int_bit_xor(integer a, integer b) { return a ^ b; }
+INLINE integer int_shift_right(integer a, integer n) { return a >> n; }
 INLINE mask int_lt(integer a, integer b) { return (i64)a < (i64)b; }
 INLINE mask int_le(integer a, integer b) { return (i64)a <= (i64)b; }
 INLINE mask int_eq(integer a, integer b) { return a == b; }
 INLINE integer int_where(mask m, integer a, integer b) { return m ? a : b; }
 INLINE real fg_to_real(integer a) { return (real)(i64)a; }
+INLINE real int_small_to_real(integer a) { return (real)(int)a; }
 
 INLINE real take_f32(const float *table, integer offset) { return table[(i64)offset]; }
 INLINE real take_f64(const double *table, integer offset) { return table[(i64)offset]; }
@@ -100,8 +111,7 @@ INLINE integer take_i32(const int *table, integer offset) { return table[(i64)of
 INLINE integer take_i64(const i64 *table, integer offset) { return table[(i64)offset]; }
 
 /* The hardware's conversion saturates, but turns NaN into the least integer. */
-INLINE integer int_from_double(double x) { return x == x ? __double2ll_rz(x) : 0; }
-INLINE integer fg_to_int(real x) { return int_from_double(x); }
+INLINE integer truncated(real x) { return __double2ll_rz(x); }
 INLINE integer fg_small_int(real x) { return (int)x; }
 
 typedef double double_real;
@@ -122,33 +132,7 @@ INLINE mask double_eq(double a, double b) { return a == b; }
 INLINE double double_where(mask m, double a, double b) { return m ? a : b; }
 INLINE double fg_to_double(integer a) { return (double)(i64)a; }
 INLINE real fg_round(double a) { return (real)a; }
-INLINE integer fg_double_to_int(double a) { return int_from_double(a); }
+INLINE integer double_truncated(double a) { return __double2ll_rz(a); }
 /* clang-format on */
-
-INLINE integer fg_int_div(integer a, integer b)
-{
-    const i64 x = a, y = b;
-    if (y == 0 || y == -1)
-        return a * b;
-    return x / y - (x % y != 0 && (x < 0) != (y < 0));
-}
-
-INLINE integer fg_int_mod(integer a, integer b)
-{
-    return b == 0 ? 0 : a - fg_int_div(a, b) * b;
-}
-
-INLINE integer mix(integer z)
-{
-    z = (z ^ z >> 30) * 0xbf58476d1ce4e5b9;
-    z = (z ^ z >> 27) * 0x94d049bb133111eb;
-    return z ^ z >> 31;
-}
-
-INLINE real fg_uniform(integer seed, integer index)
-{
-    const integer golden = 0x9e3779b97f4a7c15;
-    return (real)(unsigned)(mix(mix(seed + golden) + index * golden) >> 40) * (real)0x1p-24;
-}
 
 #endif

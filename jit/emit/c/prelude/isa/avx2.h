@@ -5,11 +5,9 @@
 #define VECTOR_BITS 256
 #define ISA_SUFFIX avx2
 #define HAS_FMA 1
-#define HAS_LOOKUP 0
 #define HAS_OWN_SELECTS
 
 #include "isa/avx.h"
-#include "isa/exponent_bits.h"
 #include "isa/lane_masks.h"
 
 #define BUILTIN(f32, f64) BY_PRECISION(__builtin_ia32_##f32, __builtin_ia32_##f64)

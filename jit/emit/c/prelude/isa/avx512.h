@@ -5,7 +5,6 @@
 #define VECTOR_BITS 512
 #define ISA_SUFFIX avx512f
 #define HAS_FMA 1
-#define HAS_LOOKUP 1
 
 #include "isa/avx.h"
 
@@ -95,11 +94,6 @@ INLINE real scale_by(real x, real n)
     return scaled;
 }
 
-INLINE real power_of_two(real n)
-{
-    return scale_by(splat(1), n);
-}
-
 INLINE real floor_log2(real x)
 {
     real exponent;
@@ -107,12 +101,11 @@ INLINE real floor_log2(real x)
     return exponent;
 }
 
-INLINE real normalize(real x, real *shift)
+INLINE real mantissa(real x)
 {
     real m;
     /* 0xf: into [3/4, 3/2), with 1 for zeros and NaN for negative numbers. */
     __asm__("vgetmant" PACKED " $0xf, %1, %0" : "=v"(m) : "v"(x));
-    *shift = floor_log2(m) - floor_log2(x);
     return m;
 }
 

@@ -48,11 +48,6 @@ INLINE mask fg_not(mask m)
     return ~m;
 }
 
-INLINE real confine(real x, real bound)
-{
-    return fg_where(fg_le(fg_abs(x), bound), x, splat(0));
-}
-
 INLINE mask first_lanes(int n)
 {
     return (mask)((signed_word){LANE_NUMBERS} < n);

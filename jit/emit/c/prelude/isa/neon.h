@@ -5,9 +5,7 @@
 #define VECTOR_BITS 128
 #define ISA_SUFFIX advsimd
 #define HAS_FMA 1
-#define HAS_LOOKUP 0
 
-#include "isa/exponent_bits.h"
 #include "isa/lane_masks.h"
 #include "isa/plain_memory.h"
 

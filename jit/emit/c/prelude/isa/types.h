@@ -52,12 +52,13 @@ typedef VECTOR_OF(float) floats; /* half a register when scalar is double */
 #define LANE_NUMBERS EACH_LANE(LANE_XOR, 0)
 
 #define INF ((scalar)__builtin_inf())
-#define NOT_A_NUMBER ((scalar)__builtin_nan(""))
 #define SIGN_BIT ((scalar_bits)1 << (FG_BITS - 1))
 /* From here up, every scalar is an integer. */
 #define ALL_INTEGERS ((scalar)(1LL << FRACTION_BITS))
-/* Adding this rounds a small number to an integer and leaves that integer in the sum's low bits. */
-#define ROUNDER ((scalar)1.5 * ALL_INTEGERS)
+
+#define as_word(x) ((word)(x))
+#define as_real(a) ((real)(a))
+#define word_splat(bits) ((word){0} + (scalar_bits)(bits))
 
 INLINE real splat(scalar x)
 {
@@ -67,12 +68,6 @@ INLINE real splat(scalar x)
 INLINE real fg_abs(real x)
 {
     return (real)((word)x & ~SIGN_BIT);
-}
-
-/* -x where the sign bit of sign is set, else x. */
-INLINE real flip_sign(real x, real sign)
-{
-    return (real)((word)x ^ ((word)sign & SIGN_BIT));
 }
 
 INLINE real fg_copysign(real magnitude, real sign)
