@@ -1,33 +1,25 @@
-/* Standalone source: the files in export/, with a function's own text in place of their $words. */
-#include "jit/emit/export/body.h"
-#include "jit/front/function.h"
-#include "src/base/base.h"
-#include "src/base/embedded.h"
+/* The source and the header: this folder's templates, with a function's own text for each $word. */
+#include "jit/emit/export/export.h"
 
-#include <fusegrad/export.h>
+#include "jit/schedule/schedule.h"
+#include "src/base/embedded.h"
 
 #include <stdio.h>
 #include <string.h>
 
-#define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
-
-enum { MAX_NAME = 64 };
-
 /* No word starts with one before it. */
 /* clang-format off */
 #define WORDS(X) \
-    X(name) X(real) X(total) X(divisor) X(n_sums) X(n_slopes) X(slopes) X(helpers) X(body) \
-    X(sample_parameters) X(sample_arguments) X(batch_parameters) X(batch_arguments) \
+    X(name) X(real) X(total) X(divisor) X(n_sums) X(n_slopes) X(slopes) X(notes) X(helpers) \
+    X(body) X(sample_parameters) X(sample_arguments) X(batch_parameters) X(batch_arguments) \
     X(take_slopes) X(store_totals)
 /* clang-format on */
 
 typedef struct exporter {
-    const fg_function *f;
-    const unsigned *flags;
     const fg_export_settings *settings;
+    fg_interface interface;
     const char *real;
-    int n_slopes, n_sums;
-    char *names[FG_MAX_INPUTS];
+    int n_sums;
 #define X(word) fg_text word;
     struct {
         WORDS(X)
@@ -35,120 +27,203 @@ typedef struct exporter {
 #undef X
 } exporter;
 
-static bool is_identifier(const char *name)
+/* Parameters */
+
+/* Starts the next item of a list in parentheses. */
+static fg_text *next_in(fg_text *list)
 {
-    const size_t length = strspn(name, LETTERS "0123456789_");
-    return strspn(name, LETTERS) > 0 && !name[length] && length <= MAX_NAME;
+    fg_text_put(list, list->length ? ", " : "");
+    return list;
 }
 
-/* The underscore keeps a name apart from C's words and from the file's own. */
-static fg_status name_inputs(exporter *e)
+/* One that NAME_sample() gets just as the function over all samples does. */
+static void add_common(exporter *e, const char *type, const char *name, const char *suffix)
 {
-    for (int i = 0; i < e->f->n_inputs; i++) {
-        fg_text name = {0};
-        if (is_identifier(e->f->input_names[i]))
-            fg_text_printf(&name, "%s_", e->f->input_names[i]);
-        else
-            fg_text_printf(&name, "input%d", i);
-        FG_TRY(fg_text_release(&e->names[i], &name, FG_OK));
+    fg_text_printf(next_in(&e->words.sample_parameters), "%s%s%s", type, name, suffix);
+    fg_text_printf(next_in(&e->words.sample_arguments), "%s%s", name, suffix);
+    fg_text_printf(&e->words.batch_parameters, ",\n    %s%s%s", type, name, suffix);
+    fg_text_printf(&e->words.batch_arguments, ", %s%s", name, suffix);
+}
+
+/* Where sample i's part of an input or of its gradient starts. */
+static void put_sample_offset(fg_text *out, const fg_exported_input *input)
+{
+    fg_text_printf(out, input->components ? " + %d * " : " + ", input->components);
+    fg_text_put(out, input->has_columns ? "columns * i" : "i");
+}
+
+static void put_shape(fg_text *out, const fg_exported_input *input)
+{
+    fg_text_put(out, input->is_shared ? " /* shared " : " /* [count]");
+    for (int axis = 0; axis < input->taken; axis++) {
+        fg_text_put(out, "[");
+        fg_put_length_name(out, input, axis);
+        fg_text_put(out, "]");
     }
-    return FG_OK;
+    fg_text_put(out, input->has_columns ? "[columns]" : "");
+    fg_text_printf(out, input->components ? "[%d] */" : " */", input->components);
 }
 
-static void add_input(exporter *e, int i)
+static void add_input(exporter *e, const fg_exported_input *input)
 {
-    const char *name = e->names[i];
-    const int components = e->f->usage.inputs[i].components;
-    const bool is_shared = e->flags[i] & FG_INPUT_SHARED;
-    if (components)
-        fg_text_printf(&e->words.sample_parameters, "const %s %s[%d], ", e->real, name, components);
-    else
-        fg_text_printf(&e->words.sample_parameters, "%s %s, ", e->real, name);
-    if (components && !is_shared)
-        fg_text_printf(&e->words.sample_arguments, "%s + %d * i, ", name, components);
-    else
-        fg_text_printf(&e->words.sample_arguments, is_shared ? "%s, " : "%s[i], ", name);
+    const char *name = input->name, *type = fg_exported_type(input->dtype);
+    const bool is_pointer = fg_is_array(input) || input->components;
+    fg_text_printf(next_in(&e->words.sample_parameters),
+                   fg_is_array(input)  ? "const %s *%s"
+                   : input->components ? "const %s %s[%d]"
+                                       : "%s %s",
+                   type, name, input->components);
+    fg_text_printf(next_in(&e->words.sample_arguments),
+                   is_pointer || input->is_shared ? "%s" : "%s[i]", name);
+    if (is_pointer && !input->is_shared)
+        put_sample_offset(&e->words.sample_arguments, input);
     fg_text_printf(&e->words.batch_parameters,
-                   is_shared && !components ? ",\n    %s %s%s" : ",\n    const %s *%s%s", e->real,
-                   name, is_shared && components ? " /* shared */" : "");
+                   is_pointer || !input->is_shared ? ",\n    const %s *%s" : ",\n    %s %s", type,
+                   name);
+    if (is_pointer || (e->interface.has_rows && !input->is_shared))
+        put_shape(&e->words.batch_parameters, input);
     fg_text_printf(&e->words.batch_arguments, ", %s", name);
-    if (!e->f->usage.inputs[i].is_used)
-        fg_text_printf(&e->words.body, "    (void)%s;\n", name);
+
+    for (int axis = 0; axis < input->taken; axis++) {
+        fg_text length = {0};
+        fg_put_length_name(&length, input, axis);
+        e->words.batch_parameters.failed |= length.failed;
+        add_common(e, "size_t ", length.failed ? "" : length.data, "");
+        fg_text_free(&length);
+    }
 }
 
-static void add_gradient(exporter *e, int i)
+/* Gradients */
+
+static void add_slope(exporter *e, const fg_exported_input *input, int component)
 {
-    const char *name = e->names[i];
-    const int components = e->f->usage.inputs[i].components, width = fg_width(components);
+    const char *name = input->name;
+    const int slope = input->first_slope + component;
+    fg_text_printf(&e->words.slopes,
+                   input->components ? " *   [%d] in %s[%d]\n" : " *   [%d] in %s\n", slope, name,
+                   component);
+    if (input->is_shared) {
+        fg_text_printf(&e->words.take_slopes, "        add(sums[%d], gradient[%d]);\n", e->n_sums,
+                       slope);
+        fg_text_printf(&e->words.store_totals,
+                       "    if (%sgrad)\n        %sgrad[%d] = (%s)totals[%d];\n", name, name,
+                       component, e->real, e->n_sums++);
+    } else {
+        fg_text_printf(&e->words.take_slopes,
+                       input->components ? "        if (%sgrad)\n            %sgrad[%d * i + %d]"
+                                         : "        if (%sgrad)\n            %sgrad[i]",
+                       name, name, input->components, component);
+        fg_text_printf(&e->words.take_slopes, " = (%s)(gradient[%d] / divisor);\n", e->real, slope);
+    }
+}
+
+/* A gradient that samples add to is of doubles, as a float would lose a long sum's later terms. */
+static void add_gradient(exporter *e, const fg_exported_input *input)
+{
+    const char *name = input->name;
+    if (fg_is_array(input) && input->is_shared) {
+        add_common(e, "double *", name, "grad");
+        fg_text_put(&e->words.batch_parameters, " /* is added to */");
+        return;
+    }
     fg_text_printf(&e->words.batch_parameters, ",\n    %s *%sgrad", e->real, name);
     fg_text_printf(&e->words.batch_arguments, ", %sgrad", name);
-    for (int c = 0; c < width; c++, e->n_slopes++) {
-        fg_text_printf(&e->words.slopes, components ? " *   [%d] in %s[%d]\n" : " *   [%d] in %s\n",
-                       e->n_slopes, name, c);
-        if (e->flags[i] & FG_INPUT_SHARED) {
-            fg_text_printf(&e->words.take_slopes, "        add(sums[%d], gradient[%d]);\n",
-                           e->n_sums, e->n_slopes);
-            fg_text_printf(&e->words.store_totals,
-                           "    if (%sgrad)\n        %sgrad[%d] = (%s)totals[%d];\n", name, name, c,
-                           e->real, e->n_sums++);
-        } else {
-            fg_text_printf(&e->words.take_slopes,
-                           components ? "        if (%sgrad)\n            %sgrad[%d * i + %d]"
-                                      : "        if (%sgrad)\n            %sgrad[i]",
-                           name, name, width, c);
-            fg_text_printf(&e->words.take_slopes, " = (%s)(gradient[%d] / divisor);\n", e->real,
-                           e->n_slopes);
-        }
+    if (fg_is_array(input)) {
+        fg_text_printf(&e->words.sample_parameters, ", %s *%sgrad", e->real, name);
+        fg_text_printf(&e->words.sample_arguments, ", %sgrad ? %sgrad", name, name);
+        put_sample_offset(&e->words.sample_arguments, input);
+        fg_text_put(&e->words.sample_arguments, " : 0");
+    } else {
+        for (int component = 0; component < fg_width(input->components); component++)
+            add_slope(e, input, component);
     }
 }
 
-static fg_status add_body(exporter *e, const fg_function *derivatives, fg_graph *graph)
+static void add_parameters(exporter *e)
 {
-    fg_ref roots[FG_MAX_OUTPUTS];
-    graph->expands = FG_EXPAND_ALL;
-    graph->is_f32 = e->settings->dtype == FG_F32;
-    FG_TRY(fg_rebuild(graph, roots, fg_function_rooted(derivatives), fg_rebuild_same, NULL));
-    for (int i = 0; i < derivatives->n_roots; i++)
-        roots[i] = fg_graph_ref(graph, fg_graph_expr(graph, roots[i]), FG_REAL);
-    FG_TRY(fg_graph_status(graph));
-    fg_scalar_code code = {&e->words.helpers,
-                           {graph, roots, derivatives->n_roots},
-                           e->names,
-                           e->settings->dtype == FG_F32};
-    fg_put_helpers(&code,
-                   strcmp(e->settings->target, "c") == 0 ? "static inline" : "__device__ inline");
-    code.out = &e->words.body;
-    return fg_put_statements(&code);
+    const fg_interface *interface = &e->interface;
+    if (interface->f->usage.uses_index) {
+        fg_text_put(&e->words.sample_parameters, "size_t position");
+        fg_text_put(&e->words.sample_arguments, "i");
+    }
+    if (interface->has_rows)
+        add_common(e, "size_t ", "columns", "");
+    FG_EACH_EXPORTED_INPUT (input, interface)
+        add_input(e, input);
+    fg_text_printf(next_in(&e->words.sample_parameters), "%s *gradient", e->real);
+    fg_text_put(next_in(&e->words.sample_arguments), "gradient");
+    if (interface->has_array_gradients) {
+        fg_text_put(&e->words.sample_parameters, ", double scale");
+        fg_text_put(&e->words.sample_arguments, ", 1 / divisor");
+    }
+    FG_EACH_EXPORTED_INPUT (input, interface) {
+        if (input->has_gradient)
+            add_gradient(e, input);
+    }
+    if (interface->f->usage.checks_indices)
+        add_common(e, "unsigned long long *", "bad_samples", "");
+}
+
+/* The other words */
+
+static void add_notes(fg_text *out, const fg_interface *interface)
+{
+    const struct {
+        bool applies;
+        const char *text;
+    } notes[] = {
+        {interface->has_rows,
+         "A sample is a row of `columns` items, of which there is at least 1."},
+        {interface->sums_row,
+         "Its value is the sum of its items' values, and a mean is over items."},
+        {interface->f->usage.uses_index, "`position` counts the samples from 0."},
+        {interface->has_array_gradients,
+         "A row or a table has its gradient, times `scale`, through a pointer of its own, which\n"
+         " * may be NULL. If all samples share that array, its gradient is added to: zero it "
+         "first."},
+        {interface->f->usage.checks_indices,
+         "A sample with an index or a label that is out of range gives NaN, has gradients of 0,\n"
+         " * and adds 1 to `bad_samples` unless that is NULL."},
+    };
+    for (size_t i = 0; i < sizeof notes / sizeof *notes; i++) {
+        if (notes[i].applies)
+            fg_text_printf(out, " *\n * %s\n", notes[i].text);
+    }
+}
+
+/* The interpreter's nest is in scalars, fuses nothing, and leaves the functions to libm. */
+static fg_status add_code(exporter *e)
+{
+    fg_signature *signature;
+    fg_program *nest;
+    FG_TRY(fg_sample_signature(&signature, &e->interface));
+    fg_status status =
+        fg_schedule(&nest, &(fg_kernel_spec){e->interface.f, signature, {FG_ON_INTERP}}, NULL);
+    if (status == FG_OK) {
+        fg_put_helpers(&e->words.helpers, &e->interface, nest);
+        status = fg_put_sample(&e->words.body, &e->interface, nest);
+    }
+    fg_program_free(nest);
+    fg_free(signature);
+    return status;
 }
 
 static fg_status find_words(exporter *e)
 {
     const bool is_mean = e->settings->reduction == FG_MEAN;
-    int wrt[FG_MAX_INPUTS], n_wrt = 0;
-    FG_TRY(name_inputs(e));
-    for (int i = 0; i < e->f->n_inputs; i++)
-        add_input(e, i);
-    for (int i = 0; i < e->f->n_inputs; i++) {
-        if (e->flags[i] & FG_INPUT_GRADIENT)
-            add_gradient(e, wrt[n_wrt++] = i);
-    }
-    fg_text_printf(&e->words.sample_parameters, "%s *gradient", e->real);
-    fg_text_put(&e->words.sample_arguments, "gradient");
+    add_parameters(e);
+    add_notes(&e->words.notes, &e->interface);
+    fg_text_put(&e->words.slopes, e->interface.n_slopes ? "" : " *   none\n");
     fg_text_put(&e->words.name, e->settings->name);
     fg_text_put(&e->words.real, e->real);
     fg_text_put(&e->words.total, is_mean ? "mean" : "sum");
-    fg_text_put(&e->words.divisor, is_mean ? "count > 0 ? (double)count : 1" : "1");
+    fg_text_put(&e->words.divisor, !is_mean ? "1"
+                                   : e->interface.sums_row
+                                       ? "count * columns > 0 ? (double)(count * columns) : 1"
+                                       : "count > 0 ? (double)count : 1");
     fg_text_printf(&e->words.n_sums, "%d", e->n_sums);
-    fg_text_printf(&e->words.n_slopes, "%d", fg_width(e->n_slopes));
-
-    fg_function *derivatives;
-    fg_graph graph;
-    FG_TRY(fg_function_differentiate(&derivatives, e->f, n_wrt, wrt));
-    fg_graph_open(&graph, FG_MAX_DERIVED_NODES);
-    const fg_status status = add_body(e, derivatives, &graph);
-    fg_graph_free(&graph);
-    fg_function_free(derivatives);
-    return status;
+    fg_text_printf(&e->words.n_slopes, "%d", fg_width(e->interface.n_slopes));
+    return add_code(e);
 }
 
 static fg_status fill_in(char **out, const exporter *e, const char *kind)
@@ -177,16 +252,18 @@ static fg_status check(const fg_function *f, int n_inputs, const fg_export_setti
     FG_TRY(fg_function_check_arity(f, n_inputs, 1));
     FG_REQUIRE(settings);
     FG_TRY(fg_check_struct_size("settings", settings->size, sizeof *settings, "FG_EXPORT_INIT"));
-    if (f->outputs[0].components || f->is_weighted || f->usage.n_sites || f->usage.has_row_ops ||
-        f->usage.uses_index)
+    if (f->outputs[0].components)
         return FG_FAIL(FG_ERR_ARGUMENT,
-                       "an exported function gives one value from one sample, so it cannot use "
-                       "fg_pack(), fg_weighted(), fg_take(), fg_index() or rows");
-    if (!settings->name || !is_identifier(settings->name))
+                       "an exported function gives one value, so it cannot use fg_pack()");
+    if (f->is_weighted && settings->reduction == FG_MEAN)
+        return FG_FAIL(FG_ERR_ARGUMENT,
+                       "a mean of what fg_weighted() gives cannot be exported: export the sum, and "
+                       "divide by the sum of the weights");
+    if (!settings->name || !fg_is_exportable_name(settings->name))
         return FG_FAIL(FG_ERR_ARGUMENT,
                        "the name must be up to %d ASCII letters, digits and underscores, and start "
                        "with a letter",
-                       MAX_NAME);
+                       FG_MAX_EXPORTED_NAME);
     if (!settings->target ||
         (strcmp(settings->target, "c") != 0 && strcmp(settings->target, "cuda") != 0))
         return FG_FAIL(FG_ERR_ARGUMENT, "the target must be \"c\" or \"cuda\"");
@@ -203,10 +280,10 @@ fg_status fg_export(char **source, char **header, const fg_function *f, int n_in
     FG_REQUIRE_OUT(source);
     FG_REQUIRE_OUT(header);
     FG_TRY(check(f, n_inputs, settings));
-    FG_TRY(fg_check_input_flags(n_inputs, input_flags));
-    exporter e = {f, input_flags, settings, settings->dtype == FG_F32 ? "float" : "double",
-                  .n_sums = 1};
-    fg_status status = find_words(&e);
+    exporter e = {settings, .real = fg_exported_type(settings->dtype), .n_sums = 1};
+    fg_status status = fg_find_interface(&e.interface, f, input_flags, settings);
+    if (status == FG_OK)
+        status = find_words(&e);
     if (status == FG_OK)
         status = fill_in(source, &e, "c");
     if (status == FG_OK)
@@ -215,8 +292,7 @@ fg_status fg_export(char **source, char **header, const fg_function *f, int n_in
         fg_string_free(*source);
         *source = NULL;
     }
-    for (int i = 0; i < n_inputs; i++)
-        fg_free(e.names[i]);
+    fg_free(e.interface.inputs);
 #define X(word) fg_text_free(&e.words.word);
     WORDS(X)
 #undef X

@@ -1,5 +1,6 @@
 /* Functions as formulas and as Graphviz graphs. */
 #include "jit/front/function.h"
+#include "jit/ir/infix.h"
 #include "src/base/base.h"
 
 #include <string.h>
@@ -7,28 +8,12 @@
 /* A longer subexpression gets a line of its own, which also bounds the printer's recursion. */
 enum { MAX_NODES_PER_LINE = 40 };
 
-typedef enum precedence { COMPARISON, SUM, PRODUCT, UNARY, POWER, ATOM } precedence;
-
 typedef struct printer {
-    fg_text *out;
+    fg_infix_printer infix;
     const fg_function *f;
     uint32_t *temporaries; /* each node's number as a temporary, or 0 if it is written in place */
     int underscores;       /* after "t", to keep temporaries apart from the inputs' names */
 } printer;
-
-typedef struct infix {
-    const char *symbol;
-    precedence own, left, right;
-} infix;
-
-static const infix infixes[FG_OP_COUNT] = {
-    [FG_OP_ADD] = {" + ", SUM, SUM, PRODUCT},     [FG_OP_SUB] = {" - ", SUM, SUM, PRODUCT},
-    [FG_OP_MUL] = {"*", PRODUCT, PRODUCT, POWER}, [FG_OP_DIV] = {"/", PRODUCT, PRODUCT, POWER},
-    [FG_OP_POW] = {"^", POWER, ATOM, UNARY},      [FG_OP_POWI] = {"^", POWER, ATOM, UNARY},
-    [FG_OP_LT] = {" < ", COMPARISON, SUM, SUM},   [FG_OP_GT] = {" > ", COMPARISON, SUM, SUM},
-    [FG_OP_LE] = {" <= ", COMPARISON, SUM, SUM},  [FG_OP_GE] = {" >= ", COMPARISON, SUM, SUM},
-    [FG_OP_EQ] = {" == ", COMPARISON, SUM, SUM},  [FG_OP_NE] = {" != ", COMPARISON, SUM, SUM},
-};
 
 static void put_constant(fg_text *out, double number)
 {
@@ -58,12 +43,12 @@ static void put_input(fg_text *out, const fg_function *f, const fg_node *node)
         fg_text_printf(out, "[%d]", node->component - 1);
 }
 
-static void put_temporary(const printer *p, fg_ref ref)
+static void put_temporary(const printer *p, uint32_t number)
 {
-    fg_text_put(p->out, "t");
+    fg_text_put(p->infix.out, "t");
     for (int i = 0; i < p->underscores; i++)
-        fg_text_put(p->out, "_");
-    fg_text_printf(p->out, "%u", p->temporaries[ref]);
+        fg_text_put(p->infix.out, "_");
+    fg_text_printf(p->infix.out, "%u", number);
 }
 
 /* The node as people write it: 2*x, x > 0 and x != y, where the graph has x*2, 0 < x and not(==).
@@ -85,75 +70,45 @@ static fg_node as_written(const printer *p, fg_ref ref)
     return node;
 }
 
-static precedence precedence_of(const fg_node *node)
+static fg_phrase phrase_of(const fg_infix_printer *infix, fg_ref ref)
 {
-    if (infixes[node->op].symbol)
-        return infixes[node->op].own;
-    if (node->op == FG_OP_POW_SLOPE)
-        return PRODUCT;
-    const bool negative = node->op == FG_OP_CONSTANT && signbit(node->number);
-    return negative || node->op == FG_OP_NEG ? UNARY : ATOM;
-}
-
-static void put_operand(const printer *p, fg_ref ref, precedence least);
-
-static void put_node(const printer *p, const fg_node *node)
-{
-    const infix *syntax = &infixes[node->op];
-    if (syntax->symbol) {
-        put_operand(p, node->operands[0], syntax->left);
-        fg_text_put(p->out, syntax->symbol);
-        put_operand(p, node->operands[1], syntax->right);
-    } else if (node->op == FG_OP_CONSTANT) {
-        put_constant(p->out, node->number);
-    } else if (node->op == FG_OP_INPUT) {
-        put_input(p->out, p->f, node);
-    } else if (node->op == FG_OP_TAKE || node->op == FG_OP_EXTENT) {
-        fg_text_printf(p->out, "%s(", fg_ops[node->op].name);
-        put_input(p->out, p->f, node);
-        fg_text_put(p->out, ", ");
-        if (node->op == FG_OP_TAKE)
-            put_operand(p, node->operands[0], COMPARISON);
-        else
-            fg_text_printf(p->out, "%d", node->axis);
-        fg_text_put(p->out, ")");
-    } else if (node->op == FG_OP_NEG) {
-        fg_text_put(p->out, "-");
-        put_operand(p, node->operands[0], POWER);
-    } else if (node->op == FG_OP_TO_REAL || node->op == FG_OP_TO_INDEX) {
-        put_operand(p, node->operands[0], ATOM);
-    } else if (node->op == FG_OP_POW_SLOPE) {
-        put_operand(p, node->operands[1], PRODUCT);
-        fg_text_put(p->out, "*");
-        put_operand(p, node->operands[0], ATOM);
-        fg_text_put(p->out, "^(");
-        put_operand(p, node->operands[1], SUM);
-        fg_text_put(p->out, " - 1)");
-    } else if (node->op == FG_OP_GAUSS) {
-        fg_text_put(p->out, "exp(-");
-        put_operand(p, node->operands[0], ATOM);
-        fg_text_put(p->out, "^2)");
-    } else {
-        fg_text_printf(p->out, "%s(", fg_ops[node->op].name);
-        for (int k = 0; k < fg_ops[node->op].arity; k++) {
-            fg_text_put(p->out, k ? ", " : "");
-            put_operand(p, node->operands[k], COMPARISON);
-        }
-        fg_text_put(p->out, ")");
-    }
-}
-
-static void put_operand(const printer *p, fg_ref ref, precedence least)
-{
-    if (p->temporaries[ref]) {
-        put_temporary(p, ref);
-        return;
-    }
+    const printer *p = (const printer *)infix;
+    if (p->temporaries[ref])
+        return (fg_phrase){fg_call_notation(0)};
     const fg_node node = as_written(p, ref);
-    const bool bracketed = precedence_of(&node) < least;
-    fg_text_put(p->out, bracketed ? "(" : "");
-    put_node(p, &node);
-    fg_text_put(p->out, bracketed ? ")" : "");
+    fg_phrase phrase = {fg_notation_of(node.op, FG_IN_FORMULAS)};
+    memcpy(phrase.operands, node.operands, sizeof phrase.operands);
+    if (node.op == FG_OP_CONSTANT && signbit(node.number))
+        phrase.notation.binds = FG_BINDS_UNARY;
+    return phrase;
+}
+
+static void put_word(const fg_infix_printer *infix, fg_ref ref)
+{
+    const printer *p = (const printer *)infix;
+    const fg_node *node = &p->f->graph.nodes[ref];
+    const fg_op_info *info = &fg_ops[node->op];
+    if (p->temporaries[ref]) {
+        put_temporary(p, p->temporaries[ref]);
+    } else if (node->op == FG_OP_CONSTANT) {
+        put_constant(infix->out, node->number);
+    } else if (node->op == FG_OP_INPUT || node->op == FG_OP_TAKE) {
+        put_input(infix->out, p->f, node);
+    } else if (node->op == FG_OP_EXTENT) {
+        fg_text_printf(infix->out, "%s(", info->name);
+        put_input(infix->out, p->f, node);
+        fg_text_printf(infix->out, ", %d)", node->axis);
+    } else {
+        fg_text_printf(infix->out, info->arity ? "%s" : "%s()", info->name);
+    }
+}
+
+/* Ends a line that has a name on it so far. */
+static void put_definition(const printer *p, fg_ref ref)
+{
+    fg_text_put(p->infix.out, " = ");
+    fg_put_infix(&p->infix, ref, FG_BINDS_CHOICE);
+    fg_text_put(p->infix.out, "\n");
 }
 
 static int underscores_needed(const fg_function *f)
@@ -181,17 +136,18 @@ static void put_temporaries(printer *p, const uint32_t *uses, uint32_t *sizes)
         if (arity == 0 || (uses[ref] == 1 && sizes[ref] <= MAX_NODES_PER_LINE))
             continue;
         sizes[ref] = 1;
-        p->temporaries[ref] = ++count;
-        put_temporary(p, ref);
-        fg_text_put(p->out, " = ");
-        put_node(p, &node);
-        fg_text_put(p->out, "\n");
+        put_temporary(p, ++count);
+        put_definition(p, ref);
+        p->temporaries[ref] = count;
     }
 }
 
 static fg_status print_formulas(fg_text *out, const fg_function *f)
 {
-    printer p = {out, f, fg_allocate(f->graph.count, sizeof(uint32_t)), underscores_needed(f)};
+    printer p = {{out, phrase_of, put_word},
+                 f,
+                 fg_allocate(f->graph.count, sizeof(uint32_t)),
+                 underscores_needed(f)};
     uint32_t *uses = fg_count_uses(fg_function_rooted(f));
     uint32_t *sizes = fg_allocate(f->graph.count, sizeof *sizes);
     const bool allocated = p.temporaries && uses && sizes;
@@ -200,9 +156,7 @@ static fg_status print_formulas(fg_text *out, const fg_function *f)
         put_temporaries(&p, uses, sizes);
         for (int i = 0; i < f->n_roots; i++) {
             put_root_name(out, f, i);
-            fg_text_put(out, " = ");
-            put_operand(&p, f->roots[i], COMPARISON);
-            fg_text_put(out, "\n");
+            put_definition(&p, f->roots[i]);
         }
     }
     fg_free(p.temporaries);

@@ -1,0 +1,95 @@
+/* Export: a function as standalone source, for people to read.
+ *
+ * A *sample* is one item, or with rows one row. The function is scheduled as a call in which each
+ * sample has its own value and gradients, and what the outer loop of that nest holds becomes the
+ * body of NAME_sample(). The templates in this folder add the loop over the samples. */
+#ifndef FG_JIT_EMIT_EXPORT_EXPORT_H
+#define FG_JIT_EMIT_EXPORT_EXPORT_H
+
+#include "jit/front/function.h"
+#include "jit/ir/infix.h"
+#include "jit/ir/program.h"
+
+#include <fusegrad/export.h>
+
+/* The interface: what the exported functions take. See interface.c. */
+
+enum { FG_MAX_EXPORTED_NAME = 64 };
+
+typedef struct fg_exported_input {
+    char name[FG_MAX_EXPORTED_NAME + 2];
+    fg_dtype dtype;
+    int components, taken; /* These are as in fg_input_usage. */
+    bool is_shared;        /* All samples read the same one, as they do a table. */
+    bool has_columns;      /* It is a row, or a table of rows. */
+    bool has_gradient;
+    int first_slope; /* Unless it is an array, its slopes start here in the sample's `gradient`. */
+} fg_exported_input;
+
+typedef struct fg_interface {
+    const fg_function *f;
+    fg_dtype dtype;
+    bool is_cuda;
+    bool has_rows;
+    bool sums_row;            /* Each item of a row has a value, and the sample's is their sum. */
+    bool has_array_gradients; /* Some array has a gradient. */
+    int n_slopes;             /* The sample's `gradient` has so many entries. */
+    fg_sources by_column;     /* These inputs change along a row. */
+    fg_exported_input *inputs;
+} fg_interface;
+
+#define FG_EACH_EXPORTED_INPUT(input, interface)                                                   \
+    for (const fg_exported_input *input = (interface)->inputs;                                     \
+         input < (interface)->inputs + (interface)->f->n_inputs; input++)
+
+/* The caller frees `inputs`, whatever the outcome. */
+fg_status fg_find_interface(fg_interface *interface, const fg_function *f, const unsigned *flags,
+                            const fg_export_settings *settings);
+
+/* The caller frees the signature. */
+fg_status fg_sample_signature(fg_signature **out, const fg_interface *interface);
+
+/* An array has a length that only a call knows, and so its gradient has a pointer of its own. */
+static inline bool fg_is_array(const fg_exported_input *input)
+{
+    return input->taken || input->has_columns;
+}
+
+bool fg_is_exportable_name(const char *name);
+const char *fg_exported_type(fg_dtype dtype);
+
+/* The name of the parameter that gives the length of one of a table's axes. */
+void fg_put_length_name(fg_text *out, const fg_exported_input *table, int axis);
+
+/* The nest's values as C expressions, which are valid CUDA too. See expressions.c. */
+
+typedef struct fg_c_printer {
+    fg_infix_printer infix;
+    const fg_interface *interface;
+    const fg_program *nest;
+    uint32_t *variables; /* An instruction has its variable's number here, or 0 if it has none. */
+} fg_c_printer;
+
+/* Prints with `variables` as they are at the time, which the caller owns and fills in. */
+fg_c_printer fg_c_printer_for(fg_text *out, const fg_interface *interface, const fg_program *nest,
+                              uint32_t *variables);
+
+/* An operand as it is printed, without any operations on it that do nothing in scalar code. */
+fg_ref fg_printed_operand(const fg_program *nest, fg_ref user, int k);
+
+const char *fg_c_type(const fg_c_printer *p, fg_type type);
+
+/* The element that a slot has at the loops' indices, in the input or in its gradient. A table's is
+ * in the entry that `key` gives. */
+void fg_put_element(const fg_c_printer *p, fg_parameter parameter, fg_ref key);
+
+/* The condition that a table has any entries. */
+void fg_put_has_entries(fg_text *out, const fg_exported_input *table);
+
+/* Definitions of those functions that the nest calls and that libm lacks. */
+void fg_put_helpers(fg_text *out, const fg_interface *interface, const fg_program *nest);
+
+/* The statements of NAME_sample(). See statements.c. */
+fg_status fg_put_sample(fg_text *out, const fg_interface *interface, const fg_program *nest);
+
+#endif

@@ -1,0 +1,346 @@
+/* Exports with tables and rows, called as docs/interop.md says and compared with `interp`. */
+#include "src/base/text.h"
+#include "tests/interop/exported.h"
+
+#include <string.h>
+
+enum { N = 300, COLUMNS = 5, ENTRIES = 7, MAX_ARGUMENTS = 32 };
+
+enum {
+    GRAD = FG_INPUT_GRADIENT,
+    SHARED = FG_INPUT_SHARED | GRAD,
+    PER_ROW = FG_INPUT_PER_ROW | GRAD,
+    PER_COLUMN = FG_INPUT_PER_COLUMN | GRAD,
+};
+
+static fg_expr lookup(const fg_expr *in, void *user)
+{
+    (void)user;
+    const fg_expr i = in[0], j = in[1], grid = in[2], curve = in[3], a = in[4], x = in[5];
+    const fg_expr cell = fg_take(fg_take(grid, i), j), noise = fg_uniform(3, fg_index(x));
+    const fg_expr along = fg_mul(fg_take_linear(curve, fg_add(x, 3)), fg_take(curve, i));
+    return fg_square(
+        fg_add(fg_mul(fg_at(cell, 0), fg_mul(a, noise)), fg_mul(fg_at(cell, 1), along)));
+}
+
+static fg_expr cross_entropy(const fg_expr *in, void *user)
+{
+    (void)user;
+    const fg_expr label = in[0], logits = fg_add(fg_mul(in[1], in[2]), in[3]);
+    return fg_weighted(fg_sub(fg_row_logsumexp(logits), fg_row_pick(logits, label)), in[4]);
+}
+
+/* Its loss has a term for each item, and so has its index. */
+static fg_expr normalized(const fg_expr *in, void *user)
+{
+    (void)user;
+    const fg_expr x = fg_at(in[1], 0), y = fg_at(in[1], 1), centred = fg_sub(x, fg_row_mean(x));
+    const fg_expr unit = fg_mul(centred, fg_rsqrt(fg_add(fg_row_mean(fg_square(centred)), in[3])));
+    const fg_expr place = fg_add(fg_int_mod(fg_index(x), 3), fg_column(x));
+    return fg_square(fg_sub(fg_mul(unit, fg_take(in[2], in[0])), fg_add(fg_row_max(y), place)));
+}
+
+static fg_expr embedding(const fg_expr *in, void *user)
+{
+    (void)user;
+    const fg_expr u = fg_take(in[2], in[0]), v = fg_take(in[2], in[1]);
+    const fg_expr dot = fg_row_sum(fg_mul(fg_at(u, 0), fg_at(v, 1)));
+    return fg_square(fg_sub(fg_add(dot, fg_take(in[3], in[0])), in[4]));
+}
+
+static fg_expr taken_if_positive(const fg_expr *in, void *user)
+{
+    (void)user;
+    return fg_where(fg_gt(in[2], 0), fg_take(in[1], in[0]), in[2]);
+}
+
+typedef struct input {
+    unsigned flags;
+    shape s;
+    int limit; /* An index is drawn below this. */
+    int taken; /* A table has so many lengths. */
+} input;
+
+/* The first input of each is an index or a label. */
+static const struct example {
+    fg_callback *callback;
+    fg_reduction reduction;
+    int columns, n_inputs;
+    input inputs[6];
+} EXAMPLES[] = {
+    {lookup,
+     FG_MEAN,
+     0,
+     6,
+     {{FG_INPUT_I32, {1, {N}}, ENTRIES},
+      {0, {1, {N}}, 3},
+      {GRAD, {3, {ENTRIES, 3, 2}}, .taken = 2},
+      {GRAD, {1, {ENTRIES}}, .taken = 1},
+      {SHARED},
+      {GRAD, {1, {N}}}}},
+    {cross_entropy,
+     FG_SUM,
+     COLUMNS,
+     5,
+     {{FG_INPUT_I64, {1, {N}}, COLUMNS},
+      {GRAD, {2, {N, COLUMNS}}},
+      {SHARED},
+      {PER_COLUMN, {1, {COLUMNS}}},
+      {PER_ROW, {1, {N}}}}},
+    {normalized,
+     FG_MEAN,
+     COLUMNS,
+     4,
+     {{FG_INPUT_I32, {2, {N, COLUMNS}}, ENTRIES},
+      {GRAD, {3, {N, COLUMNS, 2}}},
+      {GRAD, {1, {ENTRIES}}, .taken = 1},
+      {PER_ROW, {2, {N, 1}}, 3}}},
+    {embedding,
+     FG_MEAN,
+     COLUMNS,
+     5,
+     {{0, {1, {N}}, ENTRIES},
+      {FG_INPUT_I64, {1, {N}}, ENTRIES},
+      {PER_COLUMN, {3, {ENTRIES, COLUMNS, 2}}, .taken = 1},
+      {GRAD, {1, {ENTRIES}}, .taken = 1},
+      {PER_ROW, {1, {N}}}}},
+};
+
+/* A call of loss_sum() or loss_mean() */
+
+typedef struct call {
+    problem p;
+    fg_tensor *grads[MAX_INPUTS], *bad_samples;
+    int count;
+    union {
+        size_t size;
+        float f32;
+        double f64;
+        void *pointer;
+    } values[MAX_ARGUMENTS];
+    void *arguments[MAX_ARGUMENTS];
+    fg_text
+        in_c; /* These are the arguments as C reads them from an array `a` of their addresses. */
+} call;
+
+static const char *c_type(fg_dtype dtype)
+{
+    return (const char *[]){
+        [FG_F32] = "float", [FG_F64] = "double", [FG_I32] = "int", [FG_I64] = "long long"}[dtype];
+}
+
+static void *next_argument(call *c, const char *type, const char *stars)
+{
+    fg_text_printf(&c->in_c, "%s*(%s %s)a[%d]", c->count ? ", " : "", type, stars, c->count);
+    c->arguments[c->count] = &c->values[c->count];
+    return c->arguments[c->count++];
+}
+
+static void pass_size(call *c, int64_t size)
+{
+    *(size_t *)next_argument(c, "size_t", "*") = (size_t)size;
+}
+
+static void pass_tensor(call *c, fg_tensor *t)
+{
+    *(void **)next_argument(c, c_type(fg_tensor_dtype(t)), "**") = fg_tensor_data(t);
+}
+
+/* With `spoils`, three samples have a bad index. */
+static fg_tensor *draw(const input *in, fg_dtype real, bool spoils)
+{
+    const fg_dtype dtype = in->flags & FG_INPUT_I32   ? FG_I32
+                           : in->flags & FG_INPUT_I64 ? FG_I64
+                                                      : real;
+    if (!in->limit)
+        return random_tensor(dtype, in->s);
+    double *values = values_of(random_indices(FG_I32, in->s, in->limit));
+    if (spoils) {
+        values[0] = in->limit;
+        values[100] = -1;
+        values[size_of(in->s) - 1] = dtype == real ? NAN : 0x1p30;
+    }
+    return tensor_of(dtype, in->s, values);
+}
+
+static void prepare(call *c, const struct example *e, fg_dtype real, bool spoils)
+{
+    *c = (call){{traced(e->callback, e->n_inputs, NULL), e->reduction, .may_have_bad_index = true}};
+    pass_size(c, N);
+    if (e->columns)
+        pass_size(c, e->columns);
+    for (int i = 0; i < e->n_inputs; i++) {
+        fg_tensor *t = c->p.inputs[i] = draw(&e->inputs[i], real, spoils && i == 0);
+        if (e->inputs[i].s.rank)
+            pass_tensor(c, t);
+        else if (real == FG_F32)
+            *(float *)next_argument(c, "float", "*") = (float)read_scalar(t);
+        else
+            *(double *)next_argument(c, "double", "*") = read_scalar(t);
+        for (int axis = 0; axis < e->inputs[i].taken; axis++)
+            pass_size(c, e->inputs[i].s.extents[axis]);
+    }
+    for (int i = 0; i < e->n_inputs; i++) {
+        const input *in = &e->inputs[i];
+        const bool is_added_to = in->taken || in->flags & FG_INPUT_PER_COLUMN;
+        if (in->flags & GRAD)
+            pass_tensor(c, c->grads[i] =
+                               is_added_to ? tensor_of(FG_F64, in->s, NULL) : blank(real, in->s));
+    }
+    c->bad_samples = tensor_of(FG_I64, SCALAR, NULL);
+    *(void **)next_argument(c, "unsigned long long", "**") = fg_tensor_data(c->bad_samples);
+}
+
+static exported export_example(const struct example *e, const char *target, fg_dtype real)
+{
+    unsigned flags[MAX_INPUTS];
+    for (int i = 0; i < e->n_inputs; i++)
+        flags[i] = e->inputs[i].flags;
+    describe_case("example %d in %s", (int)(e - EXAMPLES), fg_dtype_name(real));
+    return export_as(target, traced(e->callback, e->n_inputs, NULL), flags, real, e->reduction);
+}
+
+/* `c` was prepared with the same seed as this uses. */
+static void compare(call *c, double value, const struct example *e, fg_dtype real, bool spoils)
+{
+    call reference;
+    use_device(ON_INTERP, 1);
+    prepare(&reference, e, real, spoils);
+    const solution want = solve(&reference.p);
+    ck_assert_int_eq(want.status, spoils ? FG_ERR_INDEX : FG_OK);
+    ASSERT_CLOSE(value, spoils ? NAN : read_scalar(want.loss), rounding_of(real));
+    ASSERT_HOLDS(c->bad_samples, spoils ? 3 : 0);
+    for (int i = 0; i < e->n_inputs; i++) {
+        if (c->grads[i])
+            ASSERT_VALUES(c->grads[i], values_of(want.grads[i]), rounding_of(real));
+    }
+    fg_text_free(&reference.in_c);
+    fg_text_free(&c->in_c);
+}
+
+typedef double caller(void *const *arguments);
+
+/* The compiler so checks the arguments' types against the header. */
+static caller *load_caller(const call *c, const struct example *e, fg_dtype real)
+{
+    exported code = export_example(e, "c", real);
+    fg_text text = {0};
+    fg_text_printf(&text, "double call(void *const *a) { return loss_%s(%s); }\n",
+                   e->reduction == FG_MEAN ? "mean" : "sum", c->in_c.data);
+    caller *function = (caller *)load_c(&code, text.data, "call");
+    fg_text_free(&text);
+    free_exported(&code);
+    return function;
+}
+
+START_TEST(exported_c_gives_the_interpreters_results)
+{
+    for (fg_dtype real = FG_F32; real <= FG_F64; real++) {
+        caller *function = NULL;
+        for (int spoils = 0; spoils < 2; spoils++) {
+            call c;
+            use_device(ON_INTERP, 1);
+            prepare(&c, &EXAMPLES[_i], real, spoils);
+            function = function ? function : load_caller(&c, &EXAMPLES[_i], real);
+            compare(&c, function(c.arguments), &EXAMPLES[_i], real, spoils);
+        }
+    }
+}
+END_TEST
+
+/* Each run compiles, so the examples take turns at the types, and the last has bad indices. */
+START_TEST(exported_cuda_gives_the_interpreters_results)
+{
+    const struct example *e = &EXAMPLES[_i % COUNT(EXAMPLES)];
+    const bool spoils = _i == COUNT(EXAMPLES);
+    const fg_dtype real = _i % 2 || spoils ? FG_F32 : FG_F64;
+    fg_device *device = use_device(ON_CUDA, 1);
+    exported code = export_example(e, "cuda", real);
+    call c;
+    prepare(&c, e, real, spoils);
+    fg_tensor *value = blank(real, SCALAR);
+    run_cuda(device, &code, value, c.count, c.arguments);
+    compare(&c, read_scalar(value), e, real, spoils);
+    free_exported(&code);
+}
+END_TEST
+
+START_TEST(a_sample_adds_to_a_table_and_never_leaves_it)
+{
+    typedef double sample(double, const double *, size_t, double, double *, double, double *,
+                          unsigned long long *);
+    exported code = export_as("c", traced(taken_if_positive, 3, NULL),
+                              (const unsigned[]){0, GRAD, GRAD}, FG_F64, FG_SUM);
+    sample *f = (sample *)load_c(&code, "", "loss_sample");
+    double slope, sums[] = {10, 20};
+    unsigned long long bad = 0;
+    ASSERT_CLOSE(f(1, VALUES(3, 4), 2, 1, &slope, 0.5, sums, &bad), 4, 0);
+    ASSERT_CLOSE(f(1, VALUES(3, 4), 2, 1, NULL, 1, NULL, NULL), 4, 0);
+
+    /* An index in a branch that is not taken is never bad, even if the table is empty. */
+    ASSERT_CLOSE(f(9, NULL, 0, -2, &slope, 1, sums + 2, &bad), -2, 0);
+    ck_assert(slope == 1 && bad == 0);
+
+    ASSERT_CLOSE(f(0, NULL, 0, 1, &slope, 1, sums + 2, &bad), NAN, 0);
+    ASSERT_CLOSE(f(0.5, VALUES(3, 4), 2, 1, &slope, 1, sums, &bad), NAN, 0);
+    ASSERT_CLOSE(f(2, VALUES(3, 4), 2, 1, &slope, 1, sums, NULL), NAN, 0);
+    ck_assert(slope == 0 && bad == 2 && sums[0] == 10 && sums[1] == 20.5);
+    free_exported(&code);
+}
+END_TEST
+
+static fg_expr packed(const fg_expr *in, void *user)
+{
+    (void)user;
+    return fg_pack(2, in);
+}
+
+static fg_expr row_at_each_column(const fg_expr *in, void *user)
+{
+    (void)user;
+    return fg_take(in[0], fg_column(in[1]));
+}
+
+START_TEST(what_cannot_be_exported_is_refused)
+{
+    static const struct {
+        fg_callback *callback;
+        unsigned flags[5];
+        const char *message;
+    } cases[] = {
+        {packed, {0}, "fg_pack()"},
+        {cross_entropy, {0}, "divide by the sum of the weights"},
+        {taken_if_positive, {64}, "unknown flag"},
+        {taken_if_positive, {FG_INPUT_I32 | FG_INPUT_I64}, "exclude each other"},
+        {normalized, {SHARED | PER_ROW}, "exclude each other"},
+        {taken_if_positive, {FG_INPUT_I32 | GRAD}, "gradient of an integer"},
+        {taken_if_positive, {PER_ROW}, "has no rows"},
+        {normalized, {0, 0, PER_ROW}, "its own table"},
+        {row_at_each_column, {PER_COLUMN}, "cannot change from column to column"},
+    };
+    char *source, *header;
+    fg_export_settings settings = FG_EXPORT_INIT("loss");
+    settings.reduction = FG_MEAN;
+    for (int i = 0; i < COUNT(cases); i++) {
+        ASSERT_FAILS(fg_export(&source, &header, traced(cases[i].callback, 5, NULL), 5,
+                               cases[i].flags, &settings),
+                     FG_ERR_ARGUMENT, cases[i].message);
+        ck_assert(!source && !header);
+    }
+    settings.reduction = FG_SUM;
+    ASSERT_FAILS(fg_export(&source, &header, traced(cross_entropy, 5, NULL), 5,
+                           (const unsigned[5]){FG_INPUT_PER_COLUMN}, &settings),
+                 FG_ERR_ARGUMENT, "is a label");
+}
+END_TEST
+
+void add_tests(TCase *tests)
+{
+    tcase_add_checked_fixture(tests, NULL, clear_rig);
+    tcase_add_loop_test(tests, exported_c_gives_the_interpreters_results, 0, COUNT(EXAMPLES));
+    tcase_add_test(tests, a_sample_adds_to_a_table_and_never_leaves_it);
+    tcase_add_test(tests, what_cannot_be_exported_is_refused);
+    if (is_tested(ON_CUDA))
+        tcase_add_loop_test(tests, exported_cuda_gives_the_interpreters_results, 0,
+                            COUNT(EXAMPLES) + 1);
+}
