@@ -122,6 +122,23 @@ FG_API fg_expr fg_grad(fg_expr y, fg_expr x);
 FG_API fg_expr fg_custom(fg_expr value, int n_operands, const fg_expr *operands,
                          const fg_expr *slopes);
 
+/* The rest of this file is plumbing. */
+
+/* C++ and Python make their functions from this list of the builders that are no operator there.
+ * It gives the number of operands. */
+/* clang-format off */
+#define FG_FUNCTIONS_(X) \
+    X(pow, 2) X(square, 1) X(sqrt, 1) X(rsqrt, 1) X(hypot, 2) X(fma, 3) \
+    X(where, 3) X(min, 2) X(max, 2) X(clamp, 3) X(relu, 1) \
+    X(abs, 1) X(sign, 1) X(floor, 1) X(stop_gradient, 1) \
+    X(exp, 1) X(expm1, 1) X(log, 1) X(log1p, 1) X(logaddexp, 2) X(xlogy, 2) \
+    X(sigmoid, 1) X(softplus, 1) X(silu, 1) X(gelu, 1) \
+    X(sin, 1) X(cos, 1) X(tan, 1) X(asin, 1) X(acos, 1) X(atan, 1) X(atan2, 2) \
+    X(sinh, 1) X(cosh, 1) X(tanh, 1) \
+    X(erf, 1) X(erfc, 1) X(lgamma, 1) X(digamma, 1) X(i0e, 1) X(i1e, 1) \
+    X(index, 1) X(to_int, 1) X(int_div, 2) X(int_mod, 2) X(uniform, 2)
+/* clang-format on */
+
 #ifndef __cplusplus
 
 /* FG_EXPR(x) is x as an expression. Naming x once keeps the expansion of nested calls linear. */

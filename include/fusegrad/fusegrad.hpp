@@ -206,20 +206,16 @@ detail::after_comma operator,(const A &, const B &right)
         return detail::give<detail::result<T...>>(fg_##builder(expr(x).raw...));                   \
     }
 #define FG_SAME(name) FG_FUNCTION(name, name)
+#define FG_LISTED(name, arity) FG_SAME(name)
 /* clang-format off */
-FG_SAME(exp) FG_SAME(expm1) FG_SAME(log) FG_SAME(log1p) FG_SAME(logaddexp) FG_SAME(xlogy)
-FG_SAME(sqrt) FG_SAME(rsqrt) FG_SAME(square) FG_SAME(pow) FG_SAME(hypot) FG_SAME(fma)
-FG_SAME(sin) FG_SAME(cos) FG_SAME(tan) FG_SAME(asin) FG_SAME(acos) FG_SAME(atan) FG_SAME(atan2)
-FG_SAME(sinh) FG_SAME(cosh) FG_SAME(tanh) FG_SAME(sigmoid) FG_SAME(softplus) FG_SAME(silu)
-FG_SAME(gelu) FG_SAME(erf) FG_SAME(erfc) FG_SAME(lgamma) FG_SAME(digamma) FG_SAME(i0e) FG_SAME(i1e)
-FG_SAME(abs) FG_SAME(sign) FG_SAME(floor) FG_SAME(min) FG_SAME(max) FG_SAME(clamp) FG_SAME(relu)
-FG_SAME(where) FG_SAME(stop_gradient) FG_SAME(to_int) FG_SAME(int_div) FG_SAME(int_mod)
-FG_SAME(uniform) FG_FUNCTION(fabs, abs)
+FG_FUNCTIONS_(FG_LISTED)
+FG_FUNCTION(fabs, abs)
 
-/* These need a trace, and give NaN on plain numbers. */
-FG_SAME(grad) FG_SAME(index) FG_SAME(weighted)
+/* These need a trace, as index() does, and give NaN on plain numbers. */
+FG_SAME(grad) FG_SAME(weighted)
 FG_SAME(row_sum) FG_SAME(row_mean) FG_SAME(row_max) FG_SAME(row_min) FG_SAME(row_logsumexp)
 FG_SAME(row_pick) FG_SAME(column) FG_SAME(row_length)
+#undef FG_LISTED
 #undef FG_SAME
 #undef FG_FUNCTION
 

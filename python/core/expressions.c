@@ -11,24 +11,21 @@ static fg_expr at(fg_expr e, fg_expr k)
 }
 
 /* clang-format off */
-#define ONE(name) {#name, 1, .one = fg_##name}
-#define TWO(name) {#name, 2, .two = fg_##name}
-#define THREE(name) {#name, 3, .three = fg_##name}
+#define WITH_1(name) {#name, 1, .one = fg_##name},
+#define WITH_2(name) {#name, 2, .two = fg_##name},
+#define WITH_3(name) {#name, 3, .three = fg_##name},
+#define X(name, arity) WITH_##arity(name)
 static const struct builder {
     const char *name;
     int arity;
     fg_expr (*one)(fg_expr), (*two)(fg_expr, fg_expr), (*three)(fg_expr, fg_expr, fg_expr);
 } BUILDERS[] = {
-    TWO(add), TWO(sub), TWO(mul), TWO(div), ONE(neg), TWO(pow), ONE(square), ONE(sqrt), ONE(rsqrt),
-    TWO(hypot), THREE(fma), TWO(lt), TWO(le), TWO(gt), TWO(ge), TWO(eq), TWO(ne), TWO(and), TWO(or),
-    ONE(not), THREE(where), TWO(min), TWO(max), THREE(clamp), ONE(relu), ONE(abs), ONE(sign),
-    ONE(floor), ONE(stop_gradient), ONE(exp), ONE(expm1), ONE(log), ONE(log1p), TWO(logaddexp),
-    TWO(xlogy), ONE(sigmoid), ONE(softplus), ONE(silu), ONE(gelu), ONE(sin), ONE(cos), ONE(tan),
-    ONE(asin), ONE(acos), ONE(atan), TWO(atan2), ONE(sinh), ONE(cosh), ONE(tanh), ONE(erf),
-    ONE(erfc), ONE(lgamma), ONE(digamma), ONE(i0e), ONE(i1e), ONE(index), ONE(to_int), TWO(int_div),
-    TWO(int_mod), TWO(uniform), TWO(grad), TWO(take), TWO(take_linear), THREE(take_bilinear),
-    ONE(row_sum), ONE(row_mean), ONE(row_max), ONE(row_min), ONE(row_logsumexp), TWO(row_pick),
-    ONE(column), ONE(row_length), TWO(weighted), {"at", 2, .two = at}, {0},
+    X(add, 2) X(sub, 2) X(mul, 2) X(div, 2) X(neg, 1) X(and, 2) X(or, 2) X(not, 1)
+    X(lt, 2) X(le, 2) X(gt, 2) X(ge, 2) X(eq, 2) X(ne, 2)
+    FG_FUNCTIONS_(X)
+    X(grad, 2) X(take, 2) X(take_linear, 2) X(take_bilinear, 3) X(weighted, 2)
+    X(row_sum, 1) X(row_mean, 1) X(row_max, 1) X(row_min, 1) X(row_logsumexp, 1) X(row_pick, 2)
+    X(column, 1) X(row_length, 1) {"at", 2, .two = at}, {0},
 };
 /* clang-format on */
 

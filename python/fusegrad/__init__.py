@@ -15,6 +15,7 @@ from ._expr import Value as Value
 from ._fit import Fit as Fit
 from ._fit import Stop as Stop
 from ._fit import fit as fit
+from ._functions import *  # noqa: F403
 from ._libraries import to_device as to_device
 from ._math import *  # noqa: F403
 from ._place import launches as launches

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numbers
+import re
 from collections.abc import Callable
 from contextvars import ContextVar
 from types import EllipsisType
@@ -15,7 +16,7 @@ from ._uses import BIT, BOOL, INTEGER, REAL, Kind, Uses, kind_of_result
 
 MAX_COMPONENTS = 1024
 
-# NumPy's and SciPy's functions, where the builder has another name.
+# NumPy's and SciPy's functions, where the builder has another name. Their "arc" is its "a".
 UFUNCS = {
     "subtract": "sub",
     "multiply": "mul",
@@ -26,10 +27,6 @@ UFUNCS = {
     "fabs": "abs",
     "minimum": "min",
     "maximum": "max",
-    "arcsin": "asin",
-    "arccos": "acos",
-    "arctan": "atan",
-    "arctan2": "atan2",
     "less": "lt",
     "less_equal": "le",
     "greater": "gt",
@@ -97,6 +94,13 @@ def build(name: str, *operands: object) -> Expr:
             if isinstance(each, int | np.integer):
                 current.uses.note_constant(name, int(each), kinds)
     return result
+
+
+def apply(name: str, *operands: Value) -> Value:
+    """On plain numbers, this just computes."""
+    result = build(name, *operands)
+    is_traced = any(isinstance(operand, Expr) for operand in operands)
+    return result if is_traced else _core.plain_value(result._raw)
 
 
 def _operator(name: str) -> Callable[[Expr, Value], Expr]:
@@ -186,7 +190,7 @@ class Expr:
             )
         if ufunc.__name__ in BITWISE:
             return _logical(BITWISE[ufunc.__name__], *inputs)
-        return build(UFUNCS.get(ufunc.__name__, ufunc.__name__), *inputs)
+        return build(UFUNCS.get(ufunc.__name__, re.sub("^arc", "a", ufunc.__name__)), *inputs)
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Expr:
         name = {np.where: "where", np.clip: "clamp"}.get(function)

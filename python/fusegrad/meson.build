@@ -22,6 +22,15 @@ python_core = shared_module(
   kwargs: placing,
 )
 
+custom_target(
+  input: meson.project_source_root() / 'include/fusegrad/expr.h',
+  output: '_functions.py',
+  command: [find_program('../../tools/python_functions.py'), '@INPUT@'],
+  capture: true,
+  build_by_default: true,
+  kwargs: placing,
+)
+
 foreach name : [
   '__init__.py',
   '_arguments.py',
