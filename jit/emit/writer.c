@@ -1,5 +1,6 @@
 #include "jit/emit/writer.h"
 
+#include "jit/ir/infix.h"
 #include "src/base/embedded.h"
 #include "src/base/integers.h"
 
@@ -192,8 +193,8 @@ static void put_graph_op(fg_writer *w, const fg_instruction *it)
     static const char *const operands[] = {"", "$0", "$0, $1", "$0, $1, $2"};
     const fg_op_info *info = &fg_ops[it->op];
     const fg_type kind = w->program->code[it->operands[info->arity - 1]].type;
-    if (info->symbol && (kind == FG_REAL || kind == FG_WORD))
-        fg_put(w, it, info->arity == 1 ? "%s#0" : "#0 %s #1", info->symbol);
+    if (fg_is_arithmetic(it->op) && (kind == FG_REAL || kind == FG_WORD))
+        fg_put(w, it, "%s", fg_notation_of(it->op, FG_IN_C).pattern);
     else
         fg_put(w, it, "%s%s(%s)", prefix_of(it->op, kind), info->name, operands[info->arity]);
 }

@@ -34,6 +34,9 @@ fg_notation fg_notation_of(fg_op op, fg_dialect dialect);
 /* With no operands, this is the word alone. */
 fg_notation fg_call_notation(int arity);
 
+/* Whether this is a sum, difference, product, quotient of reals, negation or bitwise op. */
+bool fg_is_arithmetic(fg_op op);
+
 /* How one value is written. */
 typedef struct fg_phrase {
     fg_notation notation;

@@ -14,11 +14,11 @@ enum { FG_MAX_ARITY = 3 };
 /* Each of these is a builder, fg_NAME, and a function in formulas. */
 /*    id             name       arity */
 #define FG_PUBLIC_OPS(X) \
-    X(ADD,           add,           2, .eval.two = add, .slope = fg_slope_add, .typing = FG_NUMERIC, .commutes = true, .symbol = "+", .algebraic = true) \
-    X(SUB,           sub,           2, .eval.two = subtract, .slope = fg_slope_sub, .typing = FG_NUMERIC, .symbol = "-", .algebraic = true) \
-    X(MUL,           mul,           2, .eval.two = multiply, .slope = fg_slope_mul, .scaled = FG_BOTH, .typing = FG_NUMERIC, .commutes = true, .symbol = "*", .algebraic = true) \
-    X(DIV,           div,           2, .eval.two = divide, .slope = fg_slope_div, .scaled = FG_SECOND, .saturating = FG_SECOND, .symbol = "/", .algebraic = true, .poles = FG_SECOND) \
-    X(NEG,           neg,           1, .eval.one = negate, .slope = fg_slope_neg, .typing = FG_NUMERIC, .symbol = "-", .algebraic = true) \
+    X(ADD,           add,           2, .eval.two = add, .slope = fg_slope_add, .typing = FG_NUMERIC, .commutes = true, .algebraic = true) \
+    X(SUB,           sub,           2, .eval.two = subtract, .slope = fg_slope_sub, .typing = FG_NUMERIC, .algebraic = true) \
+    X(MUL,           mul,           2, .eval.two = multiply, .slope = fg_slope_mul, .scaled = FG_BOTH, .typing = FG_NUMERIC, .commutes = true, .algebraic = true) \
+    X(DIV,           div,           2, .eval.two = divide, .slope = fg_slope_div, .scaled = FG_SECOND, .saturating = FG_SECOND, .algebraic = true, .poles = FG_SECOND) \
+    X(NEG,           neg,           1, .eval.one = negate, .slope = fg_slope_neg, .typing = FG_NUMERIC, .algebraic = true) \
     X(FMA,           fma,           3, .eval.three = fma, .slope = fg_slope_mul, .scaled = FG_BOTH, .algebraic = true) \
     X(SQRT,          sqrt,          1, .eval.one = sqrt, .slope = fg_slope_sqrt, .steep = fg_steep_at_zero, .algebraic = true) \
     X(RSQRT,         rsqrt,         1, .expand = fg_expand_rsqrt, .slope = fg_slope_rsqrt, .steep = fg_steep_at_zero, .saturating = FG_FIRST, .algebraic = true, .poles = FG_FIRST) \
@@ -156,11 +156,11 @@ enum { FG_MAX_ARITY = 3 };
     X(AS_WORD,       as_word,       1, .flat = true) \
     X(AS_REAL,       as_real,       1, .flat = true) \
     /* These take words or integers. A shift is by a constant, and brings in zeros. */ \
-    X(BIT_AND,       bit_and,       2, .symbol = "&") \
-    X(BIT_OR,        bit_or,        2, .symbol = "|") \
-    X(BIT_XOR,       bit_xor,       2, .symbol = "^") \
-    X(SHIFT_LEFT,    shift_left,    2, .symbol = "<<") \
-    X(SHIFT_RIGHT,   shift_right,   2, .symbol = ">>") \
+    X(BIT_AND,       bit_and,       2, .flat = true) \
+    X(BIT_OR,        bit_or,        2, .flat = true) \
+    X(BIT_XOR,       bit_xor,       2, .flat = true) \
+    X(SHIFT_LEFT,    shift_left,    2, .flat = true) \
+    X(SHIFT_RIGHT,   shift_right,   2, .flat = true) \
     X(TOP_BIT_SET,   top_bit_set,   1, .flat = true) \
     /* A quotient of integers, rounded toward zero. The divisor is neither 0 nor -1. */ \
     X(QUOTIENT,      quotient,      2, .typing = FG_INTEGRAL) \
@@ -261,7 +261,6 @@ typedef struct fg_op_info {
     unsigned scaled;           /* bit k: operand k has no slope where operand 1 - k is zero */
     unsigned poles;            /* it is infinite at some finite value of operand k */
     unsigned saturating;       /* it may level off as operand k goes to infinity */
-    const char *symbol;        /* the operator that is this op in C */
     bool flat;                 /* has no slope at all */
     bool eager;                /* expanded as it is built, so never a node */
     bool level_at_zero;        /* its slope of 0 there wins over an infinite one */

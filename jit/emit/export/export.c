@@ -191,17 +191,20 @@ static void add_notes(fg_text *out, const fg_interface *interface)
     }
 }
 
-/* The interpreter's nest is in scalars, fuses nothing, and leaves the functions to libm. */
+/* The interpreter's nest is in scalars and fuses nothing. Only what libm lacks gets a helper. */
 static fg_status add_code(exporter *e)
 {
+    const fg_target target = {FG_ON_INTERP, .features = FG_FEATURE_LIBM | FG_FEATURE_DIVISION};
     fg_signature *signature;
     fg_program *nest;
     FG_TRY(fg_sample_signature(&signature, &e->interface));
     fg_status status =
-        fg_schedule(&nest, &(fg_kernel_spec){e->interface.f, signature, {FG_ON_INTERP}}, NULL);
+        fg_schedule(&nest, &(fg_kernel_spec){e->interface.f, signature, target}, NULL);
+    if (status == FG_OK)
+        status = fg_run_pass(nest, fg_expand_to_helpers, "expand");
     if (status == FG_OK) {
-        fg_put_helpers(&e->words.helpers, &e->interface, nest);
-        status = fg_put_sample(&e->words.body, &e->interface, nest);
+        fg_put_primitives(&e->words.helpers, &e->interface, nest);
+        status = fg_put_sample(&e->words.helpers, &e->words.body, &e->interface, nest);
     }
     fg_program_free(nest);
     fg_free(signature);

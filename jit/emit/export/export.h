@@ -55,6 +55,11 @@ static inline bool fg_is_array(const fg_exported_input *input)
     return input->taken || input->has_columns;
 }
 
+static inline const char *fg_helper_qualifiers(const fg_interface *interface)
+{
+    return interface->is_cuda ? "__device__ inline" : "static inline";
+}
+
 bool fg_is_exportable_name(const char *name);
 const char *fg_exported_type(fg_dtype dtype);
 
@@ -86,10 +91,11 @@ void fg_put_element(const fg_c_printer *p, fg_parameter parameter, fg_ref key);
 /* The condition that a table has any entries. */
 void fg_put_has_entries(fg_text *out, const fg_exported_input *table);
 
-/* Definitions of those functions that the nest calls and that libm lacks. */
-void fg_put_helpers(fg_text *out, const fg_interface *interface, const fg_program *nest);
+/* Definitions of the functions that stand for those primitives of the nest that C lacks. */
+void fg_put_primitives(fg_text *out, const fg_interface *interface, const fg_program *nest);
 
-/* The statements of NAME_sample(). See statements.c. */
-fg_status fg_put_sample(fg_text *out, const fg_interface *interface, const fg_program *nest);
+/* The definitions of the nest's helpers, and the body of NAME_sample(). See statements.c. */
+fg_status fg_put_sample(fg_text *helpers, fg_text *body, const fg_interface *interface,
+                        const fg_program *nest);
 
 #endif

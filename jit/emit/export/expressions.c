@@ -148,26 +148,29 @@ static void put_load(const fg_c_printer *p, fg_ref ref)
 
 static bool is_cast(const fg_instruction *it)
 {
-    return it->op == FG_OP_TO_REAL || it->op == FG_OP_TO_DOUBLE || it->op == FG_OP_ROUND;
+    return it->op == FG_OP_TO_REAL || it->op == FG_OP_SMALL_TO_REAL || it->op == FG_OP_TO_DOUBLE ||
+           it->op == FG_OP_ROUND || it->op == FG_OP_TRUNCATED;
 }
 
-/* C's own integer arithmetic does not wrap around. */
-static bool is_wrapping(const fg_instruction *it)
+/* C's signed integers need not wrap around, nor shift in zeros. These ops get a function each. */
+static bool needs_unsigned(const fg_instruction *it)
 {
-    return it->type == FG_INT && fg_is_graph_op(it) && fg_ops[it->op].typing == FG_NUMERIC;
+    return it->type == FG_INT && fg_is_graph_op(it) && fg_is_arithmetic(it->op) &&
+           it->op != FG_OP_BIT_AND && it->op != FG_OP_BIT_OR && it->op != FG_OP_BIT_XOR;
 }
 
 static void put_function_name(const fg_c_printer *p, const fg_instruction *it)
 {
-    const fg_op_info *info = &fg_ops[it->op];
-    if (info->typing == FG_REAL_TO_INT || info->typing == FG_DOUBLE_TO_INT)
-        fg_text_put(p->infix.out, "to_int");
-    else
-        fg_text_printf(p->infix.out, "%s%s%s",
-                       is_wrapping(it)       ? "int_"
-                       : it->op == FG_OP_ABS ? "f"
-                                             : "",
-                       info->name, info->typing == FG_ALL_REAL && is_float(p, it->type) ? "f" : "");
+    fg_text_printf(p->infix.out, "%s%s%s",
+                   needs_unsigned(it)    ? "int_"
+                   : it->op == FG_OP_ABS ? "f"
+                                         : "",
+                   fg_ops[it->op].name, is_float(p, it->type) ? "f" : "");
+}
+
+static const fg_op_info *op_applied_by(const fg_program *nest, fg_ref apply)
+{
+    return &fg_ops[fg_operand_of(nest, apply, 0)->computes];
 }
 
 static fg_phrase word(fg_precedence binds)
@@ -185,17 +188,19 @@ static fg_phrase phrase_of(const fg_infix_printer *infix, fg_ref ref)
         return word(signbit(it->number) ? FG_BINDS_UNARY : FG_BINDS_ATOM);
     if (it->op == FG_IR_TAKE || (it->op == FG_IR_LOAD && it->operands[0]))
         return word(FG_BINDS_CHOICE);
-    if (it->op == FG_IR_LOAD)
+    if (it->op == FG_IR_LOAD || it->op == FG_IR_ARGUMENT || it->op == FG_OP_BITS)
         return word(FG_BINDS_ATOM);
     if (it->op == FG_IR_REDUCED)
         return (fg_phrase){is_float(p, it->type) ? CAST : (fg_notation){"#0", FG_BINDS_ATOM},
                            {it->operands[0]}};
 
-    fg_phrase phrase = {is_cast(it)       ? CAST
-                        : is_wrapping(it) ? fg_call_notation(fg_ops[it->op].arity)
-                                          : fg_notation_of(it->op, FG_IN_C)};
+    const bool applies = it->op == FG_IR_APPLY;
+    fg_phrase phrase = {applies              ? fg_call_notation(op_applied_by(p->nest, ref)->arity)
+                        : is_cast(it)        ? CAST
+                        : needs_unsigned(it) ? fg_call_notation(fg_ops[it->op].arity)
+                                             : fg_notation_of(it->op, FG_IN_C)};
     for (int k = 0; k < FG_MAX_ARITY; k++)
-        phrase.operands[k] = fg_printed_operand(p->nest, ref, k);
+        phrase.operands[k] = fg_printed_operand(p->nest, ref, applies + k);
     return phrase;
 }
 
@@ -209,6 +214,12 @@ static void put_word(const fg_infix_printer *infix, fg_ref ref)
                        p->variables[ref]);
     else if (it->op == FG_OP_CONSTANT)
         put_constant(p, it->type, it->number);
+    else if (it->op == FG_OP_BITS)
+        fg_text_printf(infix->out, "(long long)%#" PRIx64, (uint64_t)it->integer);
+    else if (it->op == FG_IR_ARGUMENT)
+        fg_text_put(infix->out, it->name);
+    else if (it->op == FG_IR_APPLY)
+        fg_text_put(infix->out, op_applied_by(p->nest, ref)->name);
     else if (it->op == FG_IR_LOAD)
         put_load(p, ref);
     else if (it->op == FG_IR_TAKE)
@@ -226,70 +237,38 @@ fg_c_printer fg_c_printer_for(fg_text *out, const fg_interface *interface, const
     return (fg_c_printer){{out, phrase_of, put_word}, interface, nest, variables};
 }
 
-/* Helpers */
+/* Primitives that C lacks */
 
-static const char INTEGER_HELPERS[] =
-    "typedef unsigned long long bits; /* whose arithmetic wraps around */\n"
-    "@ long long int_add(long long a, long long b) { return (long long)((bits)a + (bits)b); }\n"
-    "@ long long int_sub(long long a, long long b) { return (long long)((bits)a - (bits)b); }\n"
-    "@ long long int_mul(long long a, long long b) { return (long long)((bits)a * (bits)b); }\n"
-    "@ long long int_neg(long long a) { return int_sub(0, a); }\n"
-    "\n"
-    "@ long long to_int(double x)\n"
-    "{\n"
-    "    const long long largest = 9223372036854775807LL;\n"
-    "    return fabs(x) < 9223372036854775808.0 ? (long long)x\n"
-    "           : x > 0 ? largest : x < 0 ? -largest - 1 : 0;\n"
-    "}\n"
-    "\n"
-    "@ long long int_div(long long a, long long b)\n"
-    "{\n"
-    "    return b == 0 || b == -1 ? int_mul(a, b) : a / b - (a % b != 0 && (a < 0) != (b < 0));\n"
-    "}\n"
-    "\n"
-    "@ long long int_mod(long long a, long long b)\n"
-    "{\n"
-    "    return b == 0 ? 0 : int_sub(a, int_mul(int_div(a, b), b));\n"
-    "}\n"
-    "\n"
-    "@ bits mix(bits z)\n"
-    "{\n"
-    "    z = (z ^ z >> 30) * 0xbf58476d1ce4e5b9ULL;\n"
-    "    z = (z ^ z >> 27) * 0x94d049bb133111ebULL;\n"
-    "    return z ^ z >> 31;\n"
-    "}\n"
-    "\n"
-    "@ float uniform(long long seed, long long index)\n"
-    "{\n"
-    "    const bits golden = 0x9e3779b97f4a7c15ULL;\n"
-    "    return (float)(mix(mix((bits)seed + golden) + (bits)index * golden) >> 40) / 16777216;\n"
-    "}\n"
-    "\n";
-
-static const char MAXIMUM_HELPER[] = "/* Unlike fmax(), this keeps a NaN. */\n"
-                                     "@ double larger(double a, double b)\n"
-                                     "{\n"
-                                     "    return b > a || b != b ? b : a;\n"
-                                     "}\n"
-                                     "\n";
-
-static void put_helper(fg_text *out, const fg_interface *interface, const char *text)
+static void put_unsigned_op(fg_text *out, const fg_interface *interface, fg_op op)
 {
-    for (const char *c = text; *c; c++) {
-        if (*c == '@')
-            fg_text_put(out, interface->is_cuda ? "__device__ inline" : "static inline");
+    fg_text_printf(out, "%s long long int_%s(long long a%s)\n{\n    return (long long)(",
+                   fg_helper_qualifiers(interface), fg_ops[op].name,
+                   fg_ops[op].arity > 1 ? ", long long b" : "");
+    for (const char *c = fg_notation_of(op, FG_IN_C).pattern; *c; c++) {
+        if (*c == '#')
+            fg_text_printf(out, "(unsigned long long)%c", "ab"[*++c - '0']);
         else
             fg_text_append(out, c, 1);
     }
+    fg_text_put(out, ");\n}\n\n");
 }
 
-void fg_put_helpers(fg_text *out, const fg_interface *interface, const fg_program *nest)
+void fg_put_primitives(fg_text *out, const fg_interface *interface, const fg_program *nest)
 {
-    bool has_integers = false, has_maximum = false;
+    bool is_needed[FG_OP_COUNT] = {0}, has_maximum = false;
     FG_EACH_INSTRUCTION (it, nest) {
-        has_integers |= it->type == FG_INT && fg_is_graph_op(it);
+        if (needs_unsigned(it))
+            is_needed[it->op] = true;
         has_maximum |= it->op == FG_IR_ACCUMULATOR && it->combine == FG_COMBINE_MAX;
     }
-    put_helper(out, interface, has_integers ? INTEGER_HELPERS : "");
-    put_helper(out, interface, has_maximum ? MAXIMUM_HELPER : "");
+    for (int op = 0; op < FG_OP_COUNT; op++) {
+        if (is_needed[op])
+            put_unsigned_op(out, interface, (fg_op)op);
+    }
+    if (has_maximum)
+        fg_text_printf(out,
+                       "/* Unlike fmax(), this keeps a NaN. */\n"
+                       "%s double larger(double a, double b)\n"
+                       "{\n    return b > a || b != b ? b : a;\n}\n\n",
+                       fg_helper_qualifiers(interface));
 }

@@ -1,4 +1,5 @@
-/* A nest as the body of NAME_sample(). The outer loop runs once, so only those inside it show. */
+/* A nest as its helpers and the body of NAME_sample(). The outer loop runs once, so only the loops
+ * inside it show. */
 #include "jit/emit/export/export.h"
 
 #include <stdarg.h>
@@ -150,7 +151,7 @@ static void put_value(writer *w, fg_ref ref)
     const fg_instruction *it = code_of(w, ref);
     const bool reads_table = it->op == FG_IR_TAKE || (it->op == FG_IR_LOAD && it->operands[0]);
     fact *own = &w->facts[ref];
-    own->size = fg_is_graph_op(it) && fg_ops[it->op].arity > 0;
+    own->size = it->op == FG_IR_APPLY || (fg_is_graph_op(it) && fg_ops[it->op].arity > 0);
     for (int k = 0; k < FG_MAX_OPERANDS; k++)
         own->size += w->facts[operand_of(w, ref, k)].size;
     if (!reads_table && (own->size == 0 || (own->uses == 1 && own->size <= MAX_INLINED)))
@@ -231,14 +232,32 @@ static void put_region(writer *w, fg_ref begin, fg_ref end)
             put_accumulate(w, ref);
         } else if (it->op == FG_IR_CHECK) {
             put(w, "has_bad_index |= $f != 0;\n", operand_of(w, ref, 0));
-        } else if (w->facts[ref].uses && it->op != FG_IR_ACCUMULATOR && it->op != FG_IR_TABLE) {
+        } else if (it->op == FG_IR_RETURN) {
+            put(w, "return $v;\n", operand_of(w, ref, 0));
+        } else if (w->facts[ref].uses && fg_has_lanes(it->type) && it->op != FG_IR_ACCUMULATOR) {
             put_value(w, ref);
         }
     }
     close_test(w);
 }
 
-/* The function's start and end */
+/* Functions */
+
+static void put_helper(writer *w, fg_ref helper)
+{
+    const fg_op_info *info = &fg_ops[code_of(w, helper)->computes];
+    put(w, "$s $s $s", fg_helper_qualifiers(w->c.interface),
+        fg_c_type(&w->c, fg_result_type(w->c.nest, helper)), info->name);
+    for (fg_ref argument = helper + 1; code_of(w, argument)->op == FG_IR_ARGUMENT; argument++)
+        put(w, argument == helper + 1 ? "($s $v" : ", $s $v",
+            fg_c_type(&w->c, code_of(w, argument)->type), argument);
+    put(w, ")\n{\n");
+    w->depth++;
+    put_region(w, helper + 1, code_of(w, helper)->end);
+    close_block(w);
+    put(w, "\n");
+    w->n_variables = 0;
+}
 
 /* Compilers warn of a parameter that nothing mentions. */
 static void put_unused(const writer *w)
@@ -276,7 +295,7 @@ static void put_body(writer *w)
 {
     const fg_interface *interface = w->c.interface;
     const bool checks_indices = interface->f->usage.checks_indices;
-    count_uses(w);
+    w->depth = 1;
     put_unused(w);
     put(w, checks_indices ? "int has_bad_index = 0;\n" : "");
     put(w, interface->sums_row ? "double value = 0;\n" : "");
@@ -292,15 +311,23 @@ static void put_body(writer *w)
         put(w, "return $v;\n", w->result);
 }
 
-fg_status fg_put_sample(fg_text *out, const fg_interface *interface, const fg_program *nest)
+fg_status fg_put_sample(fg_text *helpers, fg_text *body, const fg_interface *interface,
+                        const fg_program *nest)
 {
     uint32_t *variables = fg_allocate(nest->count, sizeof *variables);
-    writer w = {fg_c_printer_for(out, interface, nest, variables), .depth = 1};
+    writer w = {fg_c_printer_for(helpers, interface, nest, variables)};
     w.facts = fg_allocate(nest->count, sizeof *w.facts);
     w.keys = fg_allocate((size_t)interface->f->usage.n_sites, sizeof *w.keys);
     const bool has_memory = variables && w.facts && w.keys;
-    if (has_memory)
+    if (has_memory) {
+        count_uses(&w);
+        for (fg_ref ref = 1; ref < nest->count; ref = fg_next(nest, ref)) {
+            if (nest->code[ref].op == FG_IR_FUNCTION && w.facts[ref].uses)
+                put_helper(&w, ref);
+        }
+        w.c.infix.out = body;
         put_body(&w);
+    }
     fg_free(variables);
     fg_free(w.facts);
     fg_free(w.keys);

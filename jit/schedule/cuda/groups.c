@@ -4,6 +4,7 @@
  * jit/emit/cuda/prelude decide which. An item loop's loads move out before the loop over the group,
  * and its stores after it, so that each is one wide access. A large program may have thousands of
  * each, which would all spill. If its group is one item, they stay where they are. */
+#include "jit/ir/infix.h"
 #include "jit/schedule/cuda/resources.h"
 
 enum { MIN_ASSEMBLY_RUN = 8 };
@@ -156,7 +157,7 @@ static bool has_ptx_form(const fg_program *from, fg_ref ref)
     const fg_instruction *it = &from->code[ref];
     if (it->op == FG_IR_SET) /* It follows the value that it sets. */
         it--;
-    const bool is_arithmetic = fg_is_graph_op(it) && fg_ops[it->op].symbol;
+    const bool is_arithmetic = fg_is_graph_op(it) && fg_is_arithmetic(it->op);
     return it->type == FG_REAL &&
            (is_arithmetic || it->op == FG_OP_FMA || it->op == FG_OP_SQRT || it->op == FG_OP_ABS);
 }
