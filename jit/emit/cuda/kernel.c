@@ -1,6 +1,7 @@
 /* A program for CUDA as C++. This writes only what depends on the graph. The loops and reductions
  * that call it are written by hand, in the prelude. */
 #include "jit/emit/cuda/cuda.h"
+#include "jit/lower/functions/functions.h"
 #include "jit/schedule/cuda/resources.h"
 
 static bool is_shared_output(fg_parameter parameter)
@@ -24,6 +25,18 @@ static int find_slot(const fg_writer *w, bool matches(fg_parameter))
 }
 
 /* What comes before the functions */
+
+static void list_libm_functions(const fg_writer *w)
+{
+    fg_variant variant = {0, FG_REAL, w->program->signature->dtype, w->program->target.features};
+    fg_text_put(w->out, "#define FG_LIBM_FUNCTIONS");
+    for (; variant.op < FG_PUBLIC_OP_COUNT; variant.op++) {
+        const fg_op_info *info = &fg_ops[variant.op];
+        if (info->heavy && !fg_needs_algorithm(variant))
+            fg_text_printf(w->out, " LIBM_%d(%s)", info->arity, info->name);
+    }
+    fg_text_put(w->out, "\n");
+}
 
 static void write_configuration(fg_writer *w)
 {
@@ -59,6 +72,7 @@ static void write_configuration(fg_writer *w)
         fg_line(w, "#define FG_%s %u", macros[i].name, macros[i].value);
     fg_line(w, "#define FG_MERGE merge_%s", fg_combine_name(signature->combine));
     fg_line(w, "#define FG_IDENTITY %s", identities[signature->combine]);
+    list_libm_functions(w);
 }
 
 static void write_arguments(fg_writer *w)

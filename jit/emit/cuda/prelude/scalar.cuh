@@ -50,32 +50,18 @@ INLINE real fg_copysign(real a, real b) { return MATH(copysign)(a, b); }
 INLINE real fg_floor(real x) { return MATH(floor)(x); }
 INLINE real fg_fma(real a, real b, real c) { return MATH(fma)(a, b, c); }
 INLINE real fg_sqrt(real x) { return MATH(sqrt)(x); }
-HEAVY real fg_pow(real a, real b) { return MATH(pow)(a, b); }
-HEAVY real fg_hypot(real a, real b) { return MATH(hypot)(a, b); }
-HEAVY real fg_exp(real x) { return MATH(exp)(x); }
-HEAVY real fg_expm1(real x) { return MATH(expm1)(x); }
-HEAVY real fg_log(real x) { return MATH(log)(x); }
-HEAVY real fg_log1p(real x) { return MATH(log1p)(x); }
-HEAVY real fg_sin(real x) { return MATH(sin)(x); }
-HEAVY real fg_cos(real x) { return MATH(cos)(x); }
-HEAVY real fg_tan(real x) { return MATH(tan)(x); }
-HEAVY real fg_asin(real x) { return MATH(asin)(x); }
-HEAVY real fg_acos(real x) { return MATH(acos)(x); }
-HEAVY real fg_atan(real x) { return MATH(atan)(x); }
-HEAVY real fg_atan2(real y, real x) { return MATH(atan2)(y, x); }
-HEAVY real fg_sinh(real x) { return MATH(sinh)(x); }
-HEAVY real fg_cosh(real x) { return MATH(cosh)(x); }
-HEAVY real fg_tanh(real x) { return MATH(tanh)(x); }
-HEAVY real fg_erf(real x) { return MATH(erf)(x); }
-HEAVY real fg_lgamma(real x) { return MATH(lgamma)(x); }
+
+/* The emitter lists the heavy ops, such as exp, that are NVIDIA's functions of the same names. */
+#define LIBM_1(name) HEAVY real fg_##name(real x) { return MATH(name)(x); }
+#define LIBM_2(name) HEAVY real fg_##name(real x, real y) { return MATH(name)(x, y); }
+FG_LIBM_FUNCTIONS
+
 #if FG_BITS == 32 /* Here erfc is generated, from these. */
 typedef unsigned word;
 #define word_splat(bits) ((word)(bits))
 INLINE word as_word(real x) { return __float_as_int(x); }
 INLINE real as_real(word a) { return __int_as_float(a); }
 INLINE real rough_inverse(real x) { real y; asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x)); return y; }
-#else
-HEAVY real fg_erfc(real x) { return erfc(x); }
 #endif
 
 /* fmax() and fmin() would hide a NaN. */
