@@ -199,6 +199,18 @@ static void put_graph_op(fg_writer *w, const fg_instruction *it)
         fg_put(w, it, "%s%s(%s)", prefix_of(it->op, kind), info->name, operands[info->arity]);
 }
 
+static bool is_zero(const fg_instruction *it)
+{
+    return it->op == FG_OP_CONSTANT && it->number == 0;
+}
+
+/* See jit/emit/c/prelude/vector.h. */
+static bool is_blend(const fg_program *program, const fg_instruction *it)
+{
+    return it->op == FG_OP_WHERE && it->type == FG_REAL && program->target.processor == FG_ON_CPU &&
+           !is_zero(&program->code[it->operands[1]]) && !is_zero(&program->code[it->operands[2]]);
+}
+
 static const char *operator_of(const fg_instruction *it)
 {
     switch (it->op) {
@@ -271,7 +283,9 @@ static void put_op(fg_writer *w, const fg_instruction *it)
     default:
         break;
     }
-    if (fg_is_graph_op(it))
+    if (is_blend(w->program, it))
+        fg_put(w, it, "blend($0, $1, $2)");
+    else if (fg_is_graph_op(it))
         put_graph_op(w, it);
     else if (operator_of(it))
         fg_put(w, it, "%s", operator_of(it));

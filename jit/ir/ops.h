@@ -144,7 +144,9 @@ enum { FG_MAX_ARITY = 3 };
     X(DOT,           dot,           2, .flat = true, .totals = true, .verbatim = true) \
     /* exp(x) 2^k, where a pre-written kernel knows that to be a normal number or NaN. */ \
     X(NORMAL_EXP,    normal_exp,    2, .algorithm = fg_algorithm_normal_exp, .inlined = true) \
-    /* The slow path of lgamma. */ \
+    /* The slow paths of other algorithms. */ \
+    X(EXACT_QUADRANT, exact_quadrant, 1, .algorithm = fg_algorithm_exact_quadrant, .rare = true) \
+    X(EXACT_REST,    exact_rest,    1, .algorithm = fg_algorithm_exact_rest, .rare = true) \
     X(NEGATIVE_LGAMMA, negative_lgamma, 1, .algorithm = fg_algorithm_negative_lgamma, .rare = true)
 
 /* Only algorithms use these. A prelude has each under its bare name, or after int_ or double_ for

@@ -7,7 +7,6 @@
 
 typedef struct expander {
     fg_program *to;
-    unsigned features;
     fg_ref helpers[FG_OP_COUNT][2]; /* The second is for doubles. */
 } expander;
 
@@ -23,12 +22,11 @@ typedef struct algorithm {
     fg_ref result;
     step *steps;
     fg_ref arguments[FG_MAX_ARITY];
-    fg_level level;
 } algorithm;
 
 static fg_variant variant_of(const expander *e, fg_op op, fg_kind operand_kind)
 {
-    return (fg_variant){op, operand_kind, e->to->signature->dtype, e->features};
+    return (fg_variant){op, operand_kind, e->to->signature->dtype, e->to->target.features};
 }
 
 static fg_ref *helper_for(expander *e, fg_variant variant)
@@ -106,7 +104,7 @@ static fg_ref find_entries(const fg_program *program, const double *entries)
 
 static fg_instruction instruction_for(expander *e, const algorithm *a, const fg_node *node)
 {
-    fg_instruction it = {node->op, node->kind, a->level};
+    fg_instruction it = {node->op, node->kind};
     for (int k = 0; k < fg_ops[node->op].arity; k++)
         it.operands[k] = a->steps[node->operands[k]].value;
     switch (node->op) {
@@ -117,7 +115,7 @@ static fg_instruction instruction_for(expander *e, const algorithm *a, const fg_
     case FG_OP_BITS:
         return (fg_instruction){FG_OP_BITS, node->kind, .integer = (int64_t)node->payload};
     case FG_OP_LOOKUP:
-        return (fg_instruction){FG_IR_LOOKUP, FG_REAL, a->level,
+        return (fg_instruction){FG_IR_LOOKUP, FG_REAL,
                                 .operands = {find_entries(e->to, node->entries), it.operands[0]}};
     case FG_OP_CALL_ROUTINE:
         it.routine = node->routine;
@@ -222,35 +220,14 @@ static fg_status define_helper(expander *e, fg_variant variant)
     return status;
 }
 
-/* The passes */
+/* The pass */
 
-/* Appends what an instruction becomes, given its operands in the new program. */
-typedef fg_status replacement(expander *e, fg_ref *value, fg_instruction it);
-
-static fg_status apply_helper(expander *e, fg_ref *value, fg_instruction it)
-{
-    *value = fg_append(e->to, applied(e, it));
-    return FG_OK;
-}
-
-static fg_status inline_algorithm(expander *e, fg_ref *value, fg_instruction it)
-{
-    algorithm a = {.arguments = {it.operands[0], it.operands[1], it.operands[2]}, it.level};
-    const fg_status status =
-        build_algorithm(&a, variant_of(e, it.op, e->to->code[it.operands[0]].type));
-    if (status == FG_OK) {
-        add_steps(e, &a, 0);
-        *value = a.steps[a.result].value;
-    }
-    free_algorithm(&a);
-    return status;
-}
-
-static fg_status copy_program(expander *e, const fg_program *from, replacement *replace)
+static fg_status copy_program(expander *e, const fg_program *from)
 {
     fg_ref *copies = fg_allocate(from->count, sizeof *copies);
-    fg_status status = copies ? FG_OK : FG_ERR_NOMEM;
-    for (fg_ref ref = 1; status == FG_OK && !e->to->failed && ref < from->count; ref++) {
+    if (!copies)
+        return FG_ERR_NOMEM;
+    for (fg_ref ref = 1; ref < from->count; ref++) {
         fg_instruction it = from->code[ref];
         for (int k = 0; k < FG_MAX_OPERANDS; k++)
             it.operands[k] = copies[it.operands[k]];
@@ -258,18 +235,16 @@ static fg_status copy_program(expander *e, const fg_program *from, replacement *
             fg_close_region(e->to);
         else if (fg_has_property(&it, FG_IS_REGION))
             copies[ref] = fg_open_region(e->to, it);
-        else if (is_expanded(e, it.op))
-            status = replace(e, &copies[ref], it);
         else
-            copies[ref] = fg_append(e->to, it);
+            copies[ref] = fg_append(e->to, is_expanded(e, it.op) ? applied(e, it) : it);
     }
     fg_free(copies);
-    return status;
+    return FG_OK;
 }
 
 fg_status fg_expand_to_helpers(fg_program *program, const fg_program *before)
 {
-    expander e = {program, program->target.features};
+    expander e = {program};
     const fg_template *t = program->spliced_into;
     for (int i = 0; t && i < t->n_helpers; i++)
         FG_TRY(define_helper(&e, variant_of(&e, t->helpers[i], FG_REAL)));
@@ -277,11 +252,5 @@ fg_status fg_expand_to_helpers(fg_program *program, const fg_program *before)
         if (is_expanded(&e, it->op))
             FG_TRY(define_helper(&e, variant_of(&e, it->op, before->code[it->operands[0]].type)));
     }
-    return copy_program(&e, before, apply_helper);
-}
-
-fg_status fg_expand_in_place(fg_program *program, const fg_program *before)
-{
-    expander e = {program, FG_FEATURE_LIBM | FG_FEATURE_DIVISION};
-    return copy_program(&e, before, inline_algorithm);
+    return copy_program(&e, before);
 }

@@ -29,10 +29,6 @@ fg_status fg_place(fg_program *program, fg_rooted from);
 typedef fg_status fg_program_pass(fg_program *program, const fg_program *before);
 fg_program_pass fg_outline, fg_vectorize, fg_group_items, fg_prune, fg_expand_to_helpers;
 
-/* This takes the place of all passes after `place`, for a nest that is to become plain C on libm.
- * It writes out the integer ops where they stand, in the first of FG_MACHINE_OPS. */
-fg_program_pass fg_expand_in_place;
-
 fg_status fg_run_pass(fg_program *program, fg_program_pass *pass, const char *name);
 
 enum {

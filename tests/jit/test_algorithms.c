@@ -81,7 +81,8 @@ START_TEST(a_slow_path_is_one_unlikely_branch)
     const fg_ref branch = find_op(program, FG_IR_IF, 0);
     ck_assert_int_eq(count_ops(program, helper_for(program, FG_OP_SIN), FG_IR_IF), 1);
     ck_assert(program->code[branch].flags & FG_UNLIKELY);
-    ck_assert_int_eq(count_ops(program, branch, FG_OP_CALL_ROUTINE), 2);
+    ck_assert_int_eq(count_ops(program, branch, FG_IR_APPLY), 2);
+    ck_assert(program->code[helper_for(program, FG_OP_EXACT_REST)].flags & FG_UNLIKELY);
     ck_assert_int_eq(count_ops(program, branch, FG_IR_SET), 2);
     ck_assert_int_eq(count_ops(program, branch, FG_OP_FMA), 0);
     fg_program_free(program);
@@ -111,15 +112,30 @@ START_TEST(cuda_keeps_its_own_functions_but_for_erfc_in_f32)
 }
 END_TEST
 
-START_TEST(a_nest_has_only_its_integer_ops_written_out)
+static int allowance;
+
+static bool allow(size_t bytes)
 {
-    fg_program *nest = plan((loss){"exp(x) + int_mod(x, y)", "ii"}, TARGET_AVX512, PLACED);
-    ASSERT_OK(fg_run_pass(nest, fg_expand_in_place, "expand"));
-    ck_assert_int_eq(count_ops(nest, 0, FG_OP_EXP), 1);
-    ck_assert_int_eq(count_ops(nest, 0, FG_OP_QUOTIENT), 1);
-    ck_assert_int_eq(count_ops(nest, 0, FG_OP_TO_INT) + count_ops(nest, 0, FG_OP_INT_MOD), 0);
-    ck_assert_int_eq(count_ops(nest, 0, FG_IR_FUNCTION) + count_ops(nest, 0, FG_IR_IF), 0);
-    fg_program_free(nest);
+    (void)bytes;
+    return allowance-- > 0;
+}
+
+START_TEST(running_out_of_memory_anywhere_is_reported)
+{
+    fg_status status = FG_ERR_NOMEM;
+    int allowed = 0;
+    for (; status == FG_ERR_NOMEM; allowed++) {
+        fg_program *program = plan((loss){"lgamma(x) + tan(x)^y + int_mod(x, y)", "ii", FG_F32},
+                                   TARGET_AVX512, PRUNED);
+        program->target.features = _i ? ALL_OF_AVX512 : 0;
+        allowance = allowed;
+        fg_allocation_gate = allow;
+        status = fg_run_pass(program, fg_expand_to_helpers, "expand");
+        fg_allocation_gate = NULL;
+        ck_assert_int_eq(status, allowance < 0 ? FG_ERR_NOMEM : FG_OK);
+        fg_program_free(program);
+    }
+    ck_assert_int_gt(allowed, 20);
 }
 END_TEST
 
@@ -248,7 +264,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_slow_path_is_one_unlikely_branch);
     tcase_add_loop_test(tests, only_a_kernel_that_calls_sleef_is_linked_with_it, 0, 3);
     tcase_add_loop_test(tests, cuda_keeps_its_own_functions_but_for_erfc_in_f32, 0, 2);
-    tcase_add_test(tests, a_nest_has_only_its_integer_ops_written_out);
+    tcase_add_loop_test(tests, running_out_of_memory_anywhere_is_reported, 0, 2);
     tcase_add_loop_test(tests, a_damaged_helper_is_refused, 0, KINDS_OF_DAMAGE);
     add_device_test(tests, the_integer_ops_are_those_of_the_host);
 }

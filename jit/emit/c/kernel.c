@@ -175,7 +175,7 @@ static void put_own_op(fg_writer *w, const fg_instruction *it)
 static const char *attributes_of(const fg_program *program, const fg_instruction *function)
 {
     if (function->role == FG_HELPER && function->flags)
-        return function->flags & FG_INLINED ? "INLINE" : "OUT_OF_LINE";
+        return function->flags & FG_INLINED ? "INLINE" : "OUT_OF_LINE __attribute__((cold, const))";
     if (function->role == FG_HELPER)
         return "ROUTINE";
     if (function->role == FG_PART)

@@ -19,7 +19,7 @@ fg_expr fg_algorithm_to_int(const fg_expr *x)
 {
     const double limit = 0x1p63;
     if (has(FG_FEATURE_SATURATION))
-        return fg_where(fg_eq(x[0], x[0]), truncated(x[0]), 0);
+        return truncated(fg_where(fg_eq(x[0], x[0]), x[0], 0));
     const fg_expr within = fg_where(fg_lt(fg_abs(x[0]), limit), x[0], 0);
     const fg_expr fitting = fg_where(fg_le(x[0], -limit), -limit, within);
     return fg_where(fg_le(limit, x[0]), integer(INT64_MAX), truncated(fitting));

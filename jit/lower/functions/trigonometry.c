@@ -15,20 +15,40 @@ typedef struct angle {
     fg_expr rest;
 } angle;
 
-/* This reduces |x|. */
+static angle reduce_usual(fg_expr size)
+{
+    const fg_expr biased = mul_add(size, TWO_OVER_PI, ROUNDER), n = fg_sub(biased, ROUNDER);
+    return (angle){as_word(biased),
+                   fg_fma(n, -HALF_PI_LOWER, fg_fma(n, -HALF_PI_LO, fg_fma(n, -HALF_PI, size)))};
+}
+
+static fg_expr is_huge(fg_expr size)
+{
+    return fg_and(fg_lt(HUGE_ANGLE, size), fg_lt(size, INFINITY));
+}
+
+/* These two start again from x. Whatever else they took, the usual path would have to spill. */
+
+fg_expr fg_algorithm_exact_quadrant(const fg_expr *x)
+{
+    const fg_expr size = fg_abs(x[0]), n = fg_sub(as_real(reduce_usual(size).quadrant), ROUNDER);
+    return as_word(fg_add(call_routine(FG_HUGE_ANGLE_QUADRANT, is_huge(size), size, n), ROUNDER));
+}
+
+fg_expr fg_algorithm_exact_rest(const fg_expr *x)
+{
+    const fg_expr size = fg_abs(x[0]);
+    return call_routine(FG_HUGE_ANGLE_REST, is_huge(size), size, reduce_usual(size).rest);
+}
+
+/* This reduces |x|. The rest is needed first, and so is not kept across a call. */
 static angle reduce(fg_expr x)
 {
-    const fg_expr size = fg_abs(x), rounded = mul_add(size, TWO_OVER_PI, ROUNDER);
-    const fg_expr n = fg_sub(rounded, ROUNDER);
-    const fg_expr rest =
-        fg_fma(n, -HALF_PI_LOWER, fg_fma(n, -HALF_PI_LO, fg_fma(n, -HALF_PI, size)));
-
-    const fg_expr is_large = fg_lt(HUGE_ANGLE, size);
-    const fg_expr is_huge = fg_and(is_large, fg_lt(size, INFINITY));
-    const fg_expr exact_rest = call_routine(FG_HUGE_ANGLE_REST, is_huge, size, rest);
-    const fg_expr exact_n = call_routine(FG_HUGE_ANGLE_QUADRANT, is_huge, size, n);
-    const fg_expr quadrant = as_word(rounded), exact_quadrant = as_word(fg_add(exact_n, ROUNDER));
-    return (angle){if_any(is_large, exact_quadrant, quadrant), if_any(is_large, exact_rest, rest)};
+    const angle usual = reduce_usual(fg_abs(x));
+    const fg_expr is_large = fg_lt(HUGE_ANGLE, fg_abs(x));
+    const fg_expr quadrant = PRIMITIVE(EXACT_QUADRANT, FG_WORD, x);
+    const fg_expr rest = PRIMITIVE(EXACT_REST, FG_REAL, x);
+    return (angle){if_any(is_large, quadrant, usual.quadrant), if_any(is_large, rest, usual.rest)};
 }
 
 static fg_expr is_odd(fg_expr quadrant)

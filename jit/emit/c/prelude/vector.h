@@ -23,6 +23,12 @@
 
 #include "isa/strided.h"
 
+/* This is fg_where() for operands that are not the constant 0. AVX2's has to look for one, and
+ * until gcc has done so, it cannot tell that two choices are the same. */
+#ifndef blend
+#define blend fg_where
+#endif
+
 #define UNROLLED(i, count) _Pragma("GCC unroll 32") for (int i = 0; i < (count); i++)
 
 INLINE mask is_number(real x)

@@ -28,6 +28,8 @@ INLINE mask fg_eq(real a, real b)
     return (mask)BUILTIN(cmpps256, cmppd256)(a, b, COMPARE_EQ);
 }
 
+#define blend(m, yes, no) BUILTIN(blendvps256, blendvpd256)(no, yes, (real)(m))
+
 INLINE int is_constant_zero(real v)
 {
     typedef u64 quarters __attribute__((vector_size(32)));
@@ -41,7 +43,7 @@ INLINE real fg_where(mask m, real yes, real no)
         return (real)(m & (mask)yes);
     if (is_constant_zero(yes))
         return (real)(~m & (mask)no);
-    return BUILTIN(blendvps256, blendvpd256)(no, yes, (real)m);
+    return blend(m, yes, no);
 }
 
 INLINE int any_lane(mask m)
