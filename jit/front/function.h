@@ -55,7 +55,7 @@ static inline int fg_width(int components)
     return components ? components : 1;
 }
 
-/* Refuses flags that fg_kernel_source() and fg_export() do not take. */
+/* Refuses flags that fg_kernel_source() does not take. */
 fg_status fg_check_input_flags(int n_inputs, const unsigned *input_flags);
 
 /* These append names as printed functions spell them. */

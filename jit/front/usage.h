@@ -62,4 +62,18 @@ static inline bool fg_is_source(const fg_sources *sources, int input)
     return sources->inputs[input / 64] >> input % 64 & 1;
 }
 
+static inline void fg_add_source(fg_sources *sources, int input)
+{
+    sources->inputs[input / 64] |= UINT64_C(1) << input % 64;
+}
+
+/* Whether a value is the same all along a row, given the inputs that change along one. */
+static inline bool fg_is_per_row(const fg_sources *value, const fg_sources *by_column)
+{
+    uint64_t common = 0;
+    for (int word = 0; word < FG_MAX_INPUTS / 64; word++)
+        common |= value->inputs[word] & by_column->inputs[word];
+    return !value->has_column && !common;
+}
+
 #endif

@@ -35,14 +35,6 @@ void fg_put_length_name(fg_text *out, const fg_exported_input *table, int axis)
 
 /* Inputs */
 
-static bool is_per_row(const fg_sources *value, const fg_sources *by_column)
-{
-    uint64_t common = 0;
-    for (int word = 0; word < FG_MAX_INPUTS / 64; word++)
-        common |= value->inputs[word] & by_column->inputs[word];
-    return !value->has_column && !common;
-}
-
 static bool are_several(unsigned flags)
 {
     return flags & (flags - 1);
@@ -107,7 +99,7 @@ static fg_status check_rows(const fg_interface *interface)
     }
     for (const fg_site *site = usage->sites; site < usage->sites + usage->n_sites; site++) {
         if (interface->inputs[site->table].has_columns &&
-            !is_per_row(&site->sources, &interface->by_column))
+            !fg_is_per_row(&site->sources, &interface->by_column))
             return FG_FAIL(FG_ERR_ARGUMENT,
                            "fg_take() reads whole rows of input %d, so its index cannot change "
                            "from column to column",
@@ -137,14 +129,14 @@ fg_status fg_find_interface(fg_interface *interface, const fg_function *f, const
                            "input %d is per row or per column, but the function has no rows", i);
         const fg_exported_input input = interface->inputs[i] = describe(interface, flags, i);
         if (input.has_columns)
-            interface->by_column.inputs[i / 64] |= UINT64_C(1) << i % 64;
+            fg_add_source(&interface->by_column, i);
         if (input.has_gradient && fg_is_array(&input))
             interface->has_array_gradients = true;
         else if (input.has_gradient)
             interface->n_slopes += fg_width(input.components);
     }
     interface->sums_row =
-        interface->has_rows && !is_per_row(&f->usage.outputs[0], &interface->by_column);
+        interface->has_rows && !fg_is_per_row(&f->usage.outputs[0], &interface->by_column);
     return check_rows(interface);
 }
 
@@ -188,7 +180,7 @@ static void add_sites(builder *b, fg_role role)
         const fg_parameter own = {(uint16_t)usage->sites[site].table, .site = (uint16_t)site};
         const fg_scope scope =
             scope_of(b, table->has_columns ||
-                            !is_per_row(&usage->sites[site].sources, &interface->by_column));
+                            !fg_is_per_row(&usage->sites[site].sources, &interface->by_column));
         if (table->has_gradient && role == FG_ROLE_KEY)
             add(b, role, scope, FG_I64, own);
         else if (table->has_gradient)

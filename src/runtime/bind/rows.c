@@ -141,14 +141,6 @@ fg_status fg_count_rows(fg_arguments *a)
 
 /* Values that are the same all along each row */
 
-static bool is_per_row(const fg_function *f, const fg_arguments *a, const fg_sources *sources)
-{
-    bool per_row = !sources->has_column;
-    for (int i = 0; per_row && i < f->n_inputs; i++)
-        per_row = !fg_is_source(sources, i) || a->list[i].parameter.scope != FG_SCOPE_ITEM;
-    return per_row;
-}
-
 static void set_bit(uint64_t *bits, int i, bool value)
 {
     bits[i / 64] = (bits[i / 64] & ~(UINT64_C(1) << i % 64)) | (uint64_t)value << i % 64;
@@ -157,12 +149,17 @@ static void set_bit(uint64_t *bits, int i, bool value)
 void fg_find_per_row_values(const fg_request *request, fg_arguments *a)
 {
     const fg_function *f = request->f;
+    fg_sources by_column = {0};
+    for (int i = 0; a->has_rows && i < f->n_inputs; i++) {
+        if (a->list[i].parameter.scope == FG_SCOPE_ITEM)
+            fg_add_source(&by_column, i);
+    }
     for (int i = 0; a->has_rows && i < f->usage.n_sites; i++)
-        set_bit(a->per_row_sites, i, is_per_row(f, a, &f->usage.sites[i].sources));
+        set_bit(a->per_row_sites, i, fg_is_per_row(&f->usage.sites[i].sources, &by_column));
     for (int i = 0; a->has_rows && i < f->n_outputs; i++) {
         bool per_row = true;
         for (int k = 0; per_row && k < fg_width(f->outputs[i].components); k++)
-            per_row = is_per_row(f, a, &f->usage.outputs[f->outputs[i].root + k]);
+            per_row = fg_is_per_row(&f->usage.outputs[f->outputs[i].root + k], &by_column);
         set_bit(a->per_row_outputs, i, per_row);
     }
     a->loss_is_per_row = request->kind == FG_CALL_LOSS && fg_output_is_per_row(a, 0);
