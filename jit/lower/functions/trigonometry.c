@@ -27,27 +27,30 @@ static fg_expr is_huge(fg_expr size)
     return fg_and(fg_lt(HUGE_ANGLE, size), fg_lt(size, INFINITY));
 }
 
-/* These two start again from x. Whatever else they took, the usual path would have to spill. */
+/* These two start again from the bits of x. The usual path would have to spill whatever else they
+ * took, and it keeps those bits for their sign anyway. */
 
 fg_expr fg_algorithm_exact_quadrant(const fg_expr *x)
 {
-    const fg_expr size = fg_abs(x[0]), n = fg_sub(as_real(reduce_usual(size).quadrant), ROUNDER);
-    return as_word(fg_add(call_routine(FG_HUGE_ANGLE_QUADRANT, is_huge(size), size, n), ROUNDER));
+    const fg_expr size = fg_abs(as_real(x[0])),
+                  n = fg_sub(as_real(reduce_usual(size).quadrant), ROUNDER);
+    return call_routine(FG_HUGE_ANGLE_QUADRANT, is_huge(size), size, n);
 }
 
 fg_expr fg_algorithm_exact_rest(const fg_expr *x)
 {
-    const fg_expr size = fg_abs(x[0]);
+    const fg_expr size = fg_abs(as_real(x[0]));
     return call_routine(FG_HUGE_ANGLE_REST, is_huge(size), size, reduce_usual(size).rest);
 }
 
-/* This reduces |x|. The rest is needed first, and so is not kept across a call. */
+/* This reduces |x|. Neither result is made before the last call, so both can stay in registers. */
 static angle reduce(fg_expr x)
 {
     const angle usual = reduce_usual(fg_abs(x));
     const fg_expr is_large = fg_lt(HUGE_ANGLE, fg_abs(x));
-    const fg_expr quadrant = PRIMITIVE(EXACT_QUADRANT, FG_WORD, x);
-    const fg_expr rest = PRIMITIVE(EXACT_REST, FG_REAL, x);
+    const fg_expr n = PRIMITIVE(EXACT_QUADRANT, FG_REAL, as_word(x));
+    const fg_expr rest = PRIMITIVE(EXACT_REST, FG_REAL, as_word(x));
+    const fg_expr quadrant = as_word(fg_add(n, ROUNDER));
     return (angle){if_any(is_large, quadrant, usual.quadrant), if_any(is_large, rest, usual.rest)};
 }
 
