@@ -11,16 +11,16 @@ typedef struct expander {
 } expander;
 
 /* A node of an algorithm. A branch is named by its first `if_any`, which no leaf can be. */
-typedef struct step {
+typedef struct node_plan {
     bool is_live;
     fg_ref branch; /* This is the only branch that needs it, or else 0. */
     fg_ref value;
-} step;
+} node_plan;
 
 typedef struct algorithm {
     fg_graph graph;
     fg_ref result;
-    step *steps;
+    node_plan *plans;
     fg_ref arguments[FG_MAX_ARITY];
 } algorithm;
 
@@ -62,13 +62,13 @@ static fg_ref branch_of(const fg_node *nodes, fg_ref ref)
 static void find_branches(const algorithm *a)
 {
     const fg_node *nodes = a->graph.nodes;
-    a->steps[a->result].is_live = true;
+    a->plans[a->result].is_live = true;
     for (fg_ref ref = a->result; ref > 0; ref--) {
-        step *own = &a->steps[ref];
+        node_plan *own = &a->plans[ref];
         const bool chooses = nodes[ref].op == FG_OP_IF_ANY;
         own->branch = chooses ? 0 : own->branch;
         for (int k = 0; own->is_live && k < fg_ops[nodes[ref].op].arity; k++) {
-            step *operand = &a->steps[nodes[ref].operands[k]];
+            node_plan *operand = &a->plans[nodes[ref].operands[k]];
             const fg_ref branch = chooses && k == 1 ? branch_of(nodes, ref) : own->branch;
             operand->branch = !operand->is_live || operand->branch == branch ? branch : 0;
             operand->is_live = true;
@@ -80,8 +80,8 @@ static void find_branches(const algorithm *a)
 static fg_status build_algorithm(algorithm *a, fg_variant variant)
 {
     FG_TRY(fg_build_algorithm(&a->graph, &a->result, variant));
-    a->steps = fg_allocate(a->graph.count, sizeof *a->steps);
-    if (!a->steps)
+    a->plans = fg_allocate(a->graph.count, sizeof *a->plans);
+    if (!a->plans)
         return FG_ERR_NOMEM;
     find_branches(a);
     return FG_OK;
@@ -90,7 +90,7 @@ static fg_status build_algorithm(algorithm *a, fg_variant variant)
 static void free_algorithm(algorithm *a)
 {
     fg_graph_free(&a->graph);
-    fg_free(a->steps);
+    fg_free(a->plans);
 }
 
 static fg_ref find_entries(const fg_program *program, const double *entries)
@@ -106,7 +106,7 @@ static fg_instruction instruction_for(expander *e, const algorithm *a, const fg_
 {
     fg_instruction it = {node->op, node->kind};
     for (int k = 0; k < fg_ops[node->op].arity; k++)
-        it.operands[k] = a->steps[node->operands[k]].value;
+        it.operands[k] = a->plans[node->operands[k]].value;
     switch (node->op) {
     case FG_OP_CONSTANT:
         if (node->kind == FG_WORD)
@@ -139,19 +139,19 @@ static void add_branch(expander *e, const algorithm *a, fg_ref first)
     fg_ref end = first;
     for (; end <= a->result && branch_of(nodes, end) == first && nodes[end].op == FG_OP_IF_ANY;
          end++) {
-        if (a->steps[end].is_live)
-            a->steps[end].value = FG_APPEND_OP(e->to, VARIABLE, nodes[end].kind,
-                                               a->steps[nodes[end].operands[2]].value);
+        if (a->plans[end].is_live)
+            a->plans[end].value = FG_APPEND_OP(e->to, VARIABLE, nodes[end].kind,
+                                               a->plans[nodes[end].operands[2]].value);
     }
-    const fg_ref condition = a->steps[nodes[first].operands[0]].value;
+    const fg_ref condition = a->plans[nodes[first].operands[0]].value;
     const fg_ref is_taken = FG_APPEND_OP(e->to, ANY_LANE, FG_TYPE_INDEX, condition);
     fg_open_region(
         e->to, (fg_instruction){FG_IR_IF, FG_TYPE_NONE, 0, FG_UNLIKELY, .operands = {is_taken}});
     add_steps(e, a, first);
     for (fg_ref ref = first; ref < end; ref++) {
-        if (a->steps[ref].is_live)
-            FG_APPEND_OP(e->to, SET, FG_TYPE_NONE, a->steps[ref].value,
-                         a->steps[nodes[ref].operands[1]].value);
+        if (a->plans[ref].is_live)
+            FG_APPEND_OP(e->to, SET, FG_TYPE_NONE, a->plans[ref].value,
+                         a->plans[nodes[ref].operands[1]].value);
     }
     fg_close_region(e->to);
 }
@@ -160,7 +160,7 @@ static void add_steps(expander *e, const algorithm *a, fg_ref branch)
 {
     for (fg_ref ref = 0; ref <= a->result; ref++) {
         const fg_node *node = &a->graph.nodes[ref];
-        step *own = &a->steps[ref];
+        node_plan *own = &a->plans[ref];
         if (node->op == FG_OP_INPUT)
             own->value = a->arguments[node->slot];
         else if (!own->is_live || own->branch != branch || own->value)
@@ -202,7 +202,7 @@ static void add_helper(expander *e, algorithm *a, fg_variant variant)
         a->arguments[k] = fg_append(
             e->to, (fg_instruction){FG_IR_ARGUMENT, variant.operand_kind, .name = names[k]});
     add_steps(e, a, 0);
-    FG_APPEND_OP(e->to, RETURN, FG_TYPE_NONE, a->steps[a->result].value);
+    FG_APPEND_OP(e->to, RETURN, FG_TYPE_NONE, a->plans[a->result].value);
     fg_close_region(e->to);
 }
 
