@@ -119,6 +119,7 @@ if get_option('tests').enabled() or (get_option('tests').auto() and not meson.is
   test_env = environment({
     'FUSEGRAD_STRICT': '1',
     'FUSEGRAD_CACHE_DIR': meson.current_build_dir() / 'test-cache',
+    'FUSEGRAD_CACHE_MB': '4096', # Unoptimized PTX is bulky.
   })
   if get_option('test_driver') == 'stand-in'
     test_env.prepend('LD_LIBRARY_PATH', meson.current_build_dir() / 'tests/gpusim')

@@ -1,7 +1,10 @@
 #include "tests/harness.h"
 
 #include "src/base/base.h"
+#include "src/backends/cpu/compiler.h"
 #include "src/runtime/device/host.h"
+#include "tests/gpusim/control.h"
+#include "tests/unoptimized.h"
 
 #include <errno.h>
 #include <ftw.h>
@@ -10,12 +13,15 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 static const char *const device_names[] = {"interp", "cpu", "cuda"};
 static int n_devices;
 static char root[PATH_MAX];
+static bool takes_every_case, optimizes_cuda;
+static int *n_not_run; /* The tests' processes share this count. */
 
 void assert_failure(fg_status got, fg_status want, const char *text, int line)
 {
@@ -31,6 +37,27 @@ void assert_close(double got, double want, double tolerance, const char *what, i
     /* Check records every assertion that it is given, which is slow over large arrays. */
     if (!close)
         ck_abort_msg("line %d: %s is %.17g, not %.17g within %g", line, what, got, want, tolerance);
+}
+
+bool is_listed(const TTest *test)
+{
+    const char *list = getenv("FUSEGRAD_TEST_ONLY");
+    return !list || strstr(list, test->name);
+}
+
+bool is_thorough(void)
+{
+    return takes_every_case;
+}
+
+bool is_sampled(int64_t which_case, int period)
+{
+    return takes_every_case || which_case % period == 0;
+}
+
+bool is_sampled_on(int device, int64_t which_case, int period)
+{
+    return device == ON_INTERP || is_sampled(which_case + device - ON_CPU, period);
 }
 
 bool is_tested(int which)
@@ -63,11 +90,31 @@ int device_count(void)
     return n_devices;
 }
 
+void optimize_cuda_kernels(void)
+{
+    optimizes_cuda = true;
+}
+
+void prepare_device(fg_device *device)
+{
+    if (!optimizes_cuda)
+        skip_cuda_optimizer(device);
+}
+
 fg_device *open_device(int which)
 {
     fg_device *device;
     ASSERT_OK(fg_device_open(&device, device_names[which]));
+    prepare_device(device);
     return device;
+}
+
+/* ./dev counts these lines. */
+static void report_not_run(const char *lacking)
+{
+    fprintf(stderr, "*** NOT RUN without %s: %s of %s\n", lacking, tcase_name(),
+            program_invocation_short_name);
+    ++*n_not_run;
 }
 
 bool choose_instruction_set(int which)
@@ -77,10 +124,21 @@ bool choose_instruction_set(int which)
     setenv("FUSEGRAD_ISA", names[which], 1);
     if (fg_device_open(&device, "cpu") != FG_OK) {
         ck_assert_ptr_nonnull(strstr(fg_last_error(), names[which]));
+        report_not_run(names[which]);
         return false;
     }
     fg_device_close(device);
     return true;
+}
+
+bool choose_compiler(const char *name)
+{
+    fg_compiler compiler;
+    setenv("FUSEGRAD_CC", name, 1);
+    if (fg_compiler_find(&compiler) == FG_OK)
+        return true;
+    report_not_run(name);
+    return false;
 }
 
 const char *scratch_folder(void)
@@ -207,9 +265,11 @@ void skip_unless(bool available, const char *what_is_missing)
 
 int main(void)
 {
+    n_not_run =
+        mmap(NULL, sizeof *n_not_run, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     snprintf(root, sizeof root, "%s/fusegrad-test-XXXXXX",
              getenv("TMPDIR") ? getenv("TMPDIR") : "/tmp");
-    if (!mkdtemp(root)) {
+    if (n_not_run == MAP_FAILED || !mkdtemp(root)) {
         perror(root);
         return EXIT_FAILURE;
     }
@@ -219,6 +279,8 @@ int main(void)
     setenv("FUSEGRAD_STRICT", "1", 1);
     const char *chosen = getenv("FUSEGRAD_TEST_DEVICES");
     n_devices = (chosen ? strstr(chosen, "cuda") != NULL : has_gpu()) ? ON_CUDA + 1 : ON_CUDA;
+    takes_every_case = getenv("FUSEGRAD_TEST_THOROUGH") || (n_devices > ON_CUDA && !gpusim_find());
+    optimizes_cuda = takes_every_case || getenv("FUSEGRAD_DUMP_DIR");
 
     Suite *suite = suite_create(program_invocation_short_name);
     TCase *tests = tcase_create("all");
@@ -227,6 +289,8 @@ int main(void)
     suite_add_tcase(suite, tests);
     SRunner *runner = srunner_create(suite);
     srunner_run_all(runner, CK_ENV);
+    if (*n_not_run)
+        printf("Not run: %d of those checks\n", *n_not_run);
     const bool passed = srunner_ntests_failed(runner) == 0 && srunner_ntests_run(runner) > 0;
     srunner_free(runner);
     remove_scratch();

@@ -25,8 +25,24 @@ void assert_close(double got, double want, double tolerance, const char *what, i
 
 void add_tests(TCase *tests);
 
+/* $FUSEGRAD_TEST_ONLY may list the names of the tests to run, with spaces between them. Each of
+ * Check's macros for adding a test comes down to this call. */
+bool is_listed(const TTest *test);
+/* NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+#define _tcase_add_test(tests, test, ...)                                                          \
+    (is_listed(test) ? _tcase_add_test(tests, test, __VA_ARGS__) : (void)0)
+
 /* For add_tests(): ends the program as skipped, loudly, or as failed where $CI is set. */
 void skip_unless(bool available, const char *what_is_missing);
+
+/* A test that repeats one check over many cases may take a sample of them. A thorough run takes
+ * them all: that is one with $FUSEGRAD_TEST_THOROUGH set, as in `./dev soak`, or with a real GPU.
+ *
+ * is_sampled() picks one case in every `period`. is_sampled_on() gives each device that compiles
+ * a different share, and gives the interpreter every case. */
+bool is_thorough(void);
+bool is_sampled(int64_t which_case, int period);
+bool is_sampled_on(int device, int64_t which_case, int period);
 
 enum { ON_INTERP, ON_CPU, ON_CUDA };
 
@@ -37,9 +53,18 @@ bool is_tested(int which);
 int device_count(void);
 fg_device *open_device(int which);
 
-/* Has `cpu` use one of them from now on. False if the host lacks it. */
+/* The stand-in runs unoptimized kernels (unoptimized.h), except in a thorough run or one
+ * that started with $FUSEGRAD_DUMP_DIR. After the first call, open_device() gives the kernels that
+ * users get. A test needs those to look at what ptxas made, or to run many instructions. The second
+ * call is for a device that was opened in some other way. */
+void optimize_cuda_kernels(void);
+void prepare_device(fg_device *device);
+
+/* These have `cpu` use an instruction set or a compiler from now on. If the host lacks it, they
+ * report the test as not run and give false, and the test must return. */
 enum { N_INSTRUCTION_SETS = 4 };
 bool choose_instruction_set(int which);
+bool choose_compiler(const char *name);
 
 /* Meanwhile, any memory that the library allocates on the host fails the test. */
 void forbid_allocations(bool is_forbidden);

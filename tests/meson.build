@@ -5,12 +5,21 @@ if not check_dep.found() or not mpfr_dep.found()
 endif
 
 # The library with nothing hidden. It is shared, or the GPU bundle would hold a copy for each test.
-internals = shared_library('fusegrad_internals', library_sources, kwargs: library_options)
+exposed = custom_target(
+  input: fusegrad_lib.extract_all_objects(recursive: false),
+  output: 'exposed.o',
+  command: [
+    find_program('expose.py'), '@OUTPUT@',
+    cc.cmd_array(), cc.get_supported_link_arguments('-flinker-output=nolto-rel'), '@INPUT@',
+  ],
+)
+internals = shared_library('fusegrad_internals', exposed, dependencies: library_deps)
 
 harness_includes = [public_includes, private_includes, include_directories('.')]
 harness_dep = declare_dependency(
-  link_whole: static_library('harness', 'harness.c', include_directories: harness_includes, dependencies: check_dep),
+  link_whole: static_library('harness', 'harness.c', 'unoptimized.c', include_directories: harness_includes, dependencies: check_dep),
   link_with: internals,
+  compile_args: '-fPIC', # A program cannot have its own copy of a protected variable.
   include_directories: harness_includes,
   dependencies: [check_dep, library_deps],
 )

@@ -78,6 +78,7 @@ def sample(work: Work, build: Path, folder: Path) -> Call:
         **{name: value for name, value in os.environ.items() if not name.startswith("GPUSIM_")},
         "LD_LIBRARY_PATH": ":".join(libraries),
         "FUSEGRAD_CACHE_DIR": str(build / "test-cache"),
+        "FUSEGRAD_CACHE_MB": "4096",  # as for the tests, whose kernels would be evicted otherwise
         "GPUSIM_MEMORY": "80G",
         "GPUSIM_PROCESSORS": str(h100.PROCESSORS),
     }

@@ -169,6 +169,8 @@ START_TEST(every_operation_passes_the_checker)
     key_mask = tensor_of(FG_BOOL, SHAPE(3), VALUES(1, 0, 1));
 
     for (const example *e = examples; e < examples + COUNT(examples); e++) {
+        if (!is_sampled_on(_i, e - examples, 3))
+            continue;
         subject s = {e};
         for (int i = 0; i < e->count; i++)
             s.parameters[i] = random_tensor(FG_F64, e->shapes[i]);

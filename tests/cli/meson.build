@@ -1,9 +1,12 @@
+# These are the objects that the command was linked from.
+cli_table_objects = fusegrad_cli.extract_objects(cli_table_sources)
+
 foreach name : ['table', 'layouts']
   program = executable(
     'test_cli_' + name,
     'test_' + name + '.c',
     'files.c',
-    cli_table_sources,
+    objects: cli_table_objects,
     include_directories: '../../src/cli',
     dependencies: [harness_dep, cli_deps],
   )

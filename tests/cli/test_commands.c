@@ -149,6 +149,7 @@ END_TEST
 START_TEST(cache_lists_and_clears)
 {
     setenv("FUSEGRAD_CACHE_DIR", scratch_folder(), true);
+    unsetenv("FUSEGRAD_CACHE_MB");
     ASSERT_CONTAINS(output_of(RUN("cache")), "0 kernels, 0 B of 256 MiB, in /");
     output_of(RUN("eval", "--device=cpu", "x^2", "x=1"));
 

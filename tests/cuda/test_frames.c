@@ -249,6 +249,7 @@ END_TEST
 void add_tests(TCase *tests)
 {
     skip_unless(device_count() > ON_CUDA, "the cuda device does not open");
+    optimize_cuda_kernels();
     tcase_add_checked_fixture(tests, NULL, clear_rig);
     tcase_add_loop_test(tests, a_traced_kernel_has_a_small_frame, 0, COUNT(traced_jobs));
     tcase_add_loop_test(tests, a_spliced_kernel_has_a_small_frame, 0, COUNT(spliced_jobs));

@@ -90,6 +90,7 @@ static int64_t bytes_held(int which)
 
 START_TEST(releasing_memory_gives_back_a_scatters_scratch)
 {
+    optimize_cuda_kernels(); /* Others have large frames, for which the driver takes memory. */
     enum { INDICES = 100000, SLACK = 64 * KIB };
     const gather g = open_gather(_i, INDICES);
     check_gradient(&g);

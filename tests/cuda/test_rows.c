@@ -151,6 +151,7 @@ END_TEST
 
 void add_tests(TCase *tests)
 {
+    optimize_cuda_kernels();
     skip_unless(device_count() > ON_CUDA, "the cuda device does not open");
     tcase_add_checked_fixture(tests, NULL, clear_rig);
     tcase_add_loop_test(tests, a_maximum_and_its_exponentials_take_one_sweep, 0, 4);

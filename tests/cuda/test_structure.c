@@ -364,6 +364,7 @@ END_TEST
 
 void add_tests(TCase *tests)
 {
+    optimize_cuda_kernels();
     skip_unless(device_count() > ON_CUDA, "the cuda device does not open");
     tcase_add_checked_fixture(tests, start, end);
     tcase_add_loop_test(tests, structs_are_moved_at_any_alignment, 0, 4);

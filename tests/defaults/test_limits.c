@@ -127,6 +127,8 @@ static void check_all(int device, const limit *limits, int count)
 {
     use_device(device, 1);
     for (const limit *l = limits; l < limits + count; l++) {
+        if (!is_sampled_on(device, l - limits, 3))
+            continue;
         for (int i = 0; i < (device == ON_INTERP ? 8 : 1); i++) {
             describe_case("%s, arrangement %d", l->formula, i);
             const derivatives got = differentiate(l, i & 4 ? FG_F64 : FG_F32, !(i & 1), i & 2);

@@ -1,4 +1,4 @@
-jobs = static_library('faults_jobs', 'jobs.c', 'workspace.c', include_directories: harness_includes)
+jobs = static_library('faults_jobs', 'jobs.c', 'workspace.c', include_directories: harness_includes, dependencies: check_dep)
 foreach name : ['locale', 'sweeps']
   test(
     'faults-' + name,

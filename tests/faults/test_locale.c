@@ -29,13 +29,16 @@ typedef struct outcome {
     glob_t files;
 } outcome;
 
-/* The job's folder is its cache too, so every kernel is compiled and is among its files. */
+/* The source of each kernel is among the job's files. For one job, or all in a thorough run,
+ * the folder is the cache too, so that the compilers also run in this locale. */
 static outcome run_in(const char *locale, const char *decimal_mark, int job, const char *device)
 {
     outcome o;
     char pattern[PATH_MAX];
     const char *folder = scratch_folder();
-    setenv("FUSEGRAD_CACHE_DIR", folder, 1);
+    setenv("FUSEGRAD_DUMP_DIR", folder, 1);
+    if (is_thorough() || strcmp(job_name(job), "gathers") == 0)
+        setenv("FUSEGRAD_CACHE_DIR", folder, 1);
     setenv("LC_ALL", locale, 1); /* for the compiler */
     ck_assert_msg(setlocale(LC_ALL, ""), "the build makes %s under $LOCPATH", locale);
     ck_assert_msg(run_job(job, device, folder, &o.result) == FG_OK, "%s on %s in %s: %s",

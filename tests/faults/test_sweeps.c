@@ -85,6 +85,14 @@ static void assert_files_open(const char *folder)
     }
 }
 
+/* A kernel that cannot be read from the disk cache is compiled again. That is alike in every job,
+ * and slow, so for all but one the compiler gets no folder and the run ends there. */
+static bool withholds_compiler(int job, bool is_cold)
+{
+    const bool has_it = is_cold || is_thorough() || strcmp(job_name(job), "gathers") == 0;
+    return !has_it && setenv("TMPDIR", "/dev/null", 1) == 0;
+}
+
 /* Gives how many faults there were to try. With a cold cache, each run also writes its kernels. */
 static int sweep(int job, const char *device, fault kind, bool is_cold)
 {
@@ -93,6 +101,7 @@ static int sweep(int job, const char *device, fault kind, bool is_cold)
     setenv("TMPDIR", folder, 1);
     ASSERT_OK(run_job(job, device, folder, &want));
     const size_t descriptors = count_files("/proc/self/fd", "*"), files = count_files(folder, "*");
+    const bool lacks_compiler = withholds_compiler(job, is_cold);
     for (int chances = 0;; chances++) {
         if (is_cold)
             ASSERT_OK(fg_cache_clear());
@@ -102,6 +111,8 @@ static int sweep(int job, const char *device, fault kind, bool is_cold)
         const fg_status status = run_job(job, device, folder, &got);
         armed = NONE;
         const char *cause = kind == FILE_OPERATION ? strerror(ENOSPC) : "memory";
+        if (lacks_compiler && status == FG_ERR_COMPILE && chances_left < 0)
+            cause = "cannot make a folder for the compiler";
         if (status == FG_OK ? got != want : !strstr(fg_last_error(), cause))
             ck_abort_msg("%s on %s, fault %d: status %d, result %g for %g: %s", job_name(job),
                          device, chances, status, got, want, fg_last_error());
@@ -190,5 +201,6 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, each_write_of_a_users_file_may_fail);
     tcase_add_loop_test(tests, each_write_and_allocation_of_a_new_kernel_may_fail, 0,
                         2 * COUNT(COLD_JOBS));
-    tcase_add_loop_test(tests, each_compiler_run_may_fail, 0, job_count());
+    for (int job = 0; job < job_count(); job++)
+        tcase_add_loop_test(tests, each_compiler_run_may_fail, job, job + is_sampled(job, 4));
 }

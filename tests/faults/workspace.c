@@ -1,6 +1,7 @@
 #include "workspace.h"
 
 #include "src/base/base.h"
+#include "tests/harness.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -87,6 +88,7 @@ fg_status workspace_open(workspace *w, const char *device_name, const char *fold
     *w = (workspace){folder, device_name};
     snprintf(w->path, sizeof w->path, "%s/file", folder);
     FG_TRY(fg_device_open(&w->device, device_name));
+    prepare_device(w->device);
     FG_TRY(make_reals(&w->x, w, 2, shape));
     FG_TRY(make_reals(&w->y, w, 2, shape));
     FG_TRY(make_reals(&w->z, w, 2, shape));

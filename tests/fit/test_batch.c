@@ -194,9 +194,7 @@ END_TEST
 START_TEST(every_instruction_set_and_clang_agree)
 {
     decays d;
-    if (_i == N_INSTRUCTION_SETS)
-        setenv("FUSEGRAD_CC", "clang", 1);
-    else if (!choose_instruction_set(_i))
+    if (!(_i == N_INSTRUCTION_SETS ? choose_compiler("clang") : choose_instruction_set(_i)))
         return;
     use_tape(ON_CPU);
     make_decays(&d, _i % 2 ? FG_F64 : FG_F32, 100, SAMPLES);

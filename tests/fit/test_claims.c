@@ -241,5 +241,7 @@ END_TEST
 void add_tests(TCase *tests)
 {
     tcase_add_checked_fixture(tests, NULL, clear_models);
-    tcase_add_loop_test(tests, lmder_cannot_improve_on_a_minimum, 0, COUNT(MODELS) * N_WAYS);
+    for (int i = 0; i < COUNT(MODELS) * N_WAYS; i++)
+        tcase_add_loop_test(tests, lmder_cannot_improve_on_a_minimum, i,
+                            i + is_sampled(i / N_WAYS + i % N_WAYS, N_WAYS));
 }

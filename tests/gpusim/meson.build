@@ -56,6 +56,9 @@ if host_machine.cpu_family() == 'x86_64' and meson.can_run_host_binaries()
   endif
 endif
 
+# A build that borrows another's stand-in uses its own only to calibrate it.
+is_borrowed = get_option('test_driver') not in ['stand-in', 'system']
+
 gpusim_dir = meson.current_build_dir()
 gpusim_lib = shared_library(
   'cuda',
@@ -65,7 +68,7 @@ gpusim_lib = shared_library(
   link_args: '-Wl,-z,nodelete', # it has the last word when the process ends
   dependencies: [m_dep, threads_dep],
   gnu_symbol_visibility: 'hidden',
-  override_options: ['optimization=3', 'b_lundef=false'],
+  override_options: ['b_lundef=false'] + (is_borrowed ? [] : ['optimization=3']),
 )
 
 if cuda_include_dir != ''
@@ -90,7 +93,6 @@ gpusim_env = environment()
 gpusim_env.prepend('LD_LIBRARY_PATH', gpusim_dir)
 
 # CuTe is slow to compile, so a build that borrows another's stand-in shares its cache too.
-is_borrowed = get_option('test_driver') not in ['stand-in', 'system']
 gpusim_env.set('FUSEGRAD_CACHE_DIR', (is_borrowed ? get_option('test_driver') : gpusim_dir) / 'cache')
 foreach name : ['bugs', 'cub', 'cute', 'driver', 'instructions', 'maths', 'streams', 'warps']
   program = executable(

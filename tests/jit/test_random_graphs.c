@@ -221,7 +221,7 @@ static void check_on_device(fg_device *device, uint64_t seed, int shared, fg_dty
 START_TEST(devices_agree_with_each_input_shared_in_turn)
 {
     fg_device *device = open_device(_i);
-    const int graphs = _i == ON_INTERP ? 160 : 16; /* the interpreter has nothing to compile */
+    const int graphs = _i == ON_INTERP ? 160 : is_thorough() ? 16 : 8;
     for (int n = 0; n < graphs; n++)
         check_on_device(device, (uint64_t)n, n % (INPUTS + 1),
                         n / (INPUTS + 1) % 2 ? FG_F32 : FG_F64);

@@ -39,6 +39,7 @@ static nvrtcResult get_and_keep_log(nvrtcProgram program, char *log)
 fg_device *watch_target(int target)
 {
     setenv("FUSEGRAD_CACHE_MB", "0", 1);
+    optimize_cuda_kernels();
     fg_device *device = use_target(target);
     fg_gpu *g = device->state;
     unwatched = g->nvrtc;

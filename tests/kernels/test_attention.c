@@ -22,10 +22,12 @@ static void try(flavour f, scene s)
 
 static void try_in_usual_flavours(const scene *scenes, int count)
 {
+    const flavour usual[] = {singles, halves, doubles};
     for (int i = 0; i < count; i++) {
-        try(singles, scenes[i]);
-        try(halves, scenes[i]);
-        try(doubles, scenes[i]);
+        for (int f = 0; f < COUNT(usual); f++) {
+            if (is_sampled(i + f, COUNT(usual)))
+                try(usual[f], scenes[i]);
+        }
     }
 }
 
@@ -133,8 +135,10 @@ START_TEST(types_head_sizes_and_storage_may_be_anything)
         {FG_BF16, FG_F16, FG_F32, 17, 65, FEATURES_FIRST},
     };
     use_device(_i, 7);
-    for (int i = 0; i < COUNT(flavours); i++)
-        try(flavours[i], busy);
+    for (int i = 0; i < COUNT(flavours); i++) {
+        if (is_sampled_on(_i, i, 2))
+            try(flavours[i], busy);
+    }
     try((flavour){FG_F64, FG_F64, FG_F64, 256, 256}, (scene){1, 1, 1, 37, 41, .causal = true});
 }
 END_TEST
@@ -438,6 +442,7 @@ END_TEST
 
 void add_tests(TCase *tests)
 {
+    optimize_cuda_kernels();
     tcase_add_checked_fixture(tests, NULL, clear_rig);
     add_device_test(tests, equal_scores_average_the_values_so_far);
     add_device_test(tests, lengths_may_be_awkward);

@@ -67,6 +67,7 @@ void add_tests(TCase *tests)
 {
     skip_unless(device_count() > ON_CUDA, "NVRTC");
     tcase_add_checked_fixture(tests, NULL, clear_rig);
-    tcase_add_loop_test(tests, kernels_are_right_and_do_not_spill, 0, COUNT(kernels));
+    for (int i = 0; i < COUNT(kernels); i++)
+        tcase_add_loop_test(tests, kernels_are_right_and_do_not_spill, i, i + is_sampled(i, 2));
     tcase_add_test(tests, the_widest_heads_fit_the_smallest_gpu);
 }

@@ -113,6 +113,7 @@ static const struct {
 
 START_TEST(bias_gelu_and_a_residual_in_place_match)
 {
+    optimize_cuda_kernels();
     use_device(_i, 1);
     for (int i = 0; i < 2 * COUNT(layers); i++) {
         const sizes s = layers[i / 2].sizes[i % 2];

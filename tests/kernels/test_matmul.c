@@ -271,6 +271,7 @@ END_TEST
 
 void add_tests(TCase *tests)
 {
+    optimize_cuda_kernels();
     tcase_add_checked_fixture(tests, NULL, clear_rig);
     add_device_test(tests, the_textbook_product_is_exact);
     add_device_test(tests, one_or_a_few_rows_match);

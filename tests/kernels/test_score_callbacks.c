@@ -275,6 +275,7 @@ END_TEST
 
 void add_tests(TCase *tests)
 {
+    optimize_cuda_kernels();
     tcase_add_checked_fixture(tests, NULL, clear_rig);
     add_device_test(tests, a_callback_knows_the_batch_the_head_and_the_positions);
     add_device_test(tests, slopes_from_a_tensor_get_a_gradient);

@@ -317,6 +317,7 @@ END_TEST
 
 void add_tests(TCase *tests)
 {
+    optimize_cuda_kernels();
     tcase_add_checked_fixture(tests, NULL, clear_rig);
     add_device_test(tests, the_textbook_cases_hold);
     add_device_test(tests, rows_of_any_length_match);

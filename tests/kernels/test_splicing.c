@@ -95,7 +95,8 @@ END_TEST
 
 START_TEST(clang_compiles_them_too)
 {
-    setenv("FUSEGRAD_CC", "clang", 1);
+    if (!choose_compiler("clang"))
+        return;
     check_score_callback(ON_CPU, ROWS);
     check_score_callback(ON_CPU, 2);
     check_epilogue(FG_F32, ROWS);

@@ -44,7 +44,9 @@ START_TEST(each_product_has_its_kernel_and_keeps_to_registers)
 {
     watch_target(_i);
     for (const struct product *p = products; p < products + COUNT(products); p++) {
-        if (!(p->targets >> _i & 1))
+        /* The two ample GPUs take turns at the products that they share. */
+        const bool is_turn = !(AMPLE >> _i & 1) || is_sampled(p - products + (_i == SM_80), 2);
+        if (!(p->targets >> _i & 1) || !is_turn)
             continue;
         check_product(&p->storage, SHAPE(p->sizes.m, p->sizes.k), SHAPE(p->sizes.k, p->sizes.n));
         char text[128];

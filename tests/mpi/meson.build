@@ -8,7 +8,15 @@ foreach name : ['joining', 'losses', 'training']
     dependencies: [harness_dep, mpi_dep.as_system()],
   )
   foreach ranks : ['1', '2', '3']
-    test('mpi-@0@-@1@'.format(name, ranks), launch, args: [ranks, program], env: test_env, suite: 'mpi', timeout: 300)
+    test(
+      'mpi-@0@-@1@'.format(name, ranks),
+      launch,
+      args: [ranks, program],
+      env: test_env,
+      suite: 'mpi',
+      priority: ranks == '1' ? 1 : 0, # One rank compiles the kernels, which each of several would.
+      timeout: 300,
+    )
   endforeach
 endforeach
 

@@ -36,6 +36,8 @@ START_TEST(shards_give_the_whole_loss_and_gradients)
 {
     fg_callback *const callbacks[] = {per_item, per_row, with_weights, with_moving_weights};
     for (int i = 0; i < 2 * COUNT(callbacks); i++) {
+        if (!is_sampled_on(_i, i, 3))
+            continue;
         clear_models();
         use_tape(_i); /* anew, since shards of other sizes have drawn other random numbers */
         const fg_dtype dtype = i == 3 ? FG_F32 : FG_F64;

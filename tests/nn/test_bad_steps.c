@@ -322,7 +322,7 @@ START_TEST(the_trainer_ends_alike_whenever_the_gpu_catches_up)
     const int64_t before = sim->counts().calls;
     ASSERT_OK(fg_trainer_run(clean.trainer, 1, NULL));
     const int64_t step = (sim->counts().calls - before) / BATCHES;
-    for (int64_t nth = step; nth < 4 * step; nth += 3)
+    for (int64_t nth = step; nth < 4 * step; nth += is_thorough() ? 3 : 13)
         assert_same_outcome(train_past(1, 1, nth), wanted);
 }
 END_TEST

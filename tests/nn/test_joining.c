@@ -12,6 +12,8 @@ static void start_afresh(int which)
 START_TEST(accumulated_batches_count_by_their_divisors)
 {
     for (loss_kind kind = 0; kind < N_JOINABLE; kind++) {
+        if (!is_sampled_on(_i, kind, 4))
+            continue;
         start_afresh(_i);
         assert_joins_as_one_batch((course_plan){kind, 2, 3});
     }
@@ -23,6 +25,8 @@ START_TEST(so_they_do_in_narrower_types)
 {
     static const loss_kind kinds[] = {CROSS_ENTROPY, TINY_WEIGHTS, TWO_DIVISORS, MOVING_WEIGHTS};
     for (int i = 0; i < 2 * COUNT(kinds); i++) {
+        if (!is_sampled_on(_i, i, 5))
+            continue;
         start_afresh(_i);
         assert_joins_as_one_batch(
             (course_plan){kinds[i / 2], 2, 3, .is_f32 = true, .has_f16_scores = i % 2});
@@ -299,7 +303,7 @@ START_TEST(recovery_is_alike_whenever_the_gpu_catches_up)
 {
     const course_plan plan = {CROSS_ENTROPY, 2, 2, .bad_labels = 1};
     const gpusim_control *sim = gpusim_find();
-    for (int64_t nth = 1; nth < 240; nth += 7) {
+    for (int64_t nth = 1; nth < 240; nth += is_thorough() ? 7 : 29) {
         course got, want;
         start_afresh(ON_CUDA);
         enroll(&got, plan);

@@ -1,4 +1,11 @@
-survey = files('reference.c', 'samples.c', 'survey.c')
+survey = static_library(
+  'survey',
+  'reference.c',
+  'samples.c',
+  'survey.c',
+  include_directories: harness_includes,
+  dependencies: [check_dep, mpfr_dep],
+)
 contract_file = custom_target(
   input: 'contract.tsv',
   output: 'contract.tsv',
@@ -6,19 +13,15 @@ contract_file = custom_target(
   build_by_default: true,
 )
 
-foreach name, sources : {
-  'values': survey,
-  'slopes': survey,
-  'curvature': survey,
-  'integers': [],
-  'contract': ['cases.c'],
-}
+foreach name : ['values', 'slopes', 'curvature', 'integers', 'contract']
   program = executable(
     'test_numerics_' + name,
-    ['test_@0@.c'.format(name), sources],
+    'test_@0@.c'.format(name),
+    name == 'contract' ? 'cases.c' : [],
+    link_with: survey,
     dependencies: [harness_dep, mpfr_dep],
   )
   test('numerics-' + name, program, depends: contract_file, env: test_env, suite: 'numerics', timeout: 300)
 endforeach
 
-executable('ulp_table', ['ulp_table.c', survey], dependencies: [harness_dep, mpfr_dep])
+executable('ulp_table', 'ulp_table.c', link_with: survey, dependencies: [harness_dep, mpfr_dep])

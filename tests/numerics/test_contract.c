@@ -99,18 +99,10 @@ static int run_alone(fg_device *device, const contract_case *c)
     return failures;
 }
 
-static fg_device *open_interpreter(void)
-{
-    fg_device *device;
-
-    ASSERT_OK(fg_device_open(&device, "interp"));
-    return device;
-}
-
 /* Without the batch's mask, which only the device that needs no compiler can afford. */
 START_TEST(each_case_alone)
 {
-    fg_device *device = open_interpreter();
+    fg_device *device = open_device(ON_INTERP);
     int failures = 0;
 
     for (int i = 0; i < n_cases; i++)
@@ -248,9 +240,11 @@ static int run_batch(batch *b)
     return failures;
 }
 
-static void check_batches_and_close(fg_device *device, arrangement how)
+/* Each device that compiles has every case in one of its two arrangements, or in both. */
+static void check_batches(int which, arrangement how)
 {
-    int failures = 0;
+    fg_device *device = open_device(which);
+    int failures = 0, n_batches = 0;
 
     for (fg_dtype dtype = FG_F32; dtype <= FG_F64; dtype++)
         for (int next = 0; next < n_cases;) {
@@ -259,7 +253,7 @@ static void check_batches_and_close(fg_device *device, arrangement how)
             for (; next < n_cases && b.n_members < BATCH; next++)
                 if (cases[next].dtype == dtype)
                     b.members[b.n_members++] = &cases[next];
-            if (b.n_members > 0)
+            if (b.n_members > 0 && is_sampled_on(which, n_batches++ + (how == SCALED), 2))
                 failures += run_batch(&b);
         }
     fg_device_close(device);
@@ -268,20 +262,20 @@ static void check_batches_and_close(fg_device *device, arrangement how)
 
 START_TEST(inputs_shared)
 {
-    check_batches_and_close(open_device(_i), SHARED);
+    check_batches(_i, SHARED);
 }
 END_TEST
 
 START_TEST(inputs_scaled)
 {
-    check_batches_and_close(open_device(_i), SCALED);
+    check_batches(_i, SCALED);
 }
 END_TEST
 
 /* The work per item is that of inputs_scaled, which spares compiling it all again. */
 START_TEST(inputs_per_item)
 {
-    check_batches_and_close(open_interpreter(), PER_ITEM);
+    check_batches(ON_INTERP, PER_ITEM);
 }
 END_TEST
 

@@ -1,5 +1,4 @@
 /* The value of every op, against MPFR. */
-#include "src/backends/cpu/compiler.h"
 #include "tests/numerics/survey.h"
 
 #include <stdlib.h>
@@ -61,14 +60,8 @@ END_TEST
 
 START_TEST(values_with_clang)
 {
-    fg_device *device;
-    fg_compiler clang;
-
-    setenv("FUSEGRAD_CC", "clang", 1);
-    if (fg_compiler_find(&clang) != FG_OK)
-        return; /* a machine that runs the GPU bundle need not have it */
-    ASSERT_OK(fg_device_open(&device, "cpu"));
-    check_and_close(surveys, device);
+    if (choose_compiler("clang"))
+        check_and_close(surveys, open_device(ON_CPU));
 }
 END_TEST
 

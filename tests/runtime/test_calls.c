@@ -280,6 +280,7 @@ END_TEST
 /* Added one after another in f32, these would be out by a hundredth. */
 START_TEST(long_sums_stay_accurate)
 {
+    optimize_cuda_kernels();
     device = open_device(_i);
     fg_tensor *tenth = SCALAR((float)0.1), *many, *sums = VECTOR(0, 0), *sum = SCALAR(0);
     const int64_t n = 700001;

@@ -187,6 +187,7 @@ END_TEST
 /* Past the size at which CPU stores bypass the cache and CUDA threads take several steps. */
 START_TEST(a_large_call_reaches_every_item)
 {
+    optimize_cuda_kernels();
     fg_device *device = open_device(_i);
     const int64_t n = (4 << 20) + 1029;
     fg_function *f = parse("w*int_mod(index(), 5)");

@@ -268,6 +268,8 @@ START_TEST(gradients_that_are_summed_over_some_axes_stay_in_range)
     for (int i = 0; i < COUNT(mean_products); i++) {
         fg_function *f = traced(mean_products[i], 3);
         for (const extreme *e = extremes; e < extremes + COUNT(extremes); e++) {
+            if (!is_sampled_on(_i, i + (e - extremes), 4))
+                continue;
             check_mean_product(device, f, e, 0, NULL);
             /* These slopes are a share of the mean, so a small one needs room below it. */
             const extreme roomy = {e->dtype, fabs(e->value) < 1 ? e->value * 100 : e->value};

@@ -129,8 +129,10 @@ static fg_status use_everything(things *t, const char *device)
 {
     const int64_t shape[] = {3, 2};
     fg_status status;
-    if ((status = fg_device_open(&t->device, device)) ||
-        (status = fg_parse(&t->f, "sqrt(x*max(w, 0))", 0, NULL)) ||
+    if ((status = fg_device_open(&t->device, device)))
+        return status;
+    prepare_device(t->device);
+    if ((status = fg_parse(&t->f, "sqrt(x*max(w, 0))", 0, NULL)) ||
         (status = fg_function_differentiate(&t->derivative, t->f, 0, NULL)) ||
         (status = fg_function_format(&t->text, t->derivative, FG_FORMAT_FORMULAS)) ||
         (status = fg_kernel_source(&t->source, t->f, "cuda", FG_F32, FG_SUM, 2, (unsigned[]){0, 3},

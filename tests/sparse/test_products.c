@@ -164,9 +164,7 @@ END_TEST
 
 START_TEST(every_instruction_set_and_clang_agree)
 {
-    if (_i == N_INSTRUCTION_SETS)
-        setenv("FUSEGRAD_CC", "clang", 1);
-    else if (!choose_instruction_set(_i))
+    if (!(_i == N_INSTRUCTION_SETS ? choose_compiler("clang") : choose_instruction_set(_i)))
         return;
     use_tape(ON_CPU);
     check_products(random_matrix(37, 29, 300, false), FG_F32, 19, false);

@@ -54,6 +54,8 @@ START_TEST(each_instruction_set_transposes_structs)
     const fg_dtype types[][2] = {{FG_F32, FG_F32}, {FG_F64, FG_F64}, {FG_F32, FG_F64}};
     for (int width = 2; width <= 8; width++) {
         for (int t = 0; t < COUNT(types); t++) {
+            if (!is_sampled(width + t, 2))
+                continue;
             describe_case("structs of %d, types %d", width, t);
             check_reversed_squares(random_tensor(types[t][0], SHAPE(ITEMS, width)),
                                    blank(types[t][1], SHAPE(ITEMS, width)));

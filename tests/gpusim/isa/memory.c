@@ -48,12 +48,57 @@ static void load_once(warp *w, const instruction *in, reference r)
     }
 }
 
+/* Most of what unoptimized code does is to move a variable that lies at one place in every lane's
+ * frame. One check then serves the warp. This gives lane 0's bytes, or NULL for another access. */
+static unsigned char *touch_frames(warp *w, const instruction *in, int base, unsigned kind)
+{
+    const int lane = first_lane(w->active);
+    const reference r = vector_at(w, in, base, lane, kind);
+    if (!is_private(r))
+        return NULL;
+    const uint64_t *addresses = source(w, in, base)->at, active = w->active;
+    uint64_t differences = 0;
+    for (uint64_t other = 0; other < LANES; other++)
+        differences |= (addresses[other] ^ addresses[lane]) & -(active >> other & 1);
+    return differences ? NULL : touch(w, in, lane, r) - (size_t)lane * frame_bytes(w);
+}
+
+static void load_frames(warp *w, const instruction *in, const unsigned char *from)
+{
+    const size_t size = in->mods.type.bits / 8U, spacing = frame_bytes(w);
+    for (int i = 0; i < in->n_results; i++, from += size) {
+        lanes value;
+        for (size_t lane = 0; lane < LANES; lane++)
+            value.at[lane] = read_value(from + lane * spacing, size);
+        for (int lane = 0; lane < LANES; lane++)
+            value.at[lane] = extend(value.at[lane], in->mods.type);
+        write_active(w, result(w, in, i), &value);
+    }
+}
+
+static void store_frames(warp *w, const instruction *in, unsigned char *to)
+{
+    const size_t size = in->mods.type.bits / 8U, spacing = frame_bytes(w);
+    const lane_set active = w->active;
+    for (int i = 0; i < in->mods.count; i++, to += size) {
+        const lanes *value = source(w, in, 1 + i);
+        for (size_t lane = 0; lane < LANES; lane++) {
+            if (active >> lane & 1)
+                copy_small(to + lane * spacing, &value->at[lane], size);
+        }
+    }
+}
+
 static void load(warp *w, const instruction *in)
 {
     const int base = in->n_results;
-    const reference first = vector_at(w, in, base, 0, READS);
-    if (!strength_of(in) && is_uniform(source(w, in, base)) && !is_private(first)) {
-        load_once(w, in, first);
+    const unsigned char *in_frames = touch_frames(w, in, base, READS);
+    if (in_frames) {
+        load_frames(w, in, in_frames);
+        return;
+    }
+    if (!strength_of(in) && is_uniform(source(w, in, base))) {
+        load_once(w, in, vector_at(w, in, base, 0, READS));
         return;
     }
     const size_t size = in->mods.type.bits / 8U;
@@ -66,6 +111,11 @@ static void load(warp *w, const instruction *in)
 
 static void store(warp *w, const instruction *in)
 {
+    unsigned char *in_frames = touch_frames(w, in, 0, WRITES);
+    if (in_frames) {
+        store_frames(w, in, in_frames);
+        return;
+    }
     const size_t size = in->mods.type.bits / 8U;
     for (EACH_LANE(lane, w->active)) {
         unsigned char *to = touch(w, in, lane, vector_at(w, in, 0, lane, WRITES));

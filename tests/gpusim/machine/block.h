@@ -7,7 +7,7 @@
 
 #include <setjmp.h>
 
-enum { MAX_CALL_DEPTH = 16 };
+enum { MAX_CALL_DEPTH = 64 }; /* Unoptimized code keeps all its calls. */
 
 /* A cp.async that has read its source and not yet landed. */
 typedef struct async_copy {
@@ -63,6 +63,12 @@ struct block {
 static inline const lanes *value_of(const warp *w, operand o)
 {
     return o < 0 ? &w->constants[~o] : &w->registers[o];
+}
+
+/* The frames of a warp's lanes follow each other at this distance. */
+static inline size_t frame_bytes(const warp *w)
+{
+    return w->block->launch->program->frame_bytes;
 }
 
 /* Such as "thread (3,0,0) of block (1,0,0)". */

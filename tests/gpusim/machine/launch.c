@@ -71,15 +71,34 @@ static void set_special_registers(const warp *w, const launch *l)
     }
 }
 
-static void set_up_warp(warp *w, block *b, int first_thread)
+/* Launches run one at a time and share this memory, since new pages cost more than a small launch
+ * does. */
+static lanes *poisoned_room(size_t count)
+{
+    static lanes *room;
+    static size_t capacity;
+    if (count <= capacity)
+        return memset(room, POISON, count * sizeof *room);
+    free(room);
+    capacity = count;
+    return room = allocate_poisoned(count, sizeof *room);
+}
+
+/* A warp's room holds its registers, and then its lanes' frames. */
+static size_t room_of_warp(const program *p)
+{
+    return p->n_slots + round_up(LANES * p->frame_bytes, sizeof(lanes)) / sizeof(lanes);
+}
+
+static void set_up_warp(warp *w, block *b, int first_thread, lanes *room)
 {
     const program *p = b->launch->program;
-    *w = (warp){.registers = allocate_poisoned(p->n_slots, sizeof *w->registers),
+    *w = (warp){.registers = room,
                 .constants = p->constants.at,
                 .block = b,
                 .first_thread = first_thread,
                 .threads = allocate_zeroed(LANES, sizeof *w->threads)};
-    unsigned char *frames = allocate_poisoned(LANES, p->frame_bytes);
+    unsigned char *frames = (unsigned char *)(room + p->n_slots);
     for (size_t lane = 0; lane < LANES; lane++)
         w->threads[lane].frame = frames + lane * p->frame_bytes;
     set_special_registers(w, b->launch);
@@ -90,8 +109,9 @@ static void set_up(block *b, const launch *l)
     *b = (block){.launch = l, .n_threads = (int)volume(l->block), .random = l->seed};
     b->n_warps = (b->n_threads + LANES - 1) / LANES;
     b->warps = allocate_zeroed((size_t)b->n_warps, sizeof *b->warps);
-    for (int i = 0; i < b->n_warps; i++)
-        set_up_warp(&b->warps[i], b, i * LANES);
+    lanes *room = poisoned_room((size_t)b->n_warps * room_of_warp(l->program));
+    for (int i = 0; i < b->n_warps; i++, room += room_of_warp(l->program))
+        set_up_warp(&b->warps[i], b, i * LANES, room);
     b->shared = allocate_zeroed(l->program->shared.count, sizeof(region *));
     order_init(&b->order, b->n_threads);
     b->races.order = &b->order;
@@ -107,9 +127,7 @@ static void tear_down(block *b)
     for (const warp *w = b->warps; w < b->warps + b->n_warps; w++) {
         for (int lane = 0; lane < LANES; lane++)
             free(w->threads[lane].copies.at);
-        free(w->threads[0].frame);
         free(w->threads);
-        free(w->registers);
     }
     free(b->warps);
 }

@@ -67,13 +67,20 @@ static void call(warp *w, const instruction *in, uint32_t pc)
 static void go_back(warp *w)
 {
     lane_set done = 0;
+    path together = {0};
     for (EACH_LANE(lane, w->active)) {
         thread_state *t = &w->threads[lane];
-        if (t->depth)
-            send(w, 1U << lane, t->returns[--t->depth]);
-        else
+        if (t->depth == 0) {
             done |= 1U << lane;
+            continue;
+        }
+        if (t->returns[--t->depth] != together.pc) {
+            add_path(w, together);
+            together = (path){t->returns[t->depth]};
+        }
+        together.lanes |= 1U << lane;
     }
+    add_path(w, together);
     if (done)
         retire(w, done);
 }
