@@ -1,5 +1,5 @@
 check_dep = dependency('check', required: get_option('tests'))
-mpfr_dep = dependency('mpfr', required: get_option('tests'))
+mpfr_dep = dependency('mpfr', include_type: 'system', required: get_option('tests'))
 if not check_dep.found() or not mpfr_dep.found()
   subdir_done()
 endif

@@ -2,6 +2,8 @@
 
 #include "src/backends/cuda/gpu.h"
 
+#include <malloc.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum { MAX_OPTIONS = 32 };
@@ -18,7 +20,13 @@ static nvrtcResult compile_unoptimized(nvrtcProgram program, int n_options,
         if (!strstr(options[i], "-lineinfo") && !strstr(options[i], "--Ofast-compile"))
             chosen[count++] = options[i];
     }
-    return real_compile(program, count, chosen);
+
+    /* Meson has malloc() fill its blocks, which costs NVRTC a quarter more time. */
+    const char *filler = getenv("MALLOC_PERTURB_");
+    mallopt(M_PERTURB, 0);
+    const nvrtcResult result = real_compile(program, count, chosen);
+    mallopt(M_PERTURB, filler ? (int)strtol(filler, NULL, 10) : 0);
+    return result;
 }
 
 void skip_cuda_optimizer(fg_device *device)

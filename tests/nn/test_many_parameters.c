@@ -177,6 +177,7 @@ static int64_t launches_of_step(int count, fg_optimizer_settings s)
 
 START_TEST(a_step_takes_a_launch_for_dozens_of_parameters)
 {
+    optimize_cuda_kernels();
     use_tape(ON_CUDA);
     fg_optimizer_settings s = settings_of(_i == 2 ? FG_ADAMW : FG_SGD, _i ? 0.9 : 0);
     s.clip_norm = 1;
@@ -190,6 +191,7 @@ END_TEST
 /* Each batch of a weighted mean scales the gradients so far. The loss here adds to none of them. */
 START_TEST(accumulation_takes_a_launch_for_dozens_of_gradients)
 {
+    optimize_cuda_kernels();
     use_tape(ON_CUDA);
     fg_tensor *weights[MANY], *other = F32(SCALAR, 1);
     for (int i = 0; i < MANY; i++)

@@ -187,6 +187,7 @@ static fg_expr many_products(const fg_expr *in, void *user)
 /* So many operands have the kernel cut into parts. */
 START_TEST(a_large_kernel_stays_in_range)
 {
+    optimize_cuda_kernels(); /* A full card lacks the memory for its unoptimized frame. */
     fg_device *device = open_device(_i);
     fg_function *f = traced(many_products, 2);
     fg_tensor *in[] = {make_vector(device, FG_F32, MANY, NULL),
