@@ -16,9 +16,11 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 
-# The analyzer gives up on a function after this many steps. Its default of 225,000 takes four
+# The analyzer gives up on a function after this many steps. Its default of 225,000 takes several
 # times as long.
-BRIEF_SEARCH = ("-Xclang", "-analyzer-config", "-Xclang", "max-nodes=20000")
+BRIEF_SEARCH = [
+    f"--extra-arg={word}" for word in ("-Xclang", "-analyzer-config", "-Xclang", "max-nodes=20000")
+]
 
 
 def first_commands(build: Path) -> list[dict[str, str]]:
@@ -39,15 +41,14 @@ def digest_of(path: Path) -> str:
     return hashlib.sha256(path.read_bytes()).hexdigest()
 
 
-def passes(command: list[str], stamp: Path) -> bool:
-    if stamp.exists():
+def passes(command: list[str], is_deep: bool) -> bool:
+    """A brief search analyzes more functions without their callers, so a deep one checks it."""
+    if not is_deep and subprocess.run(command + BRIEF_SEARCH, capture_output=True).returncode == 0:
         return True
     run = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
     if run.returncode:
         print(run.stdout, end="")
-        return False
-    stamp.touch()
-    return True
+    return run.returncode == 0
 
 
 def main() -> None:
@@ -62,13 +63,16 @@ def main() -> None:
     (folder / "compile_commands.json").write_text(json.dumps(entries))
     version = subprocess.check_output(["clang-tidy", "--version"], text=True)
     tidy = ["clang-tidy", "-p", str(folder), "--quiet"]
-    tidy += [] if args.deep else [f"--extra-arg={word}" for word in BRIEF_SEARCH]
+    settings = [version, tidy + ([] if args.deep else BRIEF_SEARCH)]
 
     def check(entry: dict[str, str]) -> bool:
         files = [ROOT / ".clang-tidy", *inputs[entry["output"]]]
-        facts = repr([version, tidy, entry["command"], *map(digest_of, files)])
+        facts = repr([*settings, entry["command"], *map(digest_of, files)])
         stamp = folder / hashlib.sha256(facts.encode()).hexdigest()
-        return passes([*tidy, os.path.normpath(args.build / entry["file"])], stamp)
+        source = os.path.normpath(args.build / entry["file"])
+        if not stamp.exists() and passes([*tidy, source], args.deep):
+            stamp.touch()
+        return stamp.exists()
 
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         sys.exit(not all(list(pool.map(check, entries))))

@@ -77,7 +77,7 @@ static lanes *poisoned_room(size_t count)
 {
     static lanes *room;
     static size_t capacity;
-    if (count <= capacity)
+    if (room && count <= capacity)
         return memset(room, POISON, count * sizeof *room);
     free(room);
     capacity = count;
