@@ -57,7 +57,7 @@ def main() -> None:
     parser.add_argument("--deep", action="store_true", help="let the analyzer search in full")
     args = parser.parse_args()
 
-    folder = args.build / "tidy"
+    folder: Path = args.build / "tidy"
     folder.mkdir(exist_ok=True)
     entries, inputs = first_commands(args.build), files_read(args.build)
     (folder / "compile_commands.json").write_text(json.dumps(entries))
