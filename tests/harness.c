@@ -1,7 +1,7 @@
 #include "tests/harness.h"
 
-#include "src/base/base.h"
 #include "src/backends/cpu/compiler.h"
+#include "src/base/base.h"
 #include "src/runtime/device/host.h"
 #include "tests/gpusim/control.h"
 #include "tests/unoptimized.h"

@@ -43,7 +43,7 @@ test_env.set('LOCPATH', meson.current_build_dir())
 test_programs = {} # by the name of their test
 
 suites = {
-  'jit': ['algorithms', 'formulas', 'in_callback', 'passes', 'plan', 'random_graphs', 'trace', 'verifier'],
+  'jit': ['algorithms', 'formulas', 'in_callback', 'lower', 'passes', 'plan', 'random_graphs', 'trace', 'verifier'],
   'runtime': ['cache', 'calls', 'higher_order', 'layouts', 'means', 'refusals', 'tensors', 'threads'],
   'structure': ['bad_indices', 'components', 'losses', 'mixtures', 'refusals', 'rows', 'tables'],
   'defaults': ['limits', 'numbers', 'rules', 'shapes'],

@@ -26,8 +26,9 @@ from typing import Any, NamedTuple
 
 ROOT = Path(__file__).resolve().parent.parent
 DIFFERENCES = ROOT / "build/kernels"
-CODE_SECTIONS = (b".text", b".rodata", b".nv.constant")
+CODE_SECTIONS = (b".text", b".rodata", b".data.rel.ro", b".nv.constant")
 SAME_SOURCE, SAME_CODE = "have the same source", "have other source, but the same machine code"
+RELAUNCHED = "have the same machine code, but another footprint"
 CHANGED, REMOVED, ADDED = "have other machine code", "are no longer built", "are new"
 
 
@@ -35,6 +36,7 @@ class Kernel(NamedTuple):
     suffix: str
     source: str  # This is the digest of its source, without comments or spaces.
     code: str  # This is the digest of its machine code and constants.
+    footprint: str = ""  # This is what its launches depend on. Early commits dump none.
 
 
 def digest(data: bytes) -> str:
@@ -57,25 +59,34 @@ def machine_code(elf: bytes) -> bytes:
     return b"".join(sorted(elf[offset : offset + size] for _, offset, size in kept))
 
 
+def read_dump(binary: Path, record: Path) -> Kernel:
+    (path,) = binary.parent.glob(f"{binary.stem}.c*")
+    source, ir = path.read_bytes(), binary.with_suffix(".ir")
+    footprint = ir.read_text().partition("# footprint\n")[2] if ir.exists() else ""
+    code = machine_code(binary.read_bytes())
+    kernel = Kernel(path.suffix, digest(without_comments(source)), digest(code), footprint)
+    (record / f"{kernel.source}.gz").write_bytes(gzip.compress(source, 1))
+    return kernel
+
+
 def record_test(test: dict[str, Any], build: Path, record: Path) -> None:
+    """A test that fails may lack kernels, so it leaves no record."""
     with tempfile.TemporaryDirectory() as dumps:
         environment = os.environ | test["env"] | {"FUSEGRAD_DUMP_DIR": dumps}
         run = subprocess.run(
             test["cmd"], cwd=test["workdir"] or build, env=environment, capture_output=True
         )
         if run.returncode not in (0, 77):
-            print(f"{test['name']} failed in {build}, and may lack kernels", file=sys.stderr)
-        kernels = []
-        for binary in sorted(Path(dumps).glob("*.bin"), key=lambda path: path.stat().st_mtime_ns):
-            (path,) = binary.parent.glob(f"{binary.stem}.c*")
-            source, code = path.read_bytes(), machine_code(binary.read_bytes())
-            kernels.append(Kernel(path.suffix, digest(without_comments(source)), digest(code)))
-            (record / f"{kernels[-1].source}.gz").write_bytes(gzip.compress(source, 1))
+            output = (run.stdout + run.stderr).decode(errors="replace")
+            print(f"{test['name']} failed in {build}:\n{output[-2000:]}", file=sys.stderr)
+            return
+        binaries = sorted(Path(dumps).glob("*.bin"), key=lambda path: path.stat().st_mtime_ns)
+        kernels = [read_dump(binary, record) for binary in binaries]
     (record / f"{test['name']}.json").write_text(json.dumps(list(dict.fromkeys(kernels))))
 
 
-def record_tests(build: Path, record: Path, suites: list[str]) -> dict[str, list[Kernel]]:
-    """Runs the tests that the record lacks, and gives each test's kernels."""
+def record_tests(build: Path, record: Path, suites: list[str]) -> dict[str, list[Kernel] | None]:
+    """Runs the tests that the record lacks, and gives each test's kernels, or None if it failed."""
     record.mkdir(parents=True, exist_ok=True)
     tests = [
         test
@@ -86,10 +97,10 @@ def record_tests(build: Path, record: Path, suites: list[str]) -> dict[str, list
     print(f"running {len(missing)} tests in {build}", file=sys.stderr)
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         list(pool.map(lambda test: record_test(test, build, record), missing))
-    names = (test["name"] for test in tests)
+    paths = {test["name"]: record / f"{test['name']}.json" for test in tests}
     return {
-        name: [Kernel(*kernel) for kernel in json.loads((record / f"{name}.json").read_text())]
-        for name in names
+        name: [Kernel(*each) for each in json.loads(path.read_text())] if path.exists() else None
+        for name, path in paths.items()
     }
 
 
@@ -131,9 +142,11 @@ def pairs(old: list[Kernel], new: list[Kernel]) -> Iterator[tuple[Kernel | None,
 def verdict(old: Kernel | None, new: Kernel | None) -> str:
     if not old or not new:
         return REMOVED if old else ADDED
-    return (
-        CHANGED if old.code != new.code else SAME_CODE if old.source != new.source else SAME_SOURCE
-    )
+    if old.code != new.code:
+        return CHANGED
+    if old.footprint and new.footprint and old.footprint != new.footprint:
+        return RELAUNCHED
+    return SAME_SOURCE if old.source == new.source else SAME_CODE
 
 
 def write_source(path: Path, record: Path, kernel: Kernel) -> None:
@@ -160,8 +173,9 @@ def main() -> None:
 
     counts: Counter[tuple[str, str]] = Counter()
     seen = set()
-    for name in sorted(old.keys() | new.keys()):
-        for number, pair in enumerate(pairs(old.get(name, []), new.get(name, []))):
+    failed = {name for side in (old, new) for name, kernels in side.items() if kernels is None}
+    for name in sorted((old.keys() | new.keys()) - failed):
+        for number, pair in enumerate(pairs(old.get(name) or [], new.get(name) or [])):
             if pair in seen:
                 continue
             seen.add(pair)
@@ -172,6 +186,8 @@ def main() -> None:
 
     for (suffix, outcome), count in sorted(counts.items()):
         print(f"{count:6} {'CUDA' if suffix == '.cu' else 'CPU'} kernels {outcome}")
+    if failed:
+        sys.exit(f"these failed, and are left out: {', '.join(sorted(failed))}")
     if any(outcome not in (SAME_SOURCE, SAME_CODE) for _, outcome in counts):
         sys.exit(f"the sources of those that differ are in {DIFFERENCES}")
 

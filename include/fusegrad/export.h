@@ -23,6 +23,7 @@ enum {
     FG_INPUT_PER_COLUMN = 8, /**< one row that all share, or a table whose entries are rows */
     FG_INPUT_I32 = 16,       /**< it is of `int`, as an index or a label may be */
     FG_INPUT_I64 = 32,       /**< it is of `long long` */
+    FG_INPUT_PER_ITEM = 64,  /**< one value for each item, though it is compared with fg_column() */
 };
 
 /**

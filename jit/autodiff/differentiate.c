@@ -9,15 +9,6 @@ typedef struct adjoint {
     fg_flow from[FG_MAX_DEPTH + 1]; /* These came from the users inside so many loops. */
 } adjoint;
 
-/* The number of loops around a node of this level. */
-static int depth_of(const fg_batch *batch, fg_level level)
-{
-    int depth = batch->depth;
-    while (depth > 0 && !(level & batch->loops[depth - 1].indices))
-        depth--;
-    return depth;
-}
-
 /* A shared node that is infinite makes every item's so, which spares asking them all. */
 static fg_flow sum_of_adjoints(const fg_activity *activity, fg_op over, fg_flow flow, fg_ref ref)
 {
@@ -32,11 +23,11 @@ static fg_flow whole_adjoint(const fg_activity *activity, const adjoint *adjoint
 {
     const fg_batch *batch = activity->batch;
     const fg_flow *from = adjoints[ref].from;
-    const int own = depth_of(batch, activity->graph->nodes[ref].level);
-    fg_flow flow = from[batch->depth];
-    for (int depth = batch->depth; depth-- > own;)
+    const int own = fg_depth_of(&batch->loops, activity->graph->nodes[ref].level);
+    fg_flow flow = from[batch->loops.depth];
+    for (int depth = batch->loops.depth; depth-- > own;)
         flow =
-            fg_flow_add(from[depth], sum_of_adjoints(activity, batch->loops[depth].sum, flow, ref));
+            fg_flow_add(from[depth], sum_of_adjoints(activity, batch->sums[depth].op, flow, ref));
     return flow;
 }
 
@@ -75,7 +66,8 @@ static void walk_backward(const fg_activity *activity, adjoint *adjoints)
         if (!activity->active[ref] || !fg_ops[node.op].slope)
             continue;
         const fg_flow flow = whole_adjoint(activity, adjoints, ref);
-        const int depth = depth_of(activity->batch, node.level | fg_reduced_indices(node.op));
+        const int depth =
+            fg_depth_of(&activity->batch->loops, node.level | fg_reduced_indices(node.op));
         for (int k = 0; k < fg_ops[node.op].arity; k++)
             hand_to(&adjoints[node.operands[k]], depth, fg_flow_along(activity, flow, ref, k));
         if (fg_ops[node.op].radial && activity->batch->is_differentiated_again)
@@ -93,9 +85,10 @@ fg_status fg_pull_back(fg_graph *graph, const fg_batch *batch, int n_outputs,
     if (adjoints) {
         for (int i = 0; i < n_outputs; i++) {
             if (!fg_is_plain(outputs[i].of))
-                hand_to(&adjoints[fg_ref_of(outputs[i].of)],
-                        depth_of(batch, outputs[i].per_row ? FG_LEVEL_ROW : FG_LEVEL_ITEM),
-                        fg_flow_start(&activity, outputs[i].value));
+                hand_to(
+                    &adjoints[fg_ref_of(outputs[i].of)],
+                    fg_depth_of(&batch->loops, outputs[i].per_row ? FG_LEVEL_ROW : FG_LEVEL_ITEM),
+                    fg_flow_start(&activity, outputs[i].value));
         }
         walk_backward(&activity, adjoints);
         for (int i = 0; i < n_inputs && graph->status == FG_OK; i++)

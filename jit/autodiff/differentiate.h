@@ -5,24 +5,23 @@
 
 #include "jit/ir/graph.h"
 
-typedef struct fg_batch_loop {
-    fg_level indices; /* The loop binds these. */
-    fg_op sum;        /* This op sums over it. */
+/* What a sum over one loop must know. */
+typedef struct fg_batch_sum {
+    fg_op op;
     fg_expr count;
     bool is_empty;
-} fg_batch_loop;
+} fg_batch_sum;
 
-/* The loops that a graph is computed in, outermost first. A call has one over its items, or one
- * over its rows around one over a row's items. A trace has none, so nothing in it is summed. */
+/* What a graph is computed over. A trace has no loops, so nothing in it is summed. */
 typedef struct fg_batch {
-    int depth;
-    fg_batch_loop loops[FG_MAX_DEPTH];
-    bool is_differentiated_again; /* A gradient must then have the right slopes too. */
+    fg_loops loops;
+    fg_batch_sum sums[FG_MAX_DEPTH]; /* Each loop has one. */
+    bool is_differentiated_again;    /* A gradient must then have the right slopes too. */
 } fg_batch;
 
 static inline bool fg_has_rows(const fg_batch *batch)
 {
-    return batch->depth > 1;
+    return batch->loops.depth > 1;
 }
 
 /* An expression, and a tangent or an adjoint of it. */

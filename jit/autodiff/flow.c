@@ -54,19 +54,19 @@ static bool varies_over(fg_op over, fg_expr e)
     return fg_level_of(e) & fg_reduced_indices(over);
 }
 
-static const fg_batch_loop *loop_of(const fg_batch *batch, fg_op over)
+static const fg_batch_sum *sum_by(const fg_batch *batch, fg_op over)
 {
-    const fg_batch_loop *loop = batch->loops;
-    while (loop->sum != over && loop + 1 < batch->loops + batch->depth)
-        loop++;
-    return loop;
+    const fg_batch_sum *sum = batch->sums;
+    while (sum->op != over && sum + 1 < batch->sums + batch->loops.depth)
+        sum++;
+    return sum;
 }
 
 fg_expr fg_sum_over(const fg_batch *batch, fg_op over, fg_expr term)
 {
     if (varies_over(over, term))
         return fg_apply(over, &term);
-    return fg_mul(term, loop_of(batch, over)->count);
+    return fg_mul(term, sum_by(batch, over)->count);
 }
 
 fg_expr fg_any_over(fg_op over, fg_expr condition)
@@ -95,7 +95,7 @@ static fg_expr sum_factored(const fg_batch *batch, fg_op over, fg_expr term, int
 fg_flow fg_flow_over(const fg_activity *activity, fg_op over, fg_flow flow)
 {
     enum { MAX_FACTORS = 4 };
-    if (is_absent(flow) || loop_of(activity->batch, over)->is_empty)
+    if (is_absent(flow) || sum_by(activity->batch, over)->is_empty)
         return (fg_flow){0};
     fg_flow sum = {sum_factored(activity->batch, over, fg_flow_end(flow), MAX_FACTORS)};
     sum.live = fg_any_over(over, flow.live);

@@ -131,7 +131,7 @@ static bool is_row_mean(fg_expr e)
 /* A mean of large values would round their differences away. */
 static fg_expr distance_below(fg_expr maximum, fg_expr e)
 {
-    if (!is_row_mean(e) || fg_level_of(maximum) != FG_LEVEL_ROW)
+    if (!is_row_mean(e) || !fg_is_per_row_alone(maximum))
         return fg_sub(maximum, e);
     return fg_neg(fg_row_mean(fg_sub(fg_operand(fg_operand(e, 0), 0), maximum)));
 }

@@ -174,8 +174,11 @@ fg_expr fg_graph_node(fg_graph *graph, fg_node pattern, const fg_expr *operands)
         if (graph->status == FG_OK)
             pattern.level |= fg_level_of(operands[k]);
     }
-    if (info->totals || info->reduces_row)
-        pattern.level = info->totals ? FG_LEVEL_TOTAL : FG_LEVEL_ROW;
+    /* Even a sum of constants depends on how many there are, and so counts as one of items. */
+    if (fg_reduced_indices(pattern.op))
+        pattern.level = (pattern.level | FG_LEVEL_ITEM) & ~fg_reduced_indices(pattern.op);
+    if (info->totals)
+        pattern.level |= FG_BY_TOTALS;
     return fg_graph_expr(graph, fg_graph_intern(graph, pattern));
 }
 

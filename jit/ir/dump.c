@@ -171,7 +171,7 @@ static void put_value(fg_text *out, const fg_program *program, fg_ref ref)
         fg_text_printf(out, "%#llx", (unsigned long long)it->integer);
     } else if (it->op == FG_IR_MEMBER) {
         put_operands(out, program, it);
-        fg_text_printf(out, ".%s", it->name);
+        fg_text_printf(out, ".%s", it->member);
     } else if (fg_has_property(it, FG_IS_EXPRESSION) && it->op != FG_IR_FIELD) {
         fg_text_printf(out, "%s(", fg_ir_info(it->op).name);
         put_operands(out, program, it);
@@ -200,8 +200,10 @@ static void put_attributes(fg_text *out, const fg_instruction *it)
     }
     if (fg_has_property(it, FG_HAS_COMBINE))
         fg_text_printf(out, " %s", fg_combine_name(it->combine));
-    if (it->level && (it->op == FG_IR_ACCUMULATOR || fg_has_property(it, FG_IS_REGION)))
-        put_level(out, it->level);
+    if (it->op == FG_IR_ACCUMULATOR)
+        put_level(out, it->reduces_over);
+    if (fg_has_property(it, FG_IS_REGION) && it->binds)
+        put_level(out, it->binds);
     if (it->op == FG_IR_ACCUMULATOR && it->scope == FG_SCOPE_AXES)
         fg_text_printf(out, " into p%u", it->accumulator.slot);
     if (fg_has_property(it, FG_HAS_SLOT))
@@ -223,6 +225,17 @@ static void put_attributes(fg_text *out, const fg_instruction *it)
         if (it->flags >> bit & 1)
             fg_text_printf(out, " (%s)", flags[bit]);
     }
+}
+
+void fg_dump_footprint(fg_text *out, const fg_footprint *f)
+{
+    fg_text_printf(out, "cost %u, totals %u, sweeps %u, row reductions %u, repeats %u", f->cost,
+                   f->n_totals, f->n_sweeps, f->n_row_reductions, f->n_repeats);
+    fg_text_printf(out, ", reads first input %u", f->reads_first_input);
+    if (f->group)
+        fg_text_printf(out, ", group %u, workspace %u, holdable inputs %#x, arguments in memory %u",
+                       f->group, f->workspace_bytes, f->holdable_inputs, f->arguments_in_memory);
+    fg_text_put(out, "\n");
 }
 
 void fg_dump_program(fg_text *out, const fg_program *program)

@@ -32,6 +32,21 @@ enum {
 
 enum { FG_MAX_DEPTH = 2 }; /* No more loops than this are nested. */
 
+/* The loops that a graph is computed in, outermost first. */
+typedef struct fg_loops {
+    int depth;
+    fg_level indices[FG_MAX_DEPTH]; /* Each binds these. */
+} fg_loops;
+
+/* How many of them are around a node of this level. */
+static inline int fg_depth_of(const fg_loops *loops, fg_level level)
+{
+    int depth = loops->depth;
+    while (depth > 0 && !(level & loops->indices[depth - 1]))
+        depth--;
+    return depth;
+}
+
 /* The loop indices that an op reduces over, if any. */
 static inline fg_level fg_reduced_indices(fg_op op)
 {
@@ -212,6 +227,11 @@ static inline fg_level fg_level_of(fg_expr e)
 static inline bool fg_is_per_item(fg_expr e)
 {
     return fg_level_of(e) & FG_BY_ITEM;
+}
+
+static inline bool fg_is_per_row_alone(fg_expr e)
+{
+    return fg_level_of(e) & FG_BY_ROW && !fg_is_per_item(e);
 }
 
 /* Whether `a` depends on only a part of what `b` does, and so is computed before it. */

@@ -88,3 +88,13 @@ void fg_close_region(fg_program *program)
     program->open_region = opening->end;
     opening->end = end;
 }
+
+fg_ref fg_append_any(fg_program *program, fg_instruction instruction)
+{
+    if (fg_has_property(&instruction, FG_IS_REGION))
+        return fg_open_region(program, instruction);
+    if (instruction.op != FG_IR_END)
+        return fg_append(program, instruction);
+    fg_close_region(program);
+    return 0;
+}

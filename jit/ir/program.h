@@ -20,7 +20,7 @@
 typedef enum fg_frame {
     FG_FRAME_SHARED, /* All threads read this one. */
     FG_FRAME_ROW,    /* Each row has one, or on the CPU each vector of rows. */
-    FG_FRAME_THREAD,
+    FG_FRAME_CARRIED,
     FG_N_FRAMES,
 } fg_frame;
 
@@ -72,7 +72,7 @@ enum {
 #define FG_IR_OPS(X) \
     /* Regions. */ \
     X(FUNCTION,      function,      "",     FG_IS_REGION) \
-    X(LOOP,          loop,          "",     FG_IS_REGION) /* This binds the indices in its level. */ \
+    X(LOOP,          loop,          "",     FG_IS_REGION) /* It runs over some loop indices. */ \
     X(FOR,           for,           "ii",   FG_IS_REGION) /* Its value counts from the first to the second. */ \
     X(IF,            if,            "x",    FG_IS_REGION) \
     X(ELSE,          else,          "",     FG_IS_REGION) /* This follows the end of an `if`. */ \
@@ -82,7 +82,7 @@ enum {
     X(STORE,         store,         "v",    FG_HAS_SLOT | FG_HAS_EFFECT) \
     X(TABLE,         table,         "",     FG_HAS_SLOT) \
     X(TAKE,          take,          "pn",   0) \
-    /* This reports a bad index, unless its first operand is 0. They are as fg_fault has them. */ \
+    /* This reports a bad index unless its first operand is 0. The operands are a fault's parts. */ \
     X(CHECK,         check,         "rnnn", FG_HAS_SLOT | FG_HAS_EFFECT) \
     /* An accumulator with an operand sums exponentials below that maximum: see jit/lower/exp_sums.c. */ \
     X(ACCUMULATOR,   accumulator,   "A",    FG_IS_DECLARATION | FG_HAS_COMBINE) \
@@ -104,7 +104,7 @@ enum {
     X(RETURN,        return,        "v",    FG_HAS_EFFECT) \
     X(ENTRIES,       entries,       "",     FG_IS_DECLARATION) /* It is a table of constants. */ \
     X(LOOKUP,        lookup,        "pv",   0) /* The low four bits of a word name the entry. */ \
-    X(CALL_SLEEF,    call_sleef,    "vV",   0) /* It calls the function of its own name. */ \
+    X(CALL_SLEEF,    call_sleef,    "vV",   0)  \
     /* Arithmetic on indices and addresses. Nothing that is divided is negative. */ \
     X(INTEGER,       integer,       "",     FG_IS_EXPRESSION) \
     X(PLUS,          plus,          "xi",   FG_IS_EXPRESSION) \
@@ -131,10 +131,10 @@ enum {
     /* The CPU's loads and stores. A last index counts the lanes of a partial vector. */ \
     X(READ,          read,          "pI",   0) \
     X(READ_ONE,      read_one,      "p",    0) \
-    X(GATHER,        gather,        "pii",  0) \
+    X(READ_STRIDED,  read_strided,  "pii",  0) \
     X(READ_STRUCTS,  read_structs,  "pip",  FG_HAS_EFFECT) \
     X(WRITE,         write,         "pvI",  FG_HAS_EFFECT) \
-    X(SCATTER,       scatter,       "pvii", FG_HAS_EFFECT) \
+    X(WRITE_STRIDED, write_strided, "pvii", FG_HAS_EFFECT) \
     X(WRITE_STRUCTS, write_structs, "pip",  FG_HAS_EFFECT) \
     X(PREFETCH,      prefetch,      "p",    FG_HAS_EFFECT) \
     /* A CUDA thread's group of consecutive items, which its loop goes through. */ \
@@ -169,7 +169,7 @@ enum {
     FG_UNLIKELY = 1 << 0,    /* An `if` is seldom taken, or a helper seldom applied. */
     FG_STREAMING = 1 << 1,   /* A write bypasses the cache, or a prefetch the first level. */
     FG_SCALED = 1 << 2,      /* This is for a sum's scaled form: see jit/lower/means.c. */
-    FG_FLATTENED = 1 << 3,   /* A function has its calls of exp() and the like inlined. */
+    FG_FLATTENED = 1 << 3,   /* The helpers that this function applies are inlined in it. */
     FG_IN_ASSEMBLY = 1 << 4, /* CUDA gets this as PTX, together with its like neighbours. */
     FG_READ_ONLY = 1 << 5,   /* An argument points to memory that the function does not write. */
     FG_INLINED = 1 << 6,     /* A helper is inlined wherever it is applied. */
@@ -180,7 +180,11 @@ enum { FG_MAX_OPERANDS = 4 };
 typedef struct fg_instruction {
     uint16_t op; /* This is an fg_op or one of FG_IR_OPS. */
     fg_type type;
-    fg_level level; /* A region binds these indices, and an accumulator reduces over them. */
+    union {
+        fg_level level;        /* A value in a nest has its node's level. */
+        fg_level binds;        /* A loop binds these indices, and a function's caller has. */
+        fg_level reduces_over; /* An accumulator reduces over these indices. */
+    };
     uint8_t flags;
     union {
         uint8_t combine; /* The ops with FG_HAS_COMBINE have this fg_combine. */
@@ -188,14 +192,16 @@ typedef struct fg_instruction {
         uint8_t frame;   /* A field is in this fg_frame. */
         uint8_t repeat;  /* A costly op that several sweeps compute has this number, from 1. */
     };
-    uint8_t scope; /* An accumulator's result has this fg_scope: row, shared or axes. */
+    uint8_t scope;   /* An accumulator's result has this fg_scope: row, shared or axes. */
+    uint8_t exp_sum; /* So many sums of exponentials come before this one in its sweep. */
     fg_ref operands[FG_MAX_OPERANDS]; /* Those that are absent are 0. */
     union {
         double number;         /* A constant has this value. */
         int64_t integer;       /* An integer or `bits` has this value, and an array this length. */
         const double *entries; /* There are FG_LOOKUP_ENTRIES of them. */
         uint32_t routine;      /* A call of a routine has this fg_routine_id. */
-        uint32_t member_offset;
+        uint32_t
+            member_offset; /* A member starts at this byte. Source text uses its name instead. */
         struct {
             uint32_t slot;
             uint16_t width;     /* A group holds structs of this many components. */
@@ -212,7 +218,7 @@ typedef struct fg_instruction {
         struct {
             uint32_t number; /* So many accumulators of the same scope come before this one. */
             union {
-                uint32_t position; /* Likewise, of those that the same loop feeds. */
+                uint32_t position; /* So many that the same loop feeds come before it. */
                 uint32_t slot;     /* A sum over axes goes to this parameter. */
             };
         } accumulator;
@@ -221,7 +227,12 @@ typedef struct fg_instruction {
             uint32_t offset; /* On CUDA, it starts at this byte of its frame. */
         } field;
     };
-    const char *name; /* This literal is for people to read, and may be NULL. */
+    union {
+        /* Source and dumps name a value by this literal. Only an argument and a `for` need one. */
+        const char *name;
+        const char *member;         /* A member has this name in its struct. */
+        const char *sleef_function; /* A call of SLEEF is of this function, such as "tan". */
+    };
 } fg_instruction;
 
 typedef struct fg_ir_op_info {
@@ -246,6 +257,12 @@ static inline bool fg_is_heavy(const fg_instruction *it)
     return fg_is_graph_op(it) && fg_ops[it->op].heavy;
 }
 
+/* A part gets the shared frame, and this one. */
+static inline fg_frame fg_frame_of_part(const fg_instruction *part)
+{
+    return part->binds & FG_BY_ROW && !(part->binds & FG_BY_ITEM) ? FG_FRAME_ROW : FG_FRAME_CARRIED;
+}
+
 /* Programs */
 
 typedef enum fg_processor { FG_ON_INTERP, FG_ON_CPU, FG_ON_CUDA, FG_N_PROCESSORS } fg_processor;
@@ -261,15 +278,16 @@ typedef struct fg_target {
 typedef struct fg_footprint {
     uint32_t n_totals; /* This counts as fg_sums_for() does. */
     uint32_t n_sweeps, n_row_reductions;
-    uint32_t n_kept; /* So many costly values may be kept from one sweep for later ones. */
-    uint32_t cost;   /* One item takes roughly so many instructions. */
+    uint32_t n_repeats; /* So many costly values may be saved by one sweep for later ones. */
+    uint32_t cost;      /* One item takes roughly so many instructions. */
     uint32_t reads_first_input;
 
     /* These are only for CUDA. */
     uint32_t group; /* A thread takes so many consecutive items at a time. */
     uint32_t
         workspace_bytes; /* Each thread has this much scratch memory for its frames and sums. */
-    uint32_t holdable_inputs; /* Several sweeps read these slots, which have a bit each. */
+    uint32_t arguments_in_memory; /* They are too many to be the kernel's own parameters. */
+    uint32_t holdable_inputs;     /* Several sweeps read these slots, which have a bit each. */
 } fg_footprint;
 
 /* The other things that scheduling has counted or decided for a program as a whole. */
@@ -281,6 +299,7 @@ typedef struct fg_traits {
 
     /* These are only for CUDA. */
     uint32_t n_sums; /* A thread keeps so many running sums. */
+    bool finishes;   /* One block must run last, to store shared outputs or post a fault. */
     bool is_cheap;   /* A sweep may take several groups at a time. */
     bool is_huge;    /* It gives up some speed to compile in linear time. */
 } fg_traits;
@@ -310,6 +329,9 @@ fg_status fg_program_restart(fg_program *program, fg_program *before);
 fg_ref fg_append(fg_program *program, fg_instruction instruction);
 fg_ref fg_open_region(fg_program *program, fg_instruction opening);
 void fg_close_region(fg_program *program);
+
+/* For a pass that copies: opens a region, closes one or appends, as the instruction's op asks. */
+fg_ref fg_append_any(fg_program *program, fg_instruction instruction);
 
 #define FG_APPEND_OP(program, id, value_type, ...)                                                 \
     fg_append(program, (fg_instruction){FG_IR_##id, value_type, .operands = {__VA_ARGS__}})
@@ -353,6 +375,9 @@ fg_status fg_verify_program(const fg_program *program, const char *pass);
 /* These append a line for each parameter, and for each instruction that is not an expression. */
 void fg_dump_signature(fg_text *out, const fg_signature *signature);
 void fg_dump_program(fg_text *out, const fg_program *program);
+
+/* This appends one line. */
+void fg_dump_footprint(fg_text *out, const fg_footprint *footprint);
 
 /* The name by which dumps and generated source know a value. */
 void fg_put_value_name(fg_text *out, const fg_program *program, fg_ref ref);

@@ -155,15 +155,10 @@ static inline size_t fg_signature_bytes(int n_parameters)
 /* Loops */
 
 /* A call has one loop over its items, or one over its rows around one over a row's items. */
-static inline int fg_loop_depth(const fg_signature *signature)
+static inline fg_loops fg_loops_of(const fg_signature *signature)
 {
-    return 1 + signature->has_rows;
-}
-
-/* The indices that a loop binds, if `depth` others are around it. */
-static inline fg_level fg_loop_indices(const fg_signature *signature, int depth)
-{
-    return !signature->has_rows ? FG_LOOP_INDICES : depth == 0 ? FG_BY_ROW : FG_BY_ITEM;
+    return signature->has_rows ? (fg_loops){2, {FG_BY_ROW, FG_BY_ITEM}}
+                               : (fg_loops){1, {FG_LOOP_INDICES}};
 }
 
 /* The level of the values that a parameter of this scope has. */

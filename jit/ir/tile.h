@@ -12,7 +12,7 @@ struct shared;
 struct row;
 struct carried;
 
-/* A block of items: lines along axis 0, which follow each other along axis 1. Spacings and steps
+/* A block of items: lines along axis 0, which follow each other along axis 1. Spacings and strides
  * count elements of the type that the kernel computes in. */
 typedef struct fg_tile {
     long long origin[FG_MAX_AXES], extents[2];
@@ -22,16 +22,16 @@ typedef struct fg_tile {
     double *totals; /* receives each total over this tile */
 
     /* A safe run goes without the lifts of jit/lower/lift.c, which may overflow. In a mean it also
-     * keeps the terms of the totals, as terms[vector][total], for the scaled totals of
+     * saves the terms of the totals, as terms[vector][total], for the scaled totals of
      * jit/lower/means.c. */
     long long is_safe;
     void *terms;
 
     /* Each FG_SCOPE_AXES output in turn has `axis_spacing` sums here, which the tile merges its
-     * terms into: at line * axis_line_step, plus the place in the line if axis 0 is kept. In a
+     * terms into: at line * axis_line_stride, plus the place in the line if axis 0 is kept. In a
      * mean, the scaled sums of all outputs follow. */
     void *axis_sums;
-    long long axis_spacing, axis_line_step;
+    long long axis_spacing, axis_line_stride;
 
     /* Only with rows. A sweep leaves partials[reduction][row] for its chunk of the columns, and the
      * row code after it merges those of all chunks. */
@@ -39,8 +39,9 @@ typedef struct fg_tile {
     void *partials;
     long long partial_spacing, chunk_spacing;
     long long n_chunks;
-    /* [row][kept value][axis_spacing], for what a later sweep would compute again; or NULL. */
-    void *kept;
+    /* Unless this is NULL, it has [row][repeat][axis_spacing] for the values that a later sweep
+     * would compute again. */
+    void *repeats;
 } fg_tile;
 
 typedef void fg_tile_function(const fg_binding *, struct shared *, struct carried *,

@@ -136,6 +136,12 @@ static const char *broken_by_graph_op(const fg_program *program, fg_ref ref)
         if (fg_operand_of(program, ref, k)->type != wanted_kind(info, k, last))
             return "has an operand of the wrong type";
     }
+    const fg_type type = program->code[ref].type;
+    if (info->typing == FG_COMPARISON || info->typing == FG_LOGICAL)
+        return type == FG_MASK ? NULL : "has the wrong type";
+    if (info->typing == FG_NUMERIC || info->typing == FG_CHOICE || info->algebraic)
+        return type == fg_operand_of(program, ref, info->arity - 1)->type ? NULL
+                                                                          : "has the wrong type";
     return NULL;
 }
 
@@ -188,12 +194,12 @@ static const char *broken_by_position(const verifier *v, fg_ref ref)
     if (it->op == FG_IR_END)
         return v->region && code[v->region].end == ref ? NULL : "closes no region";
     if (fg_has_property(it, FG_IS_REGION))
-        return it->level & v->bound ? "binds an index that is bound already" : NULL;
+        return it->binds & v->bound ? "binds an index that is bound already" : NULL;
     if (it->level & FG_LOOP_INDICES & ~v->bound)
         return "is outside a loop that it depends on";
-    if (it->op == FG_IR_REDUCED && code[it->operands[0]].level & v->bound)
+    if (it->op == FG_IR_REDUCED && code[it->operands[0]].reduces_over & v->bound)
         return "is inside the loop that it reduces over";
-    if (it->op == FG_IR_ACCUMULATE && !(code[it->operands[0]].level & v->bound))
+    if (it->op == FG_IR_ACCUMULATE && !(code[it->operands[0]].reduces_over & v->bound))
         return "is outside the loop that it reduces over";
     return NULL;
 }
@@ -225,10 +231,10 @@ static void pass_over(verifier *v, fg_ref ref)
     v->regions[ref] = v->region;
     if (fg_has_property(&code[ref], FG_IS_REGION)) {
         v->region = ref;
-        v->bound |= code[ref].level;
+        v->bound |= code[ref].binds;
     } else if (code[ref].op == FG_IR_END) {
         v->closed = v->region;
-        v->bound &= ~code[v->closed].level;
+        v->bound &= ~code[v->closed].binds;
         v->region = v->regions[v->closed];
     }
 }

@@ -81,7 +81,7 @@ static void mark_summed(const fg_graph *graph, lifting *liftings)
         const fg_node *node = &graph->nodes[ref];
         for (int k = 0; k < fg_ops[node->op].arity; k++) {
             const bool passes_on = liftings[ref].is_summed && scales_with(graph->nodes, node, k);
-            if (graph->nodes[node->operands[k]].level == FG_LEVEL_ITEM)
+            if (graph->nodes[node->operands[k]].level & FG_BY_ITEM)
                 liftings[node->operands[k]].is_summed |= node->op == FG_OP_TOTAL || passes_on;
         }
     }

@@ -123,7 +123,7 @@ fg_status fg_lower(fg_lowering *l)
         const char *name;
         bool applies;
     } passes[] = {
-        {expand, "expand", true},
+        {expand, "expand composites", true},
         {fuse_exp_sums, "fuse exp sums",
          l->rewrites & FG_FUSE_EXP_SUMS && s->has_rows && !s->rows_are_empty},
         {protect_row_means, "protect row means", s->has_rows},

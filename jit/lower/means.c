@@ -132,7 +132,7 @@ static fg_expr protect(const fg_visit *visit)
     const protector *p = visit->context;
     const fg_expr same = fg_rebuild_same(visit);
     fact *own = &p->facts[visit->ref];
-    if (visit->node->level == FG_LEVEL_ITEM)
+    if (visit->node->level & FG_BY_ITEM)
         return same;
 
     for (int k = 0; k < 2; k++) {

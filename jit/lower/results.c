@@ -190,7 +190,7 @@ static fg_expr sum_of_all(const builder *p, fg_expr each)
 /* Over no items a total is 0, whatever the chain rule after the sum would make of that. */
 static fg_expr finish_sum(const builder *p, fg_expr sum)
 {
-    return fg_where(fg_gt(p->s.batch.loops[0].count, 0), fg_div(sum, p->divisor), 0);
+    return fg_where(fg_gt(p->s.batch.sums[0].count, 0), fg_div(sum, p->divisor), 0);
 }
 
 static fg_expr gradient_of(const builder *p, fg_parameter parameter, fg_expr slope)
@@ -311,7 +311,7 @@ static fg_status mask_roots(builder *p)
     if (s->signature->skips_zero_cotangents)
         s->roots[0] = fg_where(is_left_out, 0, s->roots[0]);
     if (s->f->usage.checks_indices)
-        FG_TRY(fg_guard(&p->bad, s->graph, &s->batch, s->f->n_roots, s->roots));
+        FG_TRY(fg_mask_bad_indices(&p->bad, s->graph, &s->batch, s->f->n_roots, s->roots));
     p->weighting.objective = s->roots[0];
     return FG_OK;
 }

@@ -36,7 +36,7 @@ static fg_level level_of_site(const fg_signature *signature, int site)
         if (parameter.role == FG_ROLE_KEY && parameter.site == site)
             return fg_scope_level(parameter.scope);
     }
-    return FG_BY_CALL | fg_loop_indices(signature, 0);
+    return FG_BY_CALL | fg_loops_of(signature).indices[0];
 }
 
 fg_expr fg_table_value(const fg_specialized *s, int slot, int site)
@@ -67,14 +67,14 @@ static fg_expr take(const fg_specialized *s, const fg_node *node, fg_expr key)
     return fg_table_value(s, input_slot(s, node), site);
 }
 
-static const fg_batch_loop *row_items(const fg_specialized *s)
+static const fg_batch_sum *row_items(const fg_specialized *s)
 {
-    return &s->batch.loops[1];
+    return &s->batch.sums[1];
 }
 
 static fg_expr gradient_in_row(const fg_specialized *s, fg_expr y, fg_expr x)
 {
-    const fg_batch row = {1, {*row_items(s)}, .is_differentiated_again = true};
+    const fg_batch row = {{1, {FG_BY_ITEM}}, {*row_items(s)}, .is_differentiated_again = true};
     fg_derivative slope = {x, fg_const(0)};
     if (fg_kind_of(x) == FG_REAL)
         fg_pull_back(s->graph, &row, 1, &(fg_derivative){y, fg_const(1), !fg_is_per_item(y)}, 1,
@@ -140,7 +140,7 @@ static fg_expr specialize(const fg_visit *visit)
     case FG_OP_TAKE:
         return leaf(visit, input_slot(s, &node), take(s, &node, x[0]));
     case FG_OP_CUSTOM:
-        if (fg_level_of(x[0]) == FG_LEVEL_ROW && fg_is_per_item(x[1]))
+        if (fg_is_per_row_alone(x[0]) && fg_is_per_item(x[1]))
             return fg_graph_refuse(
                 s->graph, "fg_custom() has a row's value, but an operand that changes along "
                           "the row: give each item its rule inside fg_row_sum()");
@@ -194,13 +194,10 @@ static void find_batch(fg_specialized *s)
 {
     const fg_signature *signature = s->signature;
     fg_batch *batch = &s->batch;
-    *batch = (fg_batch){fg_loop_depth(signature)};
-    batch->loops[0] = (fg_batch_loop){fg_loop_indices(signature, 0), FG_OP_TOTAL,
-                                      value_of(s, FG_ROLE_COUNT, 0, 0)};
+    *batch = (fg_batch){fg_loops_of(signature), {{FG_OP_TOTAL, value_of(s, FG_ROLE_COUNT, 0, 0)}}};
     if (fg_has_rows(batch))
-        batch->loops[1] =
-            (fg_batch_loop){fg_loop_indices(signature, 1), FG_OP_ROW_SUM,
-                            value_of(s, FG_ROLE_COLUMNS, 0, 0), signature->rows_are_empty};
+        batch->sums[1] = (fg_batch_sum){FG_OP_ROW_SUM, value_of(s, FG_ROLE_COLUMNS, 0, 0),
+                                        signature->rows_are_empty};
     for (int slot = 0; slot < signature->n_parameters; slot++) {
         const fg_role role = signature->parameters[slot].role;
         batch->is_differentiated_again |=

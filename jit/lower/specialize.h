@@ -48,7 +48,7 @@ fg_expr fg_parameter_value(const fg_specialized *s, int slot);
 /* What the table in this slot holds at a site. */
 fg_expr fg_table_value(const fg_specialized *s, int slot, int site);
 
-/* Indices that are out of range: guard.c */
+/* Indices that are out of range: bad_indices.c */
 
 /* An item's first bad index. */
 typedef struct fg_bad_index {
@@ -59,8 +59,8 @@ typedef struct fg_bad_index {
 
 /* Makes `outputs`, and so their derivatives, 0 for each item or row that has a bad index. One in a
  * branch that is not taken does not count. Its check already keeps any read in bounds. */
-fg_status fg_guard(fg_bad_index *bad, fg_graph *graph, const fg_batch *batch, int n_outputs,
-                   fg_expr *outputs);
+fg_status fg_mask_bad_indices(fg_bad_index *bad, fg_graph *graph, const fg_batch *batch,
+                              int n_outputs, fg_expr *outputs);
 
 /* The results of a loss that fg_weighted() gave: weighted.c */
 
@@ -69,8 +69,8 @@ typedef struct fg_weighting {
     fg_expr weight;    /* This is its share of the divisor if the mean is subtracted, and else 0. */
 } fg_weighting;
 
-/* Does the work of fg_guard(), and leaves each item's weighted loss and weight in the two roots,
- * both multiplied by any unit. Items are left out where `is_left_out` holds. */
+/* Does the work of fg_mask_bad_indices(), and leaves each item's weighted loss and weight in the
+ * two roots, both multiplied by any unit. Items are left out where `is_left_out` holds. */
 fg_status fg_apply_weight(fg_weighting *out, fg_bad_index *bad, fg_specialized *s,
                           fg_expr is_left_out);
 

@@ -25,7 +25,8 @@ static bool weight_moves(const fg_specialized *s)
 static fg_status find_bad_index(fg_bad_index *bad, const fg_specialized *s, fg_expr e)
 {
     *bad = (fg_bad_index){0};
-    return s->f->usage.checks_indices ? fg_guard(bad, s->graph, &s->batch, 1, &e) : FG_OK;
+    return s->f->usage.checks_indices ? fg_mask_bad_indices(bad, s->graph, &s->batch, 1, &e)
+                                      : FG_OK;
 }
 
 /* A weight of 0 masks its loss. But the slope in a weight that moves is the loss there too, so then

@@ -44,8 +44,8 @@ static fg_instruction applied(expander *e, fg_instruction it)
 {
     const fg_ref *x = it.operands;
     const fg_ref helper = *helper_for(e, variant_of(e, it.op, e->to->code[x[0]].type));
-    return (fg_instruction){FG_IR_APPLY, it.type, it.level, .operands = {helper, x[0], x[1], x[2]},
-                            .name = it.name};
+    return (fg_instruction){FG_IR_APPLY, it.type, .level = it.level,
+                            .operands = {helper, x[0], x[1], x[2]}, .name = it.name};
 }
 
 /* From an algorithm's graph to instructions */
@@ -125,12 +125,12 @@ static fg_instruction instruction_for(expander *e, const algorithm *a, const fg_
     }
     if (node->is_sleefs) {
         it.op = FG_IR_CALL_SLEEF;
-        it.name = fg_ops[node->op].name;
+        it.sleef_function = fg_ops[node->op].name;
     }
     return is_expanded(e, it.op) ? applied(e, it) : it;
 }
 
-static void add_steps(expander *e, const algorithm *a, fg_ref branch);
+static void add_nodes(expander *e, const algorithm *a, fg_ref branch);
 
 /* Each result starts as a variable with its usual value, which the branch overwrites. */
 static void add_branch(expander *e, const algorithm *a, fg_ref first)
@@ -145,9 +145,9 @@ static void add_branch(expander *e, const algorithm *a, fg_ref first)
     }
     const fg_ref condition = a->plans[nodes[first].operands[0]].value;
     const fg_ref is_taken = FG_APPEND_OP(e->to, ANY_LANE, FG_TYPE_INDEX, condition);
-    fg_open_region(
-        e->to, (fg_instruction){FG_IR_IF, FG_TYPE_NONE, 0, FG_UNLIKELY, .operands = {is_taken}});
-    add_steps(e, a, first);
+    fg_open_region(e->to, (fg_instruction){FG_IR_IF, FG_TYPE_NONE, .flags = FG_UNLIKELY,
+                                           .operands = {is_taken}});
+    add_nodes(e, a, first);
     for (fg_ref ref = first; ref < end; ref++) {
         if (a->plans[ref].is_live)
             FG_APPEND_OP(e->to, SET, FG_TYPE_NONE, a->plans[ref].value,
@@ -156,7 +156,7 @@ static void add_branch(expander *e, const algorithm *a, fg_ref first)
     fg_close_region(e->to);
 }
 
-static void add_steps(expander *e, const algorithm *a, fg_ref branch)
+static void add_nodes(expander *e, const algorithm *a, fg_ref branch)
 {
     for (fg_ref ref = 0; ref <= a->result; ref++) {
         const fg_node *node = &a->graph.nodes[ref];
@@ -196,12 +196,12 @@ static void add_helper(expander *e, algorithm *a, fg_variant variant)
     const fg_op_info *info = &fg_ops[variant.op];
     const uint8_t flags = info->rare ? FG_UNLIKELY : info->inlined ? FG_INLINED : 0;
     *helper_for(e, variant) =
-        fg_open_region(e->to, (fg_instruction){FG_IR_FUNCTION, FG_TYPE_NONE, 0, flags,
+        fg_open_region(e->to, (fg_instruction){FG_IR_FUNCTION, FG_TYPE_NONE, .flags = flags,
                                                .role = FG_HELPER, .computes = variant.op});
     for (int k = 0; k < FG_MAX_ARITY && k < info->arity; k++)
         a->arguments[k] = fg_append(
             e->to, (fg_instruction){FG_IR_ARGUMENT, variant.operand_kind, .name = names[k]});
-    add_steps(e, a, 0);
+    add_nodes(e, a, 0);
     FG_APPEND_OP(e->to, RETURN, FG_TYPE_NONE, a->plans[a->result].value);
     fg_close_region(e->to);
 }
@@ -231,12 +231,7 @@ static fg_status copy_program(expander *e, const fg_program *from)
         fg_instruction it = from->code[ref];
         for (int k = 0; k < FG_MAX_OPERANDS; k++)
             it.operands[k] = copies[it.operands[k]];
-        if (it.op == FG_IR_END)
-            fg_close_region(e->to);
-        else if (fg_has_property(&it, FG_IS_REGION))
-            copies[ref] = fg_open_region(e->to, it);
-        else
-            copies[ref] = fg_append(e->to, is_expanded(e, it.op) ? applied(e, it) : it);
+        copies[ref] = fg_append_any(e->to, is_expanded(e, it.op) ? applied(e, it) : it);
     }
     fg_free(copies);
     return FG_OK;

@@ -17,7 +17,7 @@ typedef struct stretch {
     fg_function_role role;
     fg_level outer, own; /* The driver binds the first indices, and a loop the second. */
     int n_phases;
-    fg_ref first_part;   /* This is in the new program. */
+    fg_ref first_part; /* This is in the new program. */
     uint32_t n_parts;
 } stretch;
 
@@ -43,7 +43,8 @@ typedef struct outliner {
     uint32_t ordinals[FG_PART + 1]; /* So many functions of each role have been opened. */
 } outliner;
 
-#define EACH_STRETCH(s, o) for (stretch *s = (o)->stretches; s < (o)->stretches + (o)->n_stretches; s++)
+#define EACH_STRETCH(s, o)                                                                         \
+    for (stretch *s = (o)->stretches; s < (o)->stretches + (o)->n_stretches; s++)
 #define EACH_IN(ref, s) for (fg_ref ref = (s)->begin; ref < (s)->end; ref++)
 
 /* Choosing the sections */
@@ -63,7 +64,7 @@ static void find_stretches(outliner *o, fg_ref begin, fg_ref end, fg_level outer
                                              : (stretch){begin, ref, role, own, 0, 1};
         if (ref == end)
             return;
-        find_stretches(o, ref + 1, code[ref].end, outer | own, code[ref].level);
+        find_stretches(o, ref + 1, code[ref].end, outer | own, code[ref].binds);
         ref = code[ref].end;
         begin = ref + 1;
     }
@@ -165,7 +166,7 @@ static fg_frame frame_of(const stretch *s)
 {
     return s->role == FG_SETUP      ? FG_FRAME_SHARED
            : s->role == FG_ROW_CODE ? FG_FRAME_ROW
-                                    : FG_FRAME_THREAD;
+                                    : FG_FRAME_CARRIED;
 }
 
 static void copy(const outliner *o, fg_ref ref)
@@ -175,7 +176,8 @@ static void copy(const outliner *o, fg_ref ref)
     for (int k = 0; k < FG_MAX_OPERANDS; k++) {
         const home *operand = &o->homes[it.operands[k]];
         const bool is_stored_leaf = o->program->traits.is_large && operand->rank == LEAF;
-        it.operands[k] = is_elsewhere(operand, own) || is_stored_leaf ? operand->field : operand->copy;
+        it.operands[k] =
+            is_elsewhere(operand, own) || is_stored_leaf ? operand->field : operand->copy;
     }
     own->copy = fg_append(o->program, it);
     if (own->escapes)
@@ -197,8 +199,8 @@ static void declare(const outliner *o, const stretch *s)
 
 static void open_function(outliner *o, fg_function_role role, fg_level indices)
 {
-    fg_open_region(o->program, (fg_instruction){FG_IR_FUNCTION, FG_TYPE_NONE, indices, .role = role,
-                                                .ordinal = o->ordinals[role]++});
+    fg_open_region(o->program, (fg_instruction){FG_IR_FUNCTION, FG_TYPE_NONE, .binds = indices,
+                                                .role = role, .ordinal = o->ordinals[role]++});
 }
 
 static void build_parts(outliner *o, stretch *s)
@@ -232,7 +234,7 @@ static void build_function(outliner *o, const stretch *s)
     open_function(o, s->role, s->outer);
     for (uint32_t phase = 0; phase < (uint32_t)s->n_phases; phase++) {
         if (s->own)
-            fg_open_region(o->program, (fg_instruction){FG_IR_LOOP, FG_TYPE_NONE, s->own});
+            fg_open_region(o->program, (fg_instruction){FG_IR_LOOP, FG_TYPE_NONE, .binds = s->own});
         for (rank r = LEAF; r <= EFFECT; r++) {
             if (r == ARITHMETIC)
                 call_parts(o, s);

@@ -3,7 +3,8 @@
  * A reduction is known only after an inner loop has ended. So a region runs in *rounds*, with an
  * inner loop between each round and the next. The whole program has two rounds, around the loop
  * over the items or rows, and a row has one more round than it has sweeps. An inner loop computes
- * anew whatever it needs of its own indices, and keeps nothing but its reductions.
+ * anew whatever it needs of its own indices, and passes on only its reductions. A costly value that
+ * several sweeps compute is numbered as a repeat, so that a back end may save it.
  *
  * Within a round, nodes keep the order in which they were built, so that each adjoint is used soon
  * after it is made. Outputs are stored last, when every input has been read, which makes a call in
@@ -32,7 +33,7 @@ typedef struct output {
 typedef struct placer {
     fg_program *program;
     const fg_graph *graph;
-    int depth;                     /* The innermost region is inside so many loops. */
+    fg_loops loops;
     int n_loops[FG_MAX_DEPTH + 1]; /* A region at each depth holds so many. */
     placement *places;
     output *outputs; /* There is one for each slot, though only the written ones count. */
@@ -44,14 +45,6 @@ typedef struct placer {
 static bool is_wanted(const placer *p, fg_ref ref, int depth)
 {
     return p->places[ref].wanted >> depth & 1;
-}
-
-static int depth_of(const placer *p, fg_level level)
-{
-    int depth = p->depth;
-    while (depth > 0 && !(level & fg_loop_indices(p->program->signature, depth - 1)))
-        depth--;
-    return depth;
 }
 
 static bool is_reduction(const fg_node *node)
@@ -75,7 +68,7 @@ static void want_operands(const placer *p, int depth)
     for (fg_ref ref = p->graph->count; ref-- > 0;) {
         const fg_node *node = &p->graph->nodes[ref];
         if (!is_wanted(p, ref, depth) || p->places[ref].depth < depth ||
-            (node->op == FG_OP_TAKE_ROW && depth == p->depth))
+            (node->op == FG_OP_TAKE_ROW && depth == p->loops.depth))
             continue;
         for (int k = 0; k < fg_ops[node->op].arity; k++)
             p->places[node->operands[k]].wanted |= 1 << depth;
@@ -86,7 +79,7 @@ static void find_rounds(placer *p, fg_ref ref)
 {
     const fg_node *node = &p->graph->nodes[ref];
     placement *place = &p->places[ref];
-    for (int depth = 0; depth <= place->depth && depth < p->depth; depth++) {
+    for (int depth = 0; depth <= place->depth && depth < p->loops.depth; depth++) {
         int round = 0;
         for (int k = 0; k < fg_ops[node->op].arity; k++)
             round = (int)fg_greatest(round, p->places[node->operands[k]].rounds[depth]);
@@ -113,14 +106,14 @@ static void find_outputs(const placer *p, const fg_ref *roots)
         const fg_parameter parameter = fg_parameter_in(p->program, slot);
         const fg_level level =
             parameter.role == FG_ROLE_FAULT ? of_fault : fg_scope_level(parameter.scope);
-        p->outputs[slot].depth = fg_is_written(parameter) ? depth_of(p, level) : -1;
+        p->outputs[slot].depth = fg_is_written(parameter) ? fg_depth_of(&p->loops, level) : -1;
     }
 }
 
 static fg_status count_loops(placer *p, const fg_ref *roots)
 {
     EACH_NODE (ref, p)
-        p->places[ref].depth = (uint8_t)depth_of(p, p->graph->nodes[ref].level);
+        p->places[ref].depth = (uint8_t)fg_depth_of(&p->loops, p->graph->nodes[ref].level);
     find_outputs(p, roots);
     want_operands(p, 0);
 
@@ -145,7 +138,7 @@ static fg_ref declare_accumulator(const placer *p, fg_scope scope, fg_combine co
                                   uint32_t *count)
 {
     const fg_level over = scope == FG_SCOPE_ROW ? FG_BY_ITEM : FG_LOOP_INDICES;
-    return fg_append(p->program, (fg_instruction){FG_IR_ACCUMULATOR, FG_REAL, over,
+    return fg_append(p->program, (fg_instruction){FG_IR_ACCUMULATOR, FG_REAL, .reduces_over = over,
                                                   .combine = combine, .scope = scope,
                                                   .accumulator.number = (*count)++, .name = "sum"});
 }
@@ -167,6 +160,7 @@ static void declare_reductions(const placer *p, int depth, int round)
     uint32_t *count = depth ? &program->footprint.n_row_reductions : &program->traits.n_totals;
     const uint32_t first = *count;
     uint32_t next_sum = first;
+    uint8_t n_exp_sums = 0;
     EACH_NODE (ref, p)
         *count += is_reduced_for(p, ref, depth, round) && p->graph->nodes[ref].op != FG_OP_ROW_MAX;
 
@@ -182,8 +176,10 @@ static void declare_reductions(const placer *p, int depth, int round)
                                                : program->signature->combine,
                                     are_maxima ? count : &next_sum);
             program->code[own].accumulator.position = program->code[own].accumulator.number - first;
-            program->code[own].operands[0] =
-                node->op == FG_OP_ROW_EXP_SUM ? maximum_beside(p, node) : 0;
+            if (node->op == FG_OP_ROW_EXP_SUM) {
+                program->code[own].operands[0] = maximum_beside(p, node);
+                program->code[own].exp_sum = n_exp_sums++;
+            }
         }
     }
 }
@@ -191,7 +187,7 @@ static void declare_reductions(const placer *p, int depth, int round)
 static void declare_accumulators(const placer *p)
 {
     fg_program *program = p->program;
-    for (int depth = 0; depth < p->depth; depth++) {
+    for (int depth = 0; depth < p->loops.depth; depth++) {
         for (int round = 1; round <= p->n_loops[depth]; round++)
             declare_reductions(p, depth, round);
     }
@@ -230,8 +226,8 @@ static fg_ref add_value(const placer *p, fg_instruction it)
 /* Numbers a costly value that an earlier sweep has computed, unless there are too many such. */
 static uint8_t number_repeat(fg_program *program, fg_ref earlier)
 {
-    if (!program->code[earlier].repeat && program->footprint.n_kept < FG_MAX_KEPT)
-        program->code[earlier].repeat = (uint8_t)++program->footprint.n_kept;
+    if (!program->code[earlier].repeat && program->footprint.n_repeats < FG_MAX_REPEATS)
+        program->code[earlier].repeat = (uint8_t)++program->footprint.n_repeats;
     return program->code[earlier].repeat;
 }
 
@@ -239,29 +235,29 @@ static fg_instruction instruction_for(const placer *p, fg_ref ref)
 {
     const fg_node *node = &p->graph->nodes[ref];
     const fg_ref *x = node->operands;
-    fg_instruction it = {node->op, node->kind, node->level};
+    fg_instruction it = {node->op, node->kind, .level = node->level};
     switch (node->op) {
     case FG_OP_CONSTANT:
         it.number = node->number;
         return it;
     case FG_OP_INPUT:
         p->program->footprint.reads_first_input |= node->slot == 0;
-        return (fg_instruction){FG_IR_LOAD, it.type, it.level, .slot = node->slot};
+        return (fg_instruction){FG_IR_LOAD, it.type, .level = it.level, .slot = node->slot};
     case FG_OP_TAKE_ROW: /* Its offset is read where it lies, since it only moves an address. */
-        return (fg_instruction){FG_IR_LOAD, it.type, it.level, .operands = {p->places[x[0]].value},
-                                .slot = node->slot};
+        return (fg_instruction){FG_IR_LOAD, it.type, .level = it.level,
+                                .operands = {p->places[x[0]].value}, .slot = node->slot};
     case FG_OP_TAKE:
         return (fg_instruction){
-            FG_IR_TAKE, it.type, it.level,
+            FG_IR_TAKE, it.type, .level = it.level,
             .operands = {p->tables[node->slot], value_at(p, x[0], p->places[ref].depth)}};
     case FG_OP_SCALED_TOTAL:
-        return (fg_instruction){FG_IR_REDUCED, FG_REAL, it.level, FG_SCALED,
+        return (fg_instruction){FG_IR_REDUCED, FG_REAL, .level = it.level, .flags = FG_SCALED,
                                 .operands = {p->places[x[0]].accumulator}};
     default:
         break;
     }
     if (is_reduction(node))
-        return (fg_instruction){FG_IR_REDUCED, FG_REAL, it.level,
+        return (fg_instruction){FG_IR_REDUCED, FG_REAL, .level = it.level,
                                 .operands = {p->places[ref].accumulator}};
     for (int k = 0; k < fg_ops[node->op].arity; k++)
         it.operands[k] = value_at(p, x[k], p->places[ref].depth);
@@ -282,12 +278,12 @@ static void place_round(const placer *p, int depth, int round)
         if (!is_wanted(p, ref, depth) ||
             (place->depth == depth && is_reduction(&p->graph->nodes[ref])))
             continue;
-        if (place->depth == depth && (depth == p->depth || place->rounds[depth] == round))
+        if (place->depth == depth && (depth == p->loops.depth || place->rounds[depth] == round))
             place->value = add_value(p, instruction_for(p, ref));
         else if (round == 0 && needs_broadcast(p, ref, depth))
             place->broadcast =
                 add_value(p, (fg_instruction){FG_OP_BROADCAST, p->graph->nodes[ref].kind,
-                                              FG_LEVEL_ITEM, .operands = {place->value}});
+                                              .level = FG_LEVEL_ITEM, .operands = {place->value}});
     }
 }
 
@@ -354,7 +350,7 @@ static fg_status place_region(const placer *p, loop l)
         const loop inner = {l.depth + 1, round, l.is_last && round == n_loops};
         want_for(p, inner);
         fg_open_region(program, (fg_instruction){FG_IR_LOOP, FG_TYPE_NONE,
-                                                 fg_loop_indices(program->signature, l.depth)});
+                                                 .binds = p->loops.indices[l.depth]});
         FG_TRY(place_region(p, inner));
         fg_close_region(program);
         place_round(p, l.depth, round);
@@ -389,10 +385,11 @@ static fg_status place(placer *p, const fg_ref *roots)
     FG_EACH_SLOT (slot, program) {
         const fg_parameter parameter = fg_parameter_in(program, slot);
         if (fg_is_table(parameter))
-            p->tables[slot] = fg_append(
-                program,
-                (fg_instruction){FG_IR_TABLE, FG_POINTER + FG_TYPE_SCALAR + parameter.dtype,
-                                 FG_LEVEL_SHARED, .slot = (uint32_t)slot, .name = "table"});
+            p->tables[slot] =
+                fg_append(program, (fg_instruction){FG_IR_TABLE,
+                                                    FG_POINTER + FG_TYPE_SCALAR + parameter.dtype,
+                                                    .level = FG_LEVEL_SHARED,
+                                                    .slot = (uint32_t)slot, .name = "table"});
     }
     FG_TRY(place_region(p, (loop){.is_last = true}));
     finish_footprint(program);
@@ -402,7 +399,7 @@ static fg_status place(placer *p, const fg_ref *roots)
 fg_status fg_place(fg_program *program, fg_rooted from)
 {
     const size_t n_parameters = program->signature->n_parameters;
-    placer p = {program, from.graph, fg_loop_depth(program->signature)};
+    placer p = {program, from.graph, fg_loops_of(program->signature)};
     p.places = fg_allocate(from.graph->count, sizeof *p.places);
     p.outputs = fg_allocate(n_parameters, sizeof *p.outputs);
     p.tables = fg_allocate(n_parameters, sizeof *p.tables);

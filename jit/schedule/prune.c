@@ -44,12 +44,8 @@ fg_status fg_prune(fg_program *program, const fg_program *before)
         fg_instruction it = before->code[ref];
         for (int k = 0; k < FG_MAX_OPERANDS; k++)
             it.operands[k] = all[it.operands[k]].copy;
-        if (it.op == FG_IR_END)
-            fg_close_region(program);
-        else if (fg_has_property(&it, FG_IS_REGION))
-            all[ref].copy = fg_open_region(program, it);
-        else if (all[ref].is_live)
-            all[ref].copy = fg_append(program, it);
+        if (all[ref].is_live)
+            all[ref].copy = fg_append_any(program, it);
     }
     fg_free(all);
     return FG_OK;

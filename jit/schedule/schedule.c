@@ -60,8 +60,12 @@ static fg_status run_passes(fg_program *program, const fg_kernel_spec *spec, fg_
     FG_TRY(is_cuda ? fg_run_pass(program, fg_group_items, "group")
                    : fg_run_pass(program, fg_vectorize, "vectorize"));
     FG_TRY(fg_run_pass(program, fg_prune, "prune"));
-    FG_TRY(fg_run_pass(program, fg_expand_to_helpers, "expand"));
+    FG_TRY(fg_run_pass(program, fg_expand_to_helpers, "expand to helpers"));
     show(dump, program, is_cuda ? "group, prune and expand" : "vectorize, prune and expand");
+    if (dump) {
+        fg_text_put(dump, "\n# footprint\n");
+        fg_dump_footprint(dump, &program->footprint);
+    }
     return FG_OK;
 }
 

@@ -32,7 +32,7 @@ fg_program_pass fg_outline, fg_vectorize, fg_group_items, fg_prune, fg_expand_to
 fg_status fg_run_pass(fg_program *program, fg_program_pass *pass, const char *name);
 
 enum {
-    FG_MAX_KEPT = 4,
+    FG_MAX_REPEATS = 4,
     FG_MAX_PHASES = 16,
     FG_PART_LENGTH = 400,
     FG_BLOCK_VECTORS = 16, /* Within a factor of two, this does not matter on Zen 5. */

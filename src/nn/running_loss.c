@@ -1,8 +1,8 @@
 #include "src/nn/running_loss.h"
 
 #include "src/base/integers.h"
-#include "src/runtime/call/formula.h"
 #include "src/runtime/call/fault_stamp.h"
+#include "src/runtime/call/formula.h"
 #include "src/runtime/device/fault.h"
 #include "src/team/team.h"
 

@@ -119,8 +119,7 @@ typedef struct call {
         void *pointer;
     } values[MAX_ARGUMENTS];
     void *arguments[MAX_ARGUMENTS];
-    fg_text
-        in_c; /* These are the arguments as C reads them from an array `a` of their addresses. */
+    fg_text in_c; /* This is how C reads the arguments from an array `a` of their addresses. */
 } call;
 
 static const char *c_type(fg_dtype dtype)
@@ -289,6 +288,57 @@ START_TEST(a_sample_adds_to_a_table_and_never_leaves_it)
 }
 END_TEST
 
+static fg_expr sum_of_first(const fg_expr *in, void *user)
+{
+    (void)user;
+    return fg_row_sum(fg_where(fg_lt(fg_column(in[1]), in[0]), in[1], 0));
+}
+
+START_TEST(a_length_that_is_compared_with_the_column_is_per_row)
+{
+    typedef double sum(size_t, size_t, const int *, const double *);
+    exported code = export_as("c", traced(sum_of_first, 2, NULL),
+                              (const unsigned[]){FG_INPUT_I32, 0}, FG_F64, FG_SUM);
+    sum *f = (sum *)load_c(&code, "", "loss_sum");
+    ASSERT_CLOSE(f(2, 3, (const int[]){1, 2, 0, 0, 0, 0}, VALUES(1, 2, 4, 8, 16, 32)), 25, 0);
+    free_exported(&code);
+}
+END_TEST
+
+static fg_expr sum_beyond_column(const fg_expr *in, void *user)
+{
+    (void)user;
+    return fg_row_sum(fg_where(fg_lt(fg_column(in[0]), in[0]), in[0], 0));
+}
+
+START_TEST(a_flag_says_that_a_compared_input_is_per_item)
+{
+    typedef double sum(size_t, size_t, const double *);
+    exported code = export_as("c", traced(sum_beyond_column, 1, NULL),
+                              (const unsigned[]){FG_INPUT_PER_ITEM}, FG_F64, FG_SUM);
+    sum *f = (sum *)load_c(&code, "", "loss_sum");
+    ASSERT_CLOSE(f(1, 3, VALUES(0.5, 1, 4)), 4.5, 0);
+    free_exported(&code);
+}
+END_TEST
+
+static fg_expr beside_its_column(const fg_expr *in, void *user)
+{
+    (void)user;
+    return fg_add(in[0], fg_column(in[0]));
+}
+
+START_TEST(a_mean_over_items_is_finite_where_a_rows_sum_is_not)
+{
+    typedef float mean(size_t, size_t, const float *);
+    exported code =
+        export_as("c", traced(beside_its_column, 1, NULL), (const unsigned[]){0}, FG_F32, FG_MEAN);
+    mean *f = (mean *)load_c(&code, "", "loss_mean");
+    ASSERT_CLOSE(f(1, 2, (const float[]){3e38f, 3e38f}), 3e38f, 0);
+    free_exported(&code);
+}
+END_TEST
+
 static fg_expr packed(const fg_expr *in, void *user)
 {
     (void)user;
@@ -310,12 +360,13 @@ START_TEST(what_cannot_be_exported_is_refused)
     } cases[] = {
         {packed, {0}, "fg_pack()"},
         {cross_entropy, {0}, "divide by the sum of the weights"},
-        {taken_if_positive, {64}, "unknown flag"},
+        {taken_if_positive, {128}, "unknown flag"},
         {taken_if_positive, {FG_INPUT_I32 | FG_INPUT_I64}, "exclude each other"},
         {normalized, {SHARED | PER_ROW}, "exclude each other"},
         {taken_if_positive, {FG_INPUT_I32 | GRAD}, "gradient of an integer"},
         {taken_if_positive, {PER_ROW}, "has no rows"},
         {normalized, {0, 0, PER_ROW}, "its own table"},
+        {sum_beyond_column, {0}, "needs FG_INPUT_PER_ROW or FG_INPUT_PER_ITEM"},
         {row_at_each_column, {PER_COLUMN}, "cannot change from column to column"},
     };
     char *source, *header;
@@ -339,6 +390,9 @@ void add_tests(TCase *tests)
     tcase_add_checked_fixture(tests, NULL, clear_rig);
     tcase_add_loop_test(tests, exported_c_gives_the_interpreters_results, 0, COUNT(EXAMPLES));
     tcase_add_test(tests, a_sample_adds_to_a_table_and_never_leaves_it);
+    tcase_add_test(tests, a_length_that_is_compared_with_the_column_is_per_row);
+    tcase_add_test(tests, a_flag_says_that_a_compared_input_is_per_item);
+    tcase_add_test(tests, a_mean_over_items_is_finite_where_a_rows_sum_is_not);
     tcase_add_test(tests, what_cannot_be_exported_is_refused);
     if (is_tested(ON_CUDA))
         tcase_add_loop_test(tests, exported_cuda_gives_the_interpreters_results, 0,

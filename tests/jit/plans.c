@@ -1,17 +1,16 @@
 #include "tests/jit/plans.h"
 
-#include "jit/lower/lower.h"
-
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
-static void add(fg_signature *s, fg_parameter parameter)
+static fg_parameter *add(fg_signature *s, fg_parameter parameter)
 {
     const bool is_integer = parameter.role == FG_ROLE_INDEX || parameter.role == FG_ROLE_COLUMNS;
     parameter.dtype = is_integer ? FG_I64 : s->dtype;
     parameter.access = parameter.role == FG_ROLE_INDEX ? FG_STRIDED : FG_CONTIGUOUS;
-    s->parameters[s->n_parameters++] = parameter;
+    s->parameters[s->n_parameters] = parameter;
+    return &s->parameters[s->n_parameters++];
 }
 
 static fg_scope scope_of(char letter)
@@ -32,8 +31,11 @@ static fg_signature *signature_of(loss l, const fg_function *f)
                         .loss_is_per_row = f->usage.has_row_ops,
                         .column_axis = l.rows_are_short};
     ck_assert_int_eq((int)strlen(l.inputs), f->n_inputs);
-    for (int i = 0; i < f->n_inputs; i++)
-        add(s, (fg_parameter){(uint16_t)i, .role = FG_ROLE_INPUT, .scope = scope_of(l.inputs[i])});
+    for (int i = 0; i < f->n_inputs; i++) {
+        fg_parameter *input = add(
+            s, (fg_parameter){(uint16_t)i, .role = FG_ROLE_INPUT, .scope = scope_of(l.inputs[i])});
+        input->dtype = l.inputs[i] == 'b' ? FG_U8 : l.inputs[i] == 'w' ? FG_I64 : s->dtype;
+    }
     add(s, (fg_parameter){.role = FG_ROLE_VALUE, .scope = FG_SCOPE_SHARED});
     for (int i = 0; i < f->n_inputs; i++) {
         if (isupper(l.inputs[i]))
@@ -50,12 +52,41 @@ static fg_signature *signature_of(loss l, const fg_function *f)
     return s;
 }
 
-fg_program *plan(loss l, fg_target target, int n_passes)
+static fg_function *function_of(loss l)
 {
-    const bool is_cuda = target.processor == FG_ON_CUDA;
     fg_function *f = l.formula ? parse(l.formula) : NULL;
     if (!f)
         ASSERT_OK(fg_trace(&f, l.callback, (int)strlen(l.inputs), NULL));
+    return f;
+}
+
+census lowered(loss l, unsigned rewrites)
+{
+    fg_function *f = function_of(l);
+    fg_signature *signature = signature_of(l, f);
+    fg_lowering lowering = {f, signature, rewrites};
+    ASSERT_OK(fg_lower(&lowering));
+
+    census counts = {0};
+    const fg_graph *graph = lowering.results.graph;
+    uint32_t *uses = fg_count_uses(lowering.results);
+    for (fg_ref ref = 0; ref < graph->count; ref++) {
+        if (uses[ref] && graph->nodes[ref].op != FG_OP_CONSTANT) {
+            counts.ops[graph->nodes[ref].op]++;
+            counts.kinds[graph->nodes[ref].kind]++;
+        }
+    }
+    fg_free(uses);
+    fg_lowering_free(&lowering);
+    free(signature);
+    fg_function_free(f);
+    return counts;
+}
+
+fg_program *plan(loss l, fg_target target, int n_passes)
+{
+    const bool is_cuda = target.processor == FG_ON_CUDA;
+    fg_function *f = function_of(l);
     fg_signature *signature = signature_of(l, f);
     fg_lowering lowering = {f, signature, FG_FUSE_PRODUCTS | (is_cuda ? FG_FUSE_EXP_SUMS : 0)};
     fg_program *program;

@@ -54,7 +54,7 @@ START_TEST(only_values_that_cross_functions_get_fields)
     ck_assert_int_eq(count_ops(program, find_function(program, FG_SETUP, 0), FG_OP_EXP), 1);
     ck_assert_int_eq(count_fields(program, FG_FRAME_SHARED),
                      2); /* The other says if there are items. */
-    ck_assert_int_eq(count_fields(program, FG_FRAME_THREAD), 0);
+    ck_assert_int_eq(count_fields(program, FG_FRAME_CARRIED), 0);
     fg_program_free(program);
 }
 END_TEST
@@ -70,7 +70,7 @@ START_TEST(row_code_and_sweeps_take_turns)
         ck_assert_int_eq(count_ops(program, sweep, FG_IR_LOOP), 1);
     }
     ck_assert_int_gt(count_fields(program, FG_FRAME_ROW), 0);
-    ck_assert_int_eq(count_fields(program, FG_FRAME_THREAD), 0);
+    ck_assert_int_eq(count_fields(program, FG_FRAME_CARRIED), 0);
     fg_program_free(program);
 }
 END_TEST
@@ -90,7 +90,7 @@ START_TEST(a_chain_of_functions_is_cut_into_phases_on_the_cpu_alone)
     const loss l = {phased[_i].formula, phased[_i].inputs};
     fg_program *program = plan(l, TARGET_AVX512, OUTLINED), *cuda = plan(l, TARGET_CUDA, OUTLINED);
     ck_assert_int_eq(count_ops(program, 0, FG_IR_LOOP), phased[_i].n_phases);
-    ck_assert_int_eq(count_fields(program, FG_FRAME_THREAD), phased[_i].n_phases - 1);
+    ck_assert_int_eq(count_fields(program, FG_FRAME_CARRIED), phased[_i].n_phases - 1);
     ck_assert_int_eq(
         count_ops(program, find_op(program, FG_IR_LOOP, phased[_i].n_phases - 1), FG_IR_ACCUMULATE),
         1);
@@ -134,7 +134,7 @@ START_TEST(a_partial_vector_has_its_own_loads_and_stores_but_shares_the_arithmet
 }
 END_TEST
 
-START_TEST(three_outputs_are_held_and_streamed_in_turn)
+START_TEST(three_outputs_are_buffered_and_streamed_in_turn)
 {
     fg_program *two = plan((loss){"x*y*z", "IIi"}, TARGET_AVX512, CONCRETE);
     fg_program *three = plan((loss){"x*y*z", "III"}, TARGET_AVX512, CONCRETE);
@@ -162,7 +162,7 @@ START_TEST(a_light_tail_has_a_copy_without_its_guards)
 }
 END_TEST
 
-START_TEST(only_sweeps_along_the_columns_fold_lanes_and_keep_costly_values)
+START_TEST(only_sweeps_along_the_columns_fold_lanes_and_save_repeats)
 {
     const bool are_short = _i;
     fg_program *program =
@@ -239,8 +239,8 @@ START_TEST(pruning_drops_what_nothing_uses_and_keeps_every_effect)
 {
     fg_program *before = plan((loss){"x*y", "Ii"}, TARGET_AVX512, CONCRETE);
     fg_program *after = plan((loss){"x*y", "Ii"}, TARGET_AVX512, PRUNED);
-    ck_assert_int_gt(count_ops(before, 0, FG_IR_SELECT),
-                     0); /* It is a limit for lifts, of which there are none. */
+    /* The selection gives a limit for lifts, of which there are none. */
+    ck_assert_int_gt(count_ops(before, 0, FG_IR_SELECT), 0);
     ck_assert_int_eq(count_ops(after, 0, FG_IR_SELECT), 0);
     ck_assert_int_eq(count_ops(after, 0, FG_IR_WRITE), count_ops(before, 0, FG_IR_WRITE));
     /* The vectors are counted, but only the count itself reads that. */
@@ -258,10 +258,9 @@ void add_tests(TCase *tests)
                         COUNT(phased));
     tcase_add_test(tests, long_arithmetic_moves_into_parts);
     tcase_add_test(tests, a_partial_vector_has_its_own_loads_and_stores_but_shares_the_arithmetic);
-    tcase_add_test(tests, three_outputs_are_held_and_streamed_in_turn);
+    tcase_add_test(tests, three_outputs_are_buffered_and_streamed_in_turn);
     tcase_add_test(tests, a_light_tail_has_a_copy_without_its_guards);
-    tcase_add_loop_test(tests, only_sweeps_along_the_columns_fold_lanes_and_keep_costly_values, 0,
-                        2);
+    tcase_add_loop_test(tests, only_sweeps_along_the_columns_fold_lanes_and_save_repeats, 0, 2);
     tcase_add_test(tests, a_group_is_loaded_before_its_loop_and_stored_after_it);
     tcase_add_test(tests, a_mean_has_a_second_loop_that_only_scales_its_totals);
     tcase_add_test(tests, an_input_that_two_sweeps_read_can_be_held);

@@ -67,18 +67,18 @@ START_TEST(a_row_has_a_sweep_for_each_reduction_that_waits_for_another)
 {
     fg_program *program = plan((loss){.inputs = "I", .callback = logsumexp}, TARGET_AVX512, PLACED);
     const fg_ref rows = find_op(program, FG_IR_LOOP, 0);
-    ck_assert_int_eq(program->code[rows].level, FG_BY_ROW);
+    ck_assert_int_eq(program->code[rows].binds, FG_BY_ROW);
     ck_assert_int_eq(count_ops(program, rows, FG_IR_LOOP), 3);
     ck_assert_uint_eq(program->footprint.n_sweeps, 3);
     for (int n = 0; n < 3; n++) {
         const fg_ref sweep = find_op(program, FG_IR_LOOP, 1 + n);
-        ck_assert_int_eq(program->code[sweep].level, FG_BY_ITEM);
+        ck_assert_int_eq(program->code[sweep].binds, FG_BY_ITEM);
         ck_assert_int_eq(count_ops(program, sweep, FG_IR_LOAD), 1);
         ck_assert_int_eq(count_ops(program, sweep, FG_OP_EXP), n > 0);
         ck_assert_int_eq(count_ops(program, sweep, FG_OP_LOG), 0);
         ck_assert_int_eq(count_ops(program, sweep, FG_IR_STORE), n == 2);
     }
-    ck_assert_uint_eq(program->footprint.n_kept, 1);
+    ck_assert_uint_eq(program->footprint.n_repeats, 1);
     ck_assert_int_eq(program->code[find_op(program, FG_OP_EXP, 0)].repeat, 1);
     ck_assert_int_eq(program->code[find_op(program, FG_OP_EXP, 1)].repeat, 1);
     fg_program_free(program);

@@ -42,7 +42,7 @@ static const char *damage(fg_program *p, int kind)
         first(p, FG_IR_LOAD)->slot = 1;
         return "outside a loop that its parameter varies in";
     case 9:
-        p->code[loop].level = FG_BY_ROW;
+        p->code[loop].binds = FG_BY_ROW;
         return "outside a loop that it depends on";
     case 10:
         p->code[exp] = *first(p, FG_IR_REDUCED);
@@ -51,6 +51,9 @@ static const char *damage(fg_program *p, int kind)
         p->code[exp] = *first(p, FG_IR_ACCUMULATOR);
         return "is inside a region";
     case 12:
+        first(p, FG_OP_LT)->type = FG_REAL;
+        return "has the wrong type";
+    case 13:
         p->count = p->code[loop].end;
         return "has no end";
     default:
@@ -59,7 +62,7 @@ static const char *damage(fg_program *p, int kind)
     }
 }
 
-enum { KINDS_OF_DAMAGE = 14 };
+enum { KINDS_OF_DAMAGE = 15 };
 
 START_TEST(a_damaged_program_is_refused)
 {

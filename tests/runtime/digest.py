@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Whatever chooses a kernel's target or compiles it must be in the digest that dates the disk cache.
+"""Whatever targets or compiles a kernel must be in the digest that dates the disk cache.
 
 Usage: digest.py SOURCE_FOLDER DIGESTED_FILE...
 """

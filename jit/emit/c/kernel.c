@@ -86,7 +86,7 @@ static void put_memory_op(fg_writer *w, const fg_instruction *it)
         else
             fg_put(w, it, "%ssplat(*#0)", it->type == FG_INT ? "int_" : "");
         return;
-    case FG_IR_GATHER:
+    case FG_IR_READ_STRIDED:
         fg_put(w, it, "gather_%s($0, $1, $2)", name);
         return;
     case FG_IR_READ_STRUCTS:
@@ -98,7 +98,7 @@ static void put_memory_op(fg_writer *w, const fg_instruction *it)
         else
             fg_put(w, it, "%s_%s($0, $1)", verb, name);
         return;
-    case FG_IR_SCATTER:
+    case FG_IR_WRITE_STRIDED:
         fg_put(w, it, "scatter_%s($0, $2, $3, $1)", name);
         return;
     case FG_IR_WRITE_STRUCTS:
@@ -127,7 +127,7 @@ static void put_own_op(fg_writer *w, const fg_instruction *it)
         return;
     case FG_IR_CALL_SLEEF:
         fg_put(w, it, it->operands[1] ? "%ssleef_2(%s, $0, $1)" : "%ssleef_1(%s, $0)",
-               it->type == FG_DOUBLE ? "double_" : "", it->name);
+               it->type == FG_DOUBLE ? "double_" : "", it->sleef_function);
         return;
     case FG_IR_LOOKUP:
         fg_put(w, it, "lookup(&$0, $1)");

@@ -10,7 +10,7 @@ void fg_put_cuda_op(fg_writer *w, const fg_instruction *it);
 /* The function that calls a part gives it the shared frame, and this one. */
 static inline const char *fg_own_frame(const fg_instruction *part)
 {
-    return part->level == FG_BY_ROW ? "r" : "c";
+    return fg_frame_of_part(part) == FG_FRAME_ROW ? "r" : "c";
 }
 
 /* What ptx.c notes of each instruction. They start zeroed. */

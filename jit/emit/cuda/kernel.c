@@ -4,11 +4,6 @@
 #include "jit/lower/functions/functions.h"
 #include "jit/schedule/cuda/resources.h"
 
-static bool is_shared_output(fg_parameter parameter)
-{
-    return fg_is_written(parameter) && parameter.scope == FG_SCOPE_SHARED;
-}
-
 static bool is_narrow(fg_parameter parameter)
 {
     return fg_is_narrow(parameter.dtype);
@@ -63,10 +58,10 @@ static void write_configuration(fg_writer *w)
         {"AXIS_SUMS", traits->n_axis_sums},
         {"IS_MEAN", signature->is_mean},
         {"CHECKS_INDICES", checks_indices},
-        {"FINISHES", checks_indices || find_slot(w, is_shared_output) >= 0},
+        {"FINISHES", traits->finishes},
         {"KEEPS_INNERMOST", signature->keeps_innermost},
         {"IS_SUM", signature->combine == FG_COMBINE_SUM},
-        {"ARGUMENTS_IN_MEMORY", fg_cuda_argument_bytes(signature) > FG_CUDA_MAX_ARGUMENT_BYTES},
+        {"ARGUMENTS_IN_MEMORY", footprint->arguments_in_memory},
     };
     for (size_t i = 0; i < sizeof macros / sizeof *macros; i++)
         fg_line(w, "#define FG_%s %u", macros[i].name, macros[i].value);
@@ -110,7 +105,7 @@ static void write_part(fg_writer *w, fg_ref part, fg_ptx_value *values)
     const fg_instruction *own = &w->program->code[part];
     fg_line(w,
             "static __device__ __noinline__ void part%u(shared *__restrict s, %s *__restrict %s)",
-            own->ordinal, own->level == FG_BY_ROW ? "row" : "carried", fg_own_frame(own));
+            own->ordinal, fg_frame_name(fg_frame_of_part(own)), fg_own_frame(own));
     fg_line(w, "{");
     if (w->program->traits.is_huge)
         fg_line(w, "OWN_PRIMITIVES");
@@ -133,8 +128,9 @@ static void describe_reductions(fg_writer *w, fg_ref function)
         first = sum->accumulator.number - sum->accumulator.position;
         count++;
         n_maxima += sum->combine == FG_COMBINE_MAX;
+        n_exp_sums += sum->operands[0] != 0;
         if (sum->operands[0])
-            fg_line(w, "visit(%u, %u, %u);", n_exp_sums++, sum->accumulator.position,
+            fg_line(w, "visit(%u, %u, %u);", sum->exp_sum, sum->accumulator.position,
                     code[sum->operands[0]].accumulator.position);
     }
     fg_line(w, "}");
@@ -267,7 +263,7 @@ static void write_driver(fg_writer *w)
         write_hold_inputs(w);
     write_divisor(w);
     write_store_axis_sums(w);
-    fg_paste(w, fg_loop_depth(signature) > 1 ? "rows.cuh" : "items.cuh");
+    fg_paste(w, fg_loops_of(signature).depth > 1 ? "rows.cuh" : "items.cuh");
     fg_paste(w, "kernel.cuh");
     if (fg_has_scatters(signature))
         fg_paste(w, "scatter.cuh");

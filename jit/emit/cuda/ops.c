@@ -78,15 +78,6 @@ static uint32_t position_of(const fg_writer *w, const fg_instruction *it)
     return sum->accumulator.position + (it->flags & FG_SCALED ? w->program->traits.n_totals : 0);
 }
 
-/* A sweep's sums of exponentials are numbered in their order. */
-static int count_earlier_exp_sums(const fg_writer *w, const fg_instruction *it)
-{
-    int count = 0;
-    while ((--it)->op != FG_IR_IF)
-        count += it->op == FG_IR_ACCUMULATE && w->program->code[it->operands[0]].operands[0];
-    return count;
-}
-
 static void put_term(fg_writer *w, const fg_instruction *it)
 {
     const fg_instruction *sum = &w->program->code[it->operands[0]];
@@ -94,7 +85,7 @@ static void put_term(fg_writer *w, const fg_instruction *it)
     if (sum->scope == FG_SCOPE_AXES)
         fg_put(w, it, "add_axis_term(axis_terms, %u, k, $1)", sum->accumulator.number);
     else if (sum->operands[0])
-        fg_put(w, it, "exponents[%d][k] = $1", count_earlier_exp_sums(w, it));
+        fg_put(w, it, "exponents[%d][k] = $1", sum->exp_sum);
     else if (it->flags & FG_SCALED)
         fg_put(w, it, "terms[%u] += %s * FG_SUM_SCALE", n, it->operands[2] ? "#1 * #2" : "#1");
     else if (it->operands[2])

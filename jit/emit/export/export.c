@@ -4,6 +4,7 @@
 #include "jit/schedule/schedule.h"
 #include "src/base/embedded.h"
 
+#include <fusegrad/structure.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -18,6 +19,7 @@
 typedef struct exporter {
     const fg_export_settings *settings;
     fg_interface interface;
+    fg_function *row_mean; /* If there is one, it stands in for the user's function. */
     const char *real;
     int n_sums;
 #define X(word) fg_text word;
@@ -166,16 +168,17 @@ static void add_parameters(exporter *e)
 
 /* The other words */
 
-static void add_notes(fg_text *out, const fg_interface *interface)
+static void add_notes(exporter *e)
 {
+    const fg_interface *interface = &e->interface;
     const struct {
         bool applies;
         const char *text;
     } notes[] = {
         {interface->has_rows,
          "A sample is a row of `columns` items, of which there is at least 1."},
-        {interface->sums_row,
-         "Its value is the sum of its items' values, and a mean is over items."},
+        {interface->sums_row, "Its value is the sum of its items' values."},
+        {e->row_mean, "Its value is the mean of its items' values."},
         {interface->f->usage.uses_index, "`position` counts the samples from 0."},
         {interface->has_array_gradients,
          "A row or a table has its gradient, times `scale`, through a pointer of its own, which\n"
@@ -187,7 +190,7 @@ static void add_notes(fg_text *out, const fg_interface *interface)
     };
     for (size_t i = 0; i < sizeof notes / sizeof *notes; i++) {
         if (notes[i].applies)
-            fg_text_printf(out, " *\n * %s\n", notes[i].text);
+            fg_text_printf(&e->words.notes, " *\n * %s\n", notes[i].text);
     }
 }
 
@@ -201,7 +204,7 @@ static fg_status add_code(exporter *e)
     fg_status status =
         fg_schedule(&nest, &(fg_kernel_spec){e->interface.f, signature, target}, NULL);
     if (status == FG_OK)
-        status = fg_run_pass(nest, fg_expand_to_helpers, "expand");
+        status = fg_run_pass(nest, fg_expand_to_helpers, "expand to helpers");
     if (status == FG_OK) {
         fg_put_primitives(&e->words.helpers, &e->interface, nest);
         status = fg_put_sample(&e->words.helpers, &e->words.body, &e->interface, nest);
@@ -211,19 +214,37 @@ static fg_status add_code(exporter *e)
     return status;
 }
 
+/* A mean over items is taken as the mean of their rows' means, since a row's sum might overflow. */
+static fg_status average_each_row(exporter *e)
+{
+    const fg_function *f = e->interface.f;
+    fg_graph trace;
+    fg_ref root;
+    fg_graph_open(&trace, FG_MAX_DERIVED_NODES);
+    fg_status status = fg_rebuild(&trace, &root, fg_function_rooted(f), fg_rebuild_same, NULL);
+    if (status == FG_OK) {
+        const fg_expr mean = fg_row_mean(fg_graph_expr(&trace, root));
+        status = fg_function_create(&e->row_mean, &trace, f->n_inputs, NULL, 1, &mean);
+    }
+    fg_graph_free(&trace);
+    FG_TRY(status);
+    e->interface.f = e->row_mean;
+    e->interface.sums_row = false;
+    return FG_OK;
+}
+
 static fg_status find_words(exporter *e)
 {
     const bool is_mean = e->settings->reduction == FG_MEAN;
+    if (is_mean && e->interface.sums_row)
+        FG_TRY(average_each_row(e));
     add_parameters(e);
-    add_notes(&e->words.notes, &e->interface);
+    add_notes(e);
     fg_text_put(&e->words.slopes, e->interface.n_slopes ? "" : " *   none\n");
     fg_text_put(&e->words.name, e->settings->name);
     fg_text_put(&e->words.real, e->real);
     fg_text_put(&e->words.total, is_mean ? "mean" : "sum");
-    fg_text_put(&e->words.divisor, !is_mean ? "1"
-                                   : e->interface.sums_row
-                                       ? "count * columns > 0 ? (double)(count * columns) : 1"
-                                       : "count > 0 ? (double)count : 1");
+    fg_text_put(&e->words.divisor, is_mean ? "count > 0 ? (double)count : 1" : "1");
     fg_text_printf(&e->words.n_sums, "%d", e->n_sums);
     fg_text_printf(&e->words.n_slopes, "%d", fg_width(e->interface.n_slopes));
     return add_code(e);
@@ -296,6 +317,7 @@ fg_status fg_export(char **source, char **header, const fg_function *f, int n_in
         *source = NULL;
     }
     fg_free(e.interface.inputs);
+    fg_function_free(e.row_mean);
 #define X(word) fg_text_free(&e.words.word);
     WORDS(X)
 #undef X

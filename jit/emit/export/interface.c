@@ -8,7 +8,7 @@
 #define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
 
 enum {
-    LAYOUTS = FG_INPUT_SHARED | FG_INPUT_PER_ROW | FG_INPUT_PER_COLUMN,
+    LAYOUTS = FG_INPUT_SHARED | FG_INPUT_PER_ROW | FG_INPUT_PER_COLUMN | FG_INPUT_PER_ITEM,
     INTEGERS = FG_INPUT_I32 | FG_INPUT_I64,
 };
 
@@ -49,17 +49,25 @@ static fg_status check_flags(const fg_input_usage *usage, unsigned flags, int i)
         complaint = "has flags that exclude each other";
     else if (flags & INTEGERS && flags & FG_INPUT_GRADIENT)
         complaint = "asks for the gradient of an integer";
-    else if (usage->taken && flags & FG_INPUT_PER_ROW)
-        complaint = "gives each row its own table, but all samples share what fg_take() reads";
+    else if (usage->taken && flags & (FG_INPUT_PER_ROW | FG_INPUT_PER_ITEM))
+        complaint = "gives each sample its own table, but all samples share what fg_take() reads";
     return complaint
                ? FG_FAIL(FG_ERR_ARGUMENT, "input_flags[%d] is %u, which %s", i, flags, complaint)
                : FG_OK;
 }
 
+static bool is_compared_with_column(const fg_usage *usage, int i)
+{
+    bool is_compared = false;
+    for (int n = 0; n < usage->column_tests.count; n++)
+        is_compared |= fg_is_source(&usage->column_tests.at[n].labels, i);
+    return is_compared && !usage->inputs[i].taken;
+}
+
 /* Whether an input picks a column, or a whole row of a table, and so has one value in each row. */
 static bool is_label(const fg_function *f, const unsigned *flags, int i)
 {
-    bool picks = f->usage.inputs[i].is_label;
+    bool picks = f->usage.inputs[i].is_label || is_compared_with_column(&f->usage, i);
     for (const fg_site *site = f->usage.sites; site < f->usage.sites + f->usage.n_sites; site++)
         picks |= flags[site->table] & FG_INPUT_PER_COLUMN && fg_is_source(&site->sources, i);
     return picks;
@@ -70,7 +78,8 @@ static fg_exported_input describe(const fg_interface *interface, const unsigned 
 {
     const fg_function *f = interface->f;
     const fg_input_usage *usage = &f->usage.inputs[i];
-    const bool is_per_item = !(flags[i] & LAYOUTS) && !usage->taken && !is_label(f, flags, i);
+    const bool is_per_item = flags[i] & FG_INPUT_PER_ITEM ||
+                             (!(flags[i] & LAYOUTS) && !usage->taken && !is_label(f, flags, i));
     fg_exported_input input = {
         .dtype = flags[i] & FG_INPUT_I32   ? FG_I32
                  : flags[i] & FG_INPUT_I64 ? FG_I64
@@ -95,7 +104,8 @@ static fg_status check_rows(const fg_interface *interface)
     for (int i = 0; i < interface->f->n_inputs; i++) {
         if (usage->inputs[i].is_label && !usage->inputs[i].taken &&
             interface->inputs[i].has_columns)
-            return FG_FAIL(FG_ERR_ARGUMENT, "input %d is a label, so it cannot be per column", i);
+            return FG_FAIL(FG_ERR_ARGUMENT,
+                           "input %d is a label, so it cannot change from column to column", i);
     }
     for (const fg_site *site = usage->sites; site < usage->sites + usage->n_sites; site++) {
         if (interface->inputs[site->table].has_columns &&
@@ -127,6 +137,13 @@ fg_status fg_find_interface(fg_interface *interface, const fg_function *f, const
         if (!interface->has_rows && flags[i] & (FG_INPUT_PER_ROW | FG_INPUT_PER_COLUMN))
             return FG_FAIL(FG_ERR_ARGUMENT,
                            "input %d is per row or per column, but the function has no rows", i);
+        if (!(flags[i] & LAYOUTS) && is_compared_with_column(&f->usage, i) &&
+            f->usage.inputs[i].is_summed && !f->usage.inputs[i].is_label)
+            return FG_FAIL(
+                FG_ERR_ARGUMENT,
+                "input %d is compared with fg_column() and also summed along the row, so "
+                "it needs FG_INPUT_PER_ROW or FG_INPUT_PER_ITEM",
+                i);
         const fg_exported_input input = interface->inputs[i] = describe(interface, flags, i);
         if (input.has_columns)
             fg_add_source(&interface->by_column, i);

@@ -37,7 +37,7 @@ static fg_parameter parameter_of(const writer *w, fg_ref ref)
 
 static bool is_inner_loop(const fg_instruction *it)
 {
-    return it->op == FG_IR_LOOP && !(it->level & FG_BY_ROW);
+    return it->op == FG_IR_LOOP && !(it->binds & FG_BY_ROW);
 }
 
 /* Uses */

@@ -51,17 +51,17 @@ static fg_ref test_label(fg_vectorizer *v, const fg_instruction *column, fg_ref 
     return is_label;
 }
 
-/* If the tile has memory for it, the first sweep keeps a costly value and the later ones load it.
+/* If the tile has memory for it, the first sweep saves a costly value and the later ones load it.
  */
-static fg_ref keep_or_reuse(fg_vectorizer *v, fg_ref ref)
+static fg_ref save_or_reuse(fg_vectorizer *v, fg_ref ref)
 {
     const int number = v->from->code[ref].repeat - 1;
-    const fg_ref row = times(v, literal(v, number), v->at.kept_spacing);
-    const fg_ref place = element(v, v->at.kept, plus(v, row, in_vectors(v, v->at.i)));
-    const bool is_first = !(v->kept_so_far >> number & 1);
+    const fg_ref row = times(v, literal(v, number), v->at.repeat_spacing);
+    const fg_ref place = element(v, v->at.repeats, plus(v, row, in_vectors(v, v->at.i)));
+    const bool is_first = !(v->repeats_so_far >> number & 1);
     const fg_ref value = is_first ? fg_copy_instruction(v, ref) : OP(v, VARIABLE, FG_REAL, 0);
-    v->kept_so_far |= 1U << number;
-    open_if(v, v->at.kept, 0);
+    v->repeats_so_far |= 1U << number;
+    open_if(v, v->at.repeats, 0);
     EFFECT(v, SET, is_first ? place : value, is_first ? value : place);
     if (!is_first) {
         open_else(v);
@@ -75,7 +75,7 @@ static fg_ref translate_along_row(fg_vectorizer *v, fg_ref ref)
 {
     const fg_instruction *it = &v->from->code[ref];
     if (fg_is_heavy(it) && it->repeat)
-        return keep_or_reuse(v, ref);
+        return save_or_reuse(v, ref);
     for (int k = 0; k < 2 && it->op == FG_OP_EQ; k++) {
         const fg_instruction *column = fg_operand_of(v->from, ref, k);
         if (is_column(v->from, column) && is_same_along_row(fg_operand_of(v->from, ref, 1 - k)))
@@ -85,11 +85,6 @@ static fg_ref translate_along_row(fg_vectorizer *v, fg_ref ref)
 }
 
 /* Straight-line code */
-
-static fg_frame frame_of_part(const fg_instruction *part)
-{
-    return part->level == FG_BY_ROW ? FG_FRAME_ROW : FG_FRAME_THREAD;
-}
 
 static fg_ref translate(fg_vectorizer *v, fg_ref ref)
 {
@@ -115,7 +110,7 @@ static fg_ref translate(fg_vectorizer *v, fg_ref ref)
         return v->at.lift_limit;
     case FG_IR_CALL:
         return EFFECT(v, CALL, fg_image_of(v, it->operands[0]), v->at.frames[FG_FRAME_SHARED],
-                      v->at.frames[frame_of_part(fg_operand_of(v->from, ref, 0))]);
+                      v->at.frames[fg_frame_of_part(fg_operand_of(v->from, ref, 0))]);
     default:
         break;
     }
@@ -135,7 +130,7 @@ void fg_translate(fg_vectorizer *v, fg_ref region)
 
 static fg_ref argument(fg_vectorizer *v, const char *name, fg_type type, uint8_t flags)
 {
-    return fg_append(v->to, (fg_instruction){FG_IR_ARGUMENT, type, 0, flags, .name = name});
+    return fg_append(v->to, (fg_instruction){FG_IR_ARGUMENT, type, .flags = flags, .name = name});
 }
 
 static void take_frame(fg_vectorizer *v, fg_frame frame)
@@ -150,7 +145,7 @@ static fg_lane_use lane_use_of(const fg_program *from, fg_ref function, fg_ref p
         return FG_LANES_ROWS;
     if (from->code[function].role != FG_ITEM_LOOP)
         return FG_LANES_ALIKE;
-    if (from->code[phase].level & FG_BY_ROW)
+    if (from->code[phase].binds & FG_BY_ROW)
         return FG_LANES_ITEMS;
     return from->signature->column_axis == 0 ? FG_LANES_COLUMNS : FG_LANES_ROWS;
 }
@@ -173,14 +168,14 @@ static void open_function(fg_vectorizer *v, fg_ref function, fg_function_role ro
         v->at.phases[v->at.n_phases++] = loop;
     v->at.n_phases += v->at.n_phases == 0;
     v->at.lane_use = lane_use_of(v->from, function, v->at.phases[0]);
-    v->images[function].value =
-        fg_open_region(v->to, (fg_instruction){FG_IR_FUNCTION, FG_TYPE_NONE, 0,
-                                               is_worth_flattening(v, function) ? FG_FLATTENED : 0,
-                                               .role = role, .ordinal = own->ordinal});
+    v->images[function].value = fg_open_region(
+        v->to, (fg_instruction){FG_IR_FUNCTION, FG_TYPE_NONE,
+                                .flags = is_worth_flattening(v, function) ? FG_FLATTENED : 0,
+                                .role = role, .ordinal = own->ordinal});
     if (role != FG_PART)
         v->at.bindings = argument(v, "b", FG_POINTER + FG_TYPE_BINDING, FG_READ_ONLY);
     take_frame(v, FG_FRAME_SHARED);
-    take_frame(v, role == FG_PART ? frame_of_part(own) : FG_FRAME_THREAD);
+    take_frame(v, role == FG_PART ? fg_frame_of_part(own) : FG_FRAME_CARRIED);
 }
 
 static void build_setup(fg_vectorizer *v)

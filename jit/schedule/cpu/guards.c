@@ -8,8 +8,8 @@
 enum {
     MAX_DEPTH = 6, /* Conditions share their operands, so they are followed no further. */
 
-    /* With more totals than this, the sums are spilled and their stores set the pace. A witness then
-     * made a Hessian of 45 totals a third slower on Zen 5. */
+    /* With more totals than this, the sums are spilled and their stores set the pace. A witness
+     * then made a Hessian of 45 totals a third slower on Zen 5. */
     MAX_TOTALS = 16,
 
     /* A loop without totals is built twice only to spare at least this many choices. */
@@ -109,7 +109,8 @@ void fg_add_to_witness(fg_vectorizer *v, fg_ref phase)
 {
     FG_EACH_INSIDE (ref, v->from, phase) {
         if (is_tested(v, ref))
-            EFFECT(v, SET, v->at.witness, GRAPH_OP(v, ADD, FG_REAL, v->at.witness, fg_image_of(v, ref)));
+            EFFECT(v, SET, v->at.witness,
+                   GRAPH_OP(v, ADD, FG_REAL, v->at.witness, fg_image_of(v, ref)));
     }
 }
 

@@ -92,7 +92,7 @@ static void finish_vector(fg_vectorizer *v, fg_move move)
 static void compute_and_finish(fg_vectorizer *v)
 {
     compute(v, last_phase(v));
-    fg_keep_terms(v);
+    fg_save_terms(v);
     if (v->from->traits.is_large) {
         finish_vector(v, FG_MOVE_PARTIAL);
         return;
@@ -133,10 +133,10 @@ static void close_vector_loop(fg_vectorizer *v)
  * skips its guards. */
 static void build_light_tail(fg_vectorizer *v)
 {
-    const fg_ref keeps_terms = v->at.terms ? v->at.terms : literal(v, 0);
+    const fg_ref saves_terms = v->at.terms ? v->at.terms : literal(v, 0);
     const fg_ref needs_guards = v->at.witness ? fg_witness_is_not_finite(v) : literal(v, 0);
     const fg_ref needs_care =
-        let(v, "needs_care", OP(v, EITHER, FG_TYPE_INDEX, keeps_terms, needs_guards));
+        let(v, "needs_care", OP(v, EITHER, FG_TYPE_INDEX, saves_terms, needs_guards));
     open_vector_loop(v);
     open_if(v, OP(v, EITHER, FG_TYPE_INDEX, is_partial(v), needs_care), FG_UNLIKELY);
     compute_and_finish(v);
@@ -192,7 +192,7 @@ static void build_block(fg_vectorizer *v)
 /* In vectors, or 0 if a line is one block. */
 static int block_length(const fg_vectorizer *v)
 {
-    if (v->at.n_phases > 1 || v->at.holds_outputs)
+    if (v->at.n_phases > 1 || v->at.buffers_outputs)
         return FG_BLOCK_VECTORS;
     return v->at.lane_use == FG_LANES_COLUMNS ? FG_TILE_VECTORS : 0;
 }
@@ -207,7 +207,7 @@ static void build_blocks(fg_vectorizer *v)
         v->at.end = let(v, "end", least(v, plus(v, v->at.first, literal(v, items)), v->at.width));
     }
     build_block(v);
-    fg_stream_held_outputs(v);
+    fg_stream_buffers(v);
     fg_end_block_sums(v);
     if (items)
         close_region(v);
@@ -231,14 +231,15 @@ static fg_ref broadcast_from_row(fg_vectorizer *v, fg_ref of_rows)
 /* The line is a row, whose values are in one lane of a row frame. */
 static void enter_row(fg_vectorizer *v)
 {
-    const fg_ref line = v->at.line, kept = TILE(v, kept, FG_POINTER + FG_REAL);
+    const fg_ref line = v->at.line, repeats = TILE(v, repeats, FG_POINTER + FG_REAL);
     v->at.frames[FG_FRAME_ROW] = rows_at(v, in_vectors(v, line));
     v->at.lane = let(v, "lane", OP(v, REMAINDER, FG_TYPE_INDEX, line, literal(v, v->lanes)));
-    v->at.kept_spacing =
-        let(v, "kept_spacing", in_vectors(v, TILE(v, axis_spacing, FG_TYPE_INDEX)));
-    const fg_ref earlier = times(v, line, literal(v, v->from->footprint.n_kept));
-    v->at.kept =
-        let(v, "kept", only_if(v, kept, plus(v, kept, times(v, earlier, v->at.kept_spacing))));
+    v->at.repeat_spacing =
+        let(v, "repeat_spacing", in_vectors(v, TILE(v, axis_spacing, FG_TYPE_INDEX)));
+    const fg_ref earlier = times(v, line, literal(v, v->from->footprint.n_repeats));
+    v->at.repeats =
+        let(v, "repeats",
+            only_if(v, repeats, plus(v, repeats, times(v, earlier, v->at.repeat_spacing))));
     FG_EACH_INSIDE (ref, v->from, last_phase(v)) {
         const fg_instruction *it = &v->from->code[ref];
         if (it->op == FG_OP_BROADCAST)

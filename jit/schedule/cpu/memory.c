@@ -5,8 +5,8 @@
 enum { PREFETCH_BYTES = 2048 };
 
 /* From this many outputs on, streaming them side by side would thrash the write-combining buffers.
- * They are held until a block's end, and then streamed in turn. */
-enum { MIN_HELD_OUTPUTS = 3 };
+ * They are buffered until a block's end, and then streamed in turn. */
+enum { MIN_BUFFERED_OUTPUTS = 3 };
 
 static fg_parameter parameter_of(const fg_vectorizer *v, fg_ref access)
 {
@@ -54,9 +54,10 @@ void fg_declare_saved_cursors(fg_vectorizer *v)
     FG_EACH_SLOT (slot, v->from) {
         const fg_parameter parameter = fg_parameter_in(v->from, slot);
         if (is_walked(parameter))
-            v->cursors[slot].saved = fg_append(
-                v->to, (fg_instruction){FG_IR_FIELD, start_type(parameter), .frame = FG_FRAME_SHARED,
-                                        .field.copies = 1, .name = "start"});
+            v->cursors[slot].saved =
+                fg_append(v->to, (fg_instruction){FG_IR_FIELD, start_type(parameter),
+                                                  .frame = FG_FRAME_SHARED, .field.copies = 1,
+                                                  .name = "start"});
     }
 }
 
@@ -86,13 +87,14 @@ static void open_cursor(fg_vectorizer *v, int slot)
     if (parameter.access == FG_INTERLEAVED)
         c->stride = literal(v, parameter.width);
     else if (parameter.access == FG_STRIDED)
-        c->stride = v->at.vector_axis ? c->line_stride
-                                      : let(v, "stride", BINDING(v, slot, strides[0], FG_TYPE_INDEX));
+        c->stride = v->at.vector_axis
+                        ? c->line_stride
+                        : let(v, "stride", BINDING(v, slot, strides[0], FG_TYPE_INDEX));
     if (parameter.role == FG_ROLE_INDEX)
         c->ramp = named(v, "ramp", OP(v, RAMP, FG_INT, c->stride));
 }
 
-static bool can_be_held(fg_parameter parameter)
+static bool can_be_buffered(fg_parameter parameter)
 {
     return parameter.access == FG_CONTIGUOUS &&
            (parameter.dtype == FG_F32 || parameter.dtype == FG_F64);
@@ -100,17 +102,17 @@ static bool can_be_held(fg_parameter parameter)
 
 static void choose_streams(fg_vectorizer *v)
 {
-    int n_holdable = 0;
+    int n_bufferable = 0;
     FG_EACH_OP (store, v, last_phase(v), STORE) {
         const fg_parameter parameter = parameter_of(v, store);
         v->at.can_stream |= parameter.access == FG_CONTIGUOUS || is_transposed(parameter);
-        n_holdable += can_be_held(parameter);
+        n_bufferable += can_be_buffered(parameter);
     }
-    v->at.holds_outputs = v->at.lane_use == FG_LANES_ITEMS && !v->from->traits.is_large &&
-                          n_holdable >= MIN_HELD_OUTPUTS;
+    v->at.buffers_outputs = v->at.lane_use == FG_LANES_ITEMS && !v->from->traits.is_large &&
+                            n_bufferable >= MIN_BUFFERED_OUTPUTS;
     FG_EACH_OP (store, v, last_phase(v), STORE) {
-        if (v->at.holds_outputs && can_be_held(parameter_of(v, store)))
-            cursor_of(v, store)->held = array(v, "held", FG_BLOCK_VECTORS);
+        if (v->at.buffers_outputs && can_be_buffered(parameter_of(v, store)))
+            cursor_of(v, store)->buffer = array(v, "buffer", FG_BLOCK_VECTORS);
     }
 }
 
@@ -200,24 +202,28 @@ fg_ref fg_load_vector(fg_vectorizer *v, fg_ref load, fg_move move)
     const fg_ref rows = fg_image_of(v, it->operands[0]); /* These are offsets into a table. */
     if (rows && v->at.lane_use == FG_LANES_ROWS)
         return OP(v, TAKE, it->type, c->start, rows);
-    const fg_ref start = rows ? plus(v, c->start, OP(v, LANE, FG_TYPE_INDEX, rows, v->at.lane)) : c->start;
+    const fg_ref start =
+        rows ? plus(v, c->start, OP(v, LANE, FG_TYPE_INDEX, rows, v->at.lane)) : c->start;
     if (parameter.access == FG_BROADCAST)
         return OP(v, READ_ONE, it->type, start);
     if (is_transposed(parameter) && move != FG_MOVE_PARTIAL)
-        return let(v, NULL, element(v, c[-parameter.component].structs, literal(v, parameter.component)));
+        return let(v, NULL,
+                   element(v, c[-parameter.component].structs, literal(v, parameter.component)));
     if (parameter.access != FG_CONTIGUOUS)
-        return OP(v, GATHER, it->type, vector_in(v, c, start), c->stride, lanes_of(v, move));
+        return OP(v, READ_STRIDED, it->type, vector_in(v, c, start), c->stride, lanes_of(v, move));
     return OP(v, READ, it->type, vector_in(v, c, start), move == FG_MOVE_PARTIAL ? v->at.n : 0);
 }
 
 static void prefetch(fg_vectorizer *v, const fg_cursor *c, fg_ref distance, uint8_t flags)
 {
     const fg_ref address = plus(v, vector_in(v, c, c->start), distance);
-    fg_append(v->to, (fg_instruction){FG_IR_PREFETCH, FG_TYPE_NONE, 0, flags, .operands = {address}});
+    fg_append(v->to, (fg_instruction){FG_IR_PREFETCH, FG_TYPE_NONE, .flags = flags,
+                                      .operands = {address}});
 }
 
 /* Phases load in bursts, which the processor's own prefetcher does not keep up with. And only a
- * row's first sweep would wait for memory, so the second fetches the next tile while it computes. */
+ * row's first sweep would wait for memory, so the second fetches the next tile while it computes.
+ */
 void fg_prefetch(fg_vectorizer *v)
 {
     const uint32_t sweep = v->from->code[v->at.function].ordinal;
@@ -276,14 +282,15 @@ static void store_component(fg_vectorizer *v, fg_ref store, fg_ref value, uint8_
         first->structs = array(v, "out", parameter.width);
     EFFECT(v, SET, element(v, first->structs, literal(v, parameter.component)), value);
     if (parameter.component == parameter.width - 1)
-        fg_append(v->to, (fg_instruction){FG_IR_WRITE_STRUCTS, FG_TYPE_NONE, 0, flags,
+        fg_append(v->to, (fg_instruction){FG_IR_WRITE_STRUCTS, FG_TYPE_NONE, .flags = flags,
                                           .operands = {vector_in(v, first, first->start),
                                                        first->stride, first->structs}});
 }
 
-static void write_vector(fg_vectorizer *v, fg_ref address, fg_ref value, fg_ref lanes, uint8_t flags)
+static void write_vector(fg_vectorizer *v, fg_ref address, fg_ref value, fg_ref lanes,
+                         uint8_t flags)
 {
-    fg_append(v->to, (fg_instruction){FG_IR_WRITE, FG_TYPE_NONE, 0, flags,
+    fg_append(v->to, (fg_instruction){FG_IR_WRITE, FG_TYPE_NONE, .flags = flags,
                                       .operands = {address, value, lanes}});
 }
 
@@ -297,30 +304,33 @@ void fg_store_vectors(fg_vectorizer *v, fg_move move)
             move == FG_MOVE_STREAMING && !fg_is_wide_integer(parameter.dtype) ? FG_STREAMING : 0;
         if (parameter.access == FG_SUPPLIED)
             give_back(v, store, value, move);
-        else if (move == FG_MOVE_STREAMING && c->held)
-            EFFECT(v, SET, element(v, c->held, v->at.j), value);
+        else if (move == FG_MOVE_STREAMING && c->buffer)
+            EFFECT(v, SET, element(v, c->buffer, v->at.j), value);
         else if (move != FG_MOVE_PARTIAL && is_transposed(parameter))
             store_component(v, store, value, flags);
         else if (parameter.access != FG_CONTIGUOUS)
-            EFFECT(v, SCATTER, vector_in(v, c, c->start), value, c->stride, lanes_of(v, move));
+            EFFECT(v, WRITE_STRIDED, vector_in(v, c, c->start), value, c->stride,
+                   lanes_of(v, move));
         else
-            write_vector(v, vector_in(v, c, c->start), value, move == FG_MOVE_PARTIAL ? v->at.n : 0, flags);
+            write_vector(v, vector_in(v, c, c->start), value, move == FG_MOVE_PARTIAL ? v->at.n : 0,
+                         flags);
     }
 }
 
-void fg_stream_held_outputs(fg_vectorizer *v)
+void fg_stream_buffers(fg_vectorizer *v)
 {
-    if (!v->at.holds_outputs)
+    if (!v->at.buffers_outputs)
         return;
     open_if(v, v->at.streams, 0);
-    const fg_ref whole = let(v, "whole", in_vectors(v, OP(v, MINUS, FG_TYPE_INDEX, v->at.end, v->at.first)));
+    const fg_ref whole =
+        let(v, "whole", in_vectors(v, OP(v, MINUS, FG_TYPE_INDEX, v->at.end, v->at.first)));
     FG_EACH_OP (store, v, last_phase(v), STORE) {
         const fg_cursor *c = cursor_of(v, store);
-        if (!c->held)
+        if (!c->buffer)
             continue;
         const fg_ref j = open_for(v, "j", literal(v, 0), whole, 1);
         const fg_ref item = plus(v, v->at.first, times(v, j, literal(v, v->lanes)));
-        write_vector(v, plus(v, c->start, item), element(v, c->held, j), 0, FG_STREAMING);
+        write_vector(v, plus(v, c->start, item), element(v, c->buffer, j), 0, FG_STREAMING);
         close_region(v);
     }
     close_region(v);

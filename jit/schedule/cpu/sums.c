@@ -16,19 +16,23 @@
 static fg_ref identity_of(fg_vectorizer *v, fg_ref sum)
 {
     const fg_combine combine = v->from->code[sum].combine;
-    return constant(v, combine == FG_COMBINE_SUM ? 0 : combine == FG_COMBINE_MAX ? -INFINITY : INFINITY);
+    return constant(v, combine == FG_COMBINE_SUM   ? 0
+                       : combine == FG_COMBINE_MAX ? -INFINITY
+                                                   : INFINITY);
 }
 
 static fg_ref merge(fg_vectorizer *v, fg_ref sum, fg_ref a, fg_ref b)
 {
-    return fg_append(v->to, (fg_instruction){FG_IR_MERGE, FG_REAL, .combine = v->from->code[sum].combine,
-                                             .operands = {a, b}});
+    return fg_append(v->to,
+                     (fg_instruction){FG_IR_MERGE, FG_REAL, .combine = v->from->code[sum].combine,
+                                      .operands = {a, b}});
 }
 
 static fg_ref fold(fg_vectorizer *v, fg_ref sum, fg_type type, fg_ref lanes)
 {
-    return fg_append(v->to, (fg_instruction){FG_IR_FOLD, type, .combine = v->from->code[sum].combine,
-                                             .operands = {lanes}});
+    return fg_append(v->to,
+                     (fg_instruction){FG_IR_FOLD, type, .combine = v->from->code[sum].combine,
+                                      .operands = {lanes}});
 }
 
 static fg_ref number_of(fg_vectorizer *v, fg_ref sum)
@@ -64,7 +68,8 @@ static void clear_partials(fg_vectorizer *v, fg_ref sum)
 {
     const fg_ref partials = let(v, "partials", partials_of(v, sum));
     const fg_ref i = open_for(v, "i", literal(v, 0), v->at.width, v->lanes);
-    EFFECT(v, SET, element(v, as_vectors(v, plus(v, partials, i)), literal(v, 0)), identity_of(v, sum));
+    EFFECT(v, SET, element(v, as_vectors(v, plus(v, partials, i)), literal(v, 0)),
+           identity_of(v, sum));
     close_region(v);
     v->images[sum].value = as_vectors(v, partials);
 }
@@ -72,11 +77,13 @@ static void clear_partials(fg_vectorizer *v, fg_ref sum)
 void fg_begin_tile_sums(fg_vectorizer *v)
 {
     const fg_ref spacing = TILE(v, axis_spacing, FG_TYPE_INDEX);
-    v->at.to_scaled = let(v, "to_scaled", times(v, literal(v, v->from->traits.n_axis_sums), spacing));
+    v->at.to_scaled =
+        let(v, "to_scaled", times(v, literal(v, v->from->traits.n_axis_sums), spacing));
     EACH_SUM (sum, v, FG_SCOPE_AXES) {
         const fg_ref all = TILE(v, axis_sums, FG_POINTER + scalar_type(v));
-        cursor_of(v, sum)->start = variable(v, "p", plus(v, all, times(v, number_of(v, sum), spacing)));
-        cursor_of(v, sum)->line_stride = TILE(v, axis_line_step, FG_TYPE_INDEX);
+        cursor_of(v, sum)->start =
+            variable(v, "p", plus(v, all, times(v, number_of(v, sum), spacing)));
+        cursor_of(v, sum)->line_stride = TILE(v, axis_line_stride, FG_TYPE_INDEX);
     }
     EACH_SUM (sum, v, FG_SCOPE_ROW) {
         if (v->at.lane_use == FG_LANES_ROWS)
@@ -85,9 +92,9 @@ void fg_begin_tile_sums(fg_vectorizer *v)
     EACH_SUM (sum, v, FG_SCOPE_SHARED) {
         v->images[sum].value = variable(v, "sum", identity_of(v, sum));
         if (v->from->signature->is_mean && !v->at.terms)
-            v->at.terms = variable(v, "terms",
-                                   only_if(v, TILE(v, is_safe, FG_TYPE_INDEX),
-                                           TILE(v, terms, FG_POINTER + FG_REAL)));
+            v->at.terms = variable(
+                v, "terms",
+                only_if(v, TILE(v, is_safe, FG_TYPE_INDEX), TILE(v, terms, FG_POINTER + FG_REAL)));
     }
 }
 
@@ -154,12 +161,13 @@ void fg_add_terms(fg_vectorizer *v, fg_move move)
         else
             add_in_register(v, sum, running, term, move);
         if (scope == FG_SCOPE_AXES && v->from->signature->is_mean)
-            add_axis_term(v, sum, GRAPH_OP(v, MUL, FG_REAL, term, constant(v, FG_SUM_SCALE)), true, move);
+            add_axis_term(v, sum, GRAPH_OP(v, MUL, FG_REAL, term, constant(v, FG_SUM_SCALE)), true,
+                          move);
     }
 }
 
-/* A mean's safe run only keeps the terms, from which the back end finds the scaled totals. */
-void fg_keep_terms(fg_vectorizer *v)
+/* A mean's safe run only saves the terms, from which the back end finds the scaled totals. */
+void fg_save_terms(fg_vectorizer *v)
 {
     if (!v->at.terms)
         return;
@@ -184,7 +192,8 @@ static void carry(fg_vectorizer *v, fg_ref earlier, fg_ref sum)
     const fg_ref moved = GRAPH_OP(v, SUB, FG_REAL, both, earlier);
     const fg_ref stayed = GRAPH_OP(v, SUB, FG_REAL, both, moved);
     const fg_ref lost_of_earlier = GRAPH_OP(v, SUB, FG_REAL, earlier, stayed);
-    const fg_ref lost = GRAPH_OP(v, ADD, FG_REAL, lost_of_earlier, GRAPH_OP(v, SUB, FG_REAL, sum, moved));
+    const fg_ref lost =
+        GRAPH_OP(v, ADD, FG_REAL, lost_of_earlier, GRAPH_OP(v, SUB, FG_REAL, sum, moved));
     const fg_ref is_number = GRAPH_OP(v, EQ, FG_MASK, lost, lost);
     EFFECT(v, SET, sum, GRAPH_OP(v, WHERE, FG_REAL, is_number, lost, constant(v, 0)));
     EFFECT(v, SET, earlier, both);
@@ -210,7 +219,8 @@ static void add_line_to_axis_sum(fg_vectorizer *v, fg_ref sum, fg_ref offset, fg
 {
     const fg_ref place = element(v, cursor_of(v, sum)->start, offset);
     const fg_ref earlier = OP(v, SPLAT, FG_REAL, place);
-    const fg_ref both = merge(v, sum, earlier, OP(v, SPLAT, FG_REAL, fold(v, sum, scalar_type(v), lanes)));
+    const fg_ref both =
+        merge(v, sum, earlier, OP(v, SPLAT, FG_REAL, fold(v, sum, scalar_type(v), lanes)));
     EFFECT(v, SET, place, OP(v, LANE, scalar_type(v), both, literal(v, 0)));
 }
 
@@ -220,7 +230,8 @@ void fg_end_line_sums(fg_vectorizer *v)
         const fg_image *own = &v->images[sum];
         if (v->at.lane_use != FG_LANES_COLUMNS)
             continue;
-        const fg_ref lanes = is_carried(v, sum) ? merge(v, sum, own->second_sum, own->value) : own->value;
+        const fg_ref lanes =
+            is_carried(v, sum) ? merge(v, sum, own->second_sum, own->value) : own->value;
         const fg_ref result = fold(v, sum, scalar_type(v), lanes);
         EFFECT(v, SET, element(v, partials_of(v, sum), v->at.line), result);
     }
@@ -262,5 +273,6 @@ fg_ref fg_read_reduced(fg_vectorizer *v, fg_ref reduced)
     if (sum->scope == FG_SCOPE_ROW)
         return merge_chunks(v, it->operands[0]);
     const uint32_t first = it->flags & FG_SCALED ? v->from->traits.n_totals : 0;
-    return OP(v, SPLAT, FG_REAL, element(v, v->at.totals, literal(v, first + sum->accumulator.number)));
+    return OP(v, SPLAT, FG_REAL,
+              element(v, v->at.totals, literal(v, first + sum->accumulator.number)));
 }

@@ -25,7 +25,7 @@ typedef struct fg_cursor {
     fg_ref stride, line_stride;
     fg_ref ramp;    /* An index has these multiples of its stride. */
     fg_ref structs; /* This array holds the components of the structs at hand. */
-    fg_ref held;    /* This array holds a block of an output, until it is streamed. */
+    fg_ref buffer;  /* This array holds a block of an output, until it is streamed. */
     fg_ref saved;   /* A spliced function's setup leaves the start in this field. */
     bool is_read;
 } fg_cursor;
@@ -45,7 +45,7 @@ typedef struct fg_vectorizer {
     int lanes;
     fg_image *images;
     fg_cursor *cursors;
-    unsigned kept_so_far; /* There is a bit for each repeated value that a sweep has kept. */
+    unsigned repeats_so_far; /* There is a bit for each repeated value that a sweep has saved. */
 
     /* All that follows belongs to the function at hand. These are in the outlined program. */
     struct fg_vector_function {
@@ -56,12 +56,12 @@ typedef struct fg_vectorizer {
         int vector_axis;           /* The vectors run along this axis of the tile. */
         int first_unguarded_phase; /* See guards.c. This is 0 if no guard is skipped. */
         bool is_known_finite;
-        bool holds_outputs, can_stream;
+        bool buffers_outputs, can_stream;
 
         /* These are in the new program, and 0 where the function has none. */
         fg_ref bindings, frames[FG_N_FRAMES], tile, totals, supplied, returned;
         fg_ref width, height, last_whole, streams, lift_limit, terms, to_scaled;
-        fg_ref line, lane, kept, kept_spacing;
+        fg_ref line, lane, repeats, repeat_spacing;
         fg_ref first, end, witness; /* These belong to the block at hand. */
         fg_ref i, j,
             n; /* The vector at hand starts at item i, is the block's j-th, and has n items. */
@@ -103,7 +103,7 @@ void fg_store_shared(fg_vectorizer *v, fg_ref store);
 fg_ref fg_load_vector(fg_vectorizer *v, fg_ref load, fg_move move);
 void fg_load_structs(fg_vectorizer *v, fg_ref phase);
 void fg_store_vectors(fg_vectorizer *v, fg_move move);
-void fg_stream_held_outputs(fg_vectorizer *v);
+void fg_stream_buffers(fg_vectorizer *v);
 void fg_prefetch(fg_vectorizer *v);
 
 /* sums.c */
@@ -111,7 +111,7 @@ void fg_prefetch(fg_vectorizer *v);
 /* Each of these does its part for all the accumulators that the function feeds. */
 void fg_begin_tile_sums(fg_vectorizer *v);
 void fg_begin_line_sums(fg_vectorizer *v);
-void fg_keep_terms(fg_vectorizer *v);
+void fg_save_terms(fg_vectorizer *v);
 void fg_add_terms(fg_vectorizer *v, fg_move move);
 void fg_end_block_sums(fg_vectorizer *v);
 void fg_end_line_sums(fg_vectorizer *v);
@@ -231,7 +231,7 @@ static inline fg_ref member(fg_vectorizer *v, fg_ref of, size_t offset, const ch
                             fg_type type)
 {
     return fg_append(v->to, (fg_instruction){FG_IR_MEMBER, type, .operands = {of},
-                                             .member_offset = (uint32_t)offset, .name = name});
+                                             .member_offset = (uint32_t)offset, .member = name});
 }
 
 static inline fg_ref binding(fg_vectorizer *v, int slot)
@@ -241,8 +241,8 @@ static inline fg_ref binding(fg_vectorizer *v, int slot)
 
 static inline void open_if(fg_vectorizer *v, fg_ref condition, uint8_t flags)
 {
-    fg_open_region(v->to,
-                   (fg_instruction){FG_IR_IF, FG_TYPE_NONE, 0, flags, .operands = {condition}});
+    fg_open_region(
+        v->to, (fg_instruction){FG_IR_IF, FG_TYPE_NONE, .flags = flags, .operands = {condition}});
 }
 
 static inline void open_else(fg_vectorizer *v)

@@ -61,8 +61,9 @@ static fg_instruction group_of(const grouper *g, const fg_instruction *access, u
 static fg_ref item_of(const grouper *g, fg_ref group, uint32_t slot)
 {
     const fg_instruction *own = &g->to->code[group];
-    return fg_append(g->to, (fg_instruction){FG_IR_GROUP_ITEM, fg_pointee(own->type), FG_LEVEL_ITEM,
-                                             .operands = {group}, .width = own->width,
+    return fg_append(g->to, (fg_instruction){FG_IR_GROUP_ITEM, fg_pointee(own->type),
+                                             .level = FG_LEVEL_ITEM, .operands = {group},
+                                             .width = own->width,
                                              .component = (uint16_t)(slot - own->slot)});
 }
 
@@ -201,7 +202,7 @@ static void build_function(const grouper *g, fg_ref function)
     fg_close_region(g->to);
 
     /* Only a thread whose totals overflow runs this second loop: see items.cuh. */
-    if (own.role == FG_ITEM_LOOP && own.level == 0 && g->from->signature->is_mean &&
+    if (own.role == FG_ITEM_LOOP && own.binds == 0 && g->from->signature->is_mean &&
         g->from->traits.n_totals > 0) {
         own.ordinal++;
         fg_open_region(g->to, own);

@@ -56,7 +56,8 @@ fg_instruction fg_lay_out_field(const fg_program *program, fg_instruction field,
     return field;
 }
 
-/* As workspace.cuh lays it out, which asserts that this is enough. A warp's is whole cache lines. */
+/* As workspace.cuh lays it out, which asserts that this is enough. A warp's is whole cache lines.
+ */
 static void choose_workspace(fg_program *program, const fg_program *outlined)
 {
     enum { EMPTY_FRAME_BYTES = FG_N_FRAMES };
@@ -89,7 +90,8 @@ static uint32_t find_holdable_inputs(const fg_program *outlined)
         if (it->op != FG_IR_LOAD || it->operands[0])
             continue;
         const fg_parameter parameter = fg_parameter_in(outlined, (int)it->slot);
-        const uint32_t slot = it->slot - (parameter.access == FG_INTERLEAVED ? parameter.component : 0);
+        const uint32_t slot =
+            it->slot - (parameter.access == FG_INTERLEAVED ? parameter.component : 0);
         if (slot < 32 && fg_cuda_packed_width(fg_parameter_in(outlined, (int)slot))) {
             own |= UINT32_C(1) << slot;
             reread |= earlier & UINT32_C(1) << slot;
@@ -102,7 +104,8 @@ fg_status fg_choose_resources(fg_program *program, const fg_program *outlined)
 {
     fg_footprint *footprint = &program->footprint;
     fg_traits *traits = &program->traits;
-    if (program->spliced_into && fg_cuda_argument_bytes(program->signature) > FG_CUDA_MAX_SPLICED_BYTES)
+    if (program->spliced_into &&
+        fg_cuda_argument_bytes(program->signature) > FG_CUDA_MAX_SPLICED_BYTES)
         return FG_FAIL(FG_ERR_LIMIT,
                        "the callback's tensors and components take more than the %d bytes of "
                        "arguments that a pre-written CUDA kernel has",
@@ -111,6 +114,13 @@ fg_status fg_choose_resources(fg_program *program, const fg_program *outlined)
     choose_workspace(program, outlined);
     footprint->holdable_inputs = traits->is_large ? 0 : find_holdable_inputs(outlined);
     traits->is_cheap = footprint->cost <= MAX_CHEAP_COST && !footprint->workspace_bytes;
+    footprint->arguments_in_memory =
+        fg_cuda_argument_bytes(program->signature) > FG_CUDA_MAX_ARGUMENT_BYTES;
+    FG_EACH_SLOT (slot, program) {
+        const fg_parameter parameter = fg_parameter_in(program, slot);
+        traits->finishes |= fg_is_fault_record(parameter) ||
+                            (fg_is_written(parameter) && parameter.scope == FG_SCOPE_SHARED);
+    }
     traits->is_huge = traits->n_values > HUGE_VALUES;
     return FG_OK;
 }

@@ -64,13 +64,13 @@ static void start_worker(worker *w, const run *r, int thread)
     tile->terms = own + s->terms;
     tile->axis_sums = own + s->axis_sums;
     tile->axis_spacing = t->shape.axis_spacing;
-    tile->axis_line_step = t->shape.axis_line_step;
+    tile->axis_line_stride = t->shape.axis_line_stride;
     tile->rows = (struct row *)(own + s->rows);
     tile->partials = own + s->partials;
     tile->partial_spacing = t->shape.padded_rows;
     tile->chunk_spacing = t->shape.padded_rows * r->pass->kernel->footprint.n_row_reductions;
     tile->n_chunks = (int)t->shape.n_chunks;
-    tile->kept = t->keeps_values ? own + s->kept_values : NULL;
+    tile->repeats = t->saves_repeats ? own + s->repeats : NULL;
 }
 
 /* One tile */
@@ -206,7 +206,7 @@ static void store_axis_sums(worker *w, const double *sums)
         const int64_t origin = fg_tile_offset(to, tile);
         for (int64_t line = 0; line < height; line++)
             store_line(w->run, slot, origin + line * to->strides[1],
-                       sums + line * tile->axis_line_step, width);
+                       sums + line * tile->axis_line_stride, width);
         sums += w->run->tiling->shape.axis_width;
     }
 }

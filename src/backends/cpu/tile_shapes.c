@@ -52,14 +52,14 @@ static void shape_item_tiles(fg_tile_shape *s, const fg_pass *pass, int lanes)
         .terms_fill_lines = true,
         .axis_spacing = (int64_t)FG_TILE_VECTORS * lanes,
         .axis_width = sums_per_line * (keeps_lines ? height : 1),
-        .axis_line_step = keeps_lines ? sums_per_line : 0,
+        .axis_line_stride = keeps_lines ? sums_per_line : 0,
         .tiles_per_flush = tiles_per_flush,
         .min_task_tiles = tiles_per_flush,
         .max_tasks = FG_MAX_TASKS,
         .n_chunks = 1,
         .chunk_columns = 0,
         .padded_rows = 0,
-        .kept_value_bytes = 0,
+        .repeat_bytes = 0,
     };
 }
 
@@ -116,7 +116,8 @@ static void shape_row_tiles(fg_tile_shape *s, const fg_pass *pass, int lanes)
     const int column_axis = pass->signature->column_axis, row_axis = 1 - column_axis;
     const int64_t columns = fg_greatest(pass->extents[column_axis], 1);
     const int64_t chunk_columns = columns_per_chunk(pass, columns, lanes);
-    const bool is_chunked = chunk_columns<columns, sums_columns = pass->n_axis_sums> 0;
+    const bool is_chunked = chunk_columns < columns;
+    const bool sums_columns = pass->n_axis_sums > 0;
     const int64_t rows =
         rows_per_tile(pass, (is_chunked ? CHUNKED_TILE_ITEMS : TILE_ITEMS) / columns, lanes);
     const int64_t padded_columns = fg_round_up(columns, lanes);
@@ -128,7 +129,7 @@ static void shape_row_tiles(fg_tile_shape *s, const fg_pass *pass, int lanes)
         .term_axis = row_axis,
         .axis_spacing = padded_columns,
         .axis_width = padded_columns,
-        .axis_line_step = column_axis,
+        .axis_line_stride = column_axis,
         .tiles_per_flush = adds_rows_in_turn(pass) ? FG_TILE_VECTORS / rows : 1,
         .min_task_tiles = is_chunked     ? INT64_MAX
                           : sums_columns ? fg_divide_up(MIN_SUMMED_ROWS, rows)
@@ -143,8 +144,8 @@ static void shape_row_tiles(fg_tile_shape *s, const fg_pass *pass, int lanes)
     s->extents[row_axis] = rows;
     s->counts[row_axis] = fg_divide_up(pass->extents[row_axis], rows);
     if (!is_chunked && column_axis == 0)
-        s->kept_value_bytes = (size_t)(rows * padded_columns) * footprint->n_kept *
-                              fg_dtype_bytes(pass->signature->dtype);
+        s->repeat_bytes = (size_t)(rows * padded_columns) * footprint->n_repeats *
+                          fg_dtype_bytes(pass->signature->dtype);
 }
 
 /* Either kind */

@@ -7,8 +7,8 @@ enum {
     MIN_THREADED_TASKS = 4,    /* Fewer take no longer than waking a thread does. */
     STREAMED_BYTES = 16 << 20, /* Outputs as large would only push the inputs out of the cache. */
     /* These bound the values that sweeps keep for each other, in one tile and in all threads'. */
-    MAX_KEPT_BYTES = 1 << 20,
-    MAX_ALL_KEPT_BYTES = 8 << 20,
+    MAX_REPEAT_BYTES = 1 << 20,
+    MAX_ALL_REPEAT_BYTES = 8 << 20,
 };
 
 static void count_tiles(fg_tiling *t, const fg_pass *pass)
@@ -59,9 +59,9 @@ static bool should_stream(const fg_pass *pass, int lanes)
 
 static bool can_keep_values(const fg_tiling *t)
 {
-    const size_t bytes = t->shape.kept_value_bytes;
-    return bytes > 0 && bytes <= MAX_KEPT_BYTES &&
-           bytes * (size_t)t->n_workers <= MAX_ALL_KEPT_BYTES;
+    const size_t bytes = t->shape.repeat_bytes;
+    return bytes > 0 && bytes <= MAX_REPEAT_BYTES &&
+           bytes * (size_t)t->n_workers <= MAX_ALL_REPEAT_BYTES;
 }
 
 static void lay_out_worker(fg_scratch_layout *s, const fg_tiling *t, const fg_pass *pass)
@@ -83,7 +83,7 @@ static void lay_out_worker(fg_scratch_layout *s, const fg_tiling *t, const fg_pa
                                      fg_cpu_kernel_of(pass)->row_bytes);
     s->partials = fg_reserve(&bytes, (size_t)(shape->n_chunks * shape->padded_rows) *
                                          footprint->n_row_reductions * real);
-    s->kept_values = fg_reserve(&bytes, t->keeps_values ? shape->kept_value_bytes : 0);
+    s->repeats = fg_reserve(&bytes, t->saves_repeats ? shape->repeat_bytes : 0);
     s->worker_bytes = bytes;
 }
 
@@ -113,6 +113,6 @@ size_t fg_tile_pass(fg_tiling *tiling, const fg_pass *pass, const fg_isa *isa, i
     count_tiles(tiling, pass);
     group_into_tasks(tiling, n_threads);
     tiling->streams = should_stream(pass, tiling->lanes);
-    tiling->keeps_values = can_keep_values(tiling);
+    tiling->saves_repeats = can_keep_values(tiling);
     return lay_out_scratch(&tiling->scratch, tiling, pass);
 }

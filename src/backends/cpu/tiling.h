@@ -45,7 +45,7 @@ typedef struct fg_tile_shape {
 
     /* Each FG_SCOPE_AXES output has `axis_spacing` sums in a tile, of which it uses `axis_width`.
      * The kernel adds to them for `tiles_per_flush` tiles, before they are added pairwise. */
-    int64_t axis_spacing, axis_width, axis_line_step, tiles_per_flush;
+    int64_t axis_spacing, axis_width, axis_line_stride, tiles_per_flush;
 
     int64_t min_task_tiles; /* The tiles of one kept index are not split finer than this. */
     int64_t max_tasks;
@@ -54,8 +54,8 @@ typedef struct fg_tile_shape {
     int64_t n_chunks, chunk_columns;
 
     /* These size what a tile passes from one function to the next, and are 0 without rows. */
-    int64_t padded_rows;     /* The tile's rows, rounded up to whole vectors. */
-    size_t kept_value_bytes; /* Sweeps would like this much for fg_tile's `kept`. */
+    int64_t padded_rows; /* The tile's rows, rounded up to whole vectors. */
+    size_t repeat_bytes; /* Sweeps would like this much for fg_tile's `kept`. */
 } fg_tile_shape;
 
 /* Reorders the axes if the innermost would leave most lanes idle. */
@@ -72,7 +72,7 @@ typedef struct fg_scratch_layout {
     size_t workers, worker_bytes;  /* Each thread that runs tasks has one of these. */
 
     /* These are offsets into a worker's block. */
-    size_t terms, axis_sums, total_levels, axis_levels, rows, partials, kept_values;
+    size_t terms, axis_sums, total_levels, axis_levels, rows, partials, repeats;
 } fg_scratch_layout;
 
 typedef struct fg_tiling {
@@ -86,8 +86,8 @@ typedef struct fg_tiling {
     int64_t n_tasks;
     int n_workers;
 
-    bool streams;      /* The outputs bypass the cache. */
-    bool keeps_values; /* Without the memory, each sweep computes them anew, to the same bits. */
+    bool streams;       /* The outputs bypass the cache. */
+    bool saves_repeats; /* Without the memory, each sweep computes them anew, to the same bits. */
     fg_scratch_layout scratch;
 } fg_tiling;
 

@@ -153,7 +153,7 @@ static fg_status queue_pass(fg_device *device, const fg_pass *pass, char *scratc
     void *arguments = g->arguments;
 
     fg_grid_pack_arguments(pass, 0, g->arguments);
-    if (grid->argument_bytes > FG_CUDA_MAX_ARGUMENT_BYTES) {
+    if (pass->kernel->footprint.arguments_in_memory) {
         FG_TRY(copy_arguments(g, c, in_memory, grid->argument_bytes));
         arguments = &in_memory;
     }

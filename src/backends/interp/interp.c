@@ -21,7 +21,7 @@ typedef struct machine {
 /* The axis that a row's items lie along, as a set, which is empty without rows. */
 static unsigned column_axes(const fg_pass *pass)
 {
-    return fg_loop_depth(pass->signature) > 1 ? 1U << pass->signature->column_axis : 0;
+    return fg_loops_of(pass->signature).depth > 1 ? 1U << pass->signature->column_axis : 0;
 }
 
 static int64_t along_row(const fg_pass *pass, const int64_t *by_axis, int64_t without_rows)
@@ -177,7 +177,7 @@ static void run_loop(machine *m, fg_ref loop)
         run_region(m, loop + 1, m->program->code[loop].end);
         return;
     }
-    if (m->program->code[loop].level & FG_BY_ROW) {
+    if (m->program->code[loop].binds & FG_BY_ROW) {
         EACH_INDEX (m, kept) {
             run_along(m, loop, ~(kept | columns));
             store_axis_sums(m);

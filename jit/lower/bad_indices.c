@@ -79,8 +79,8 @@ static fg_expr note_check(fg_bad_index *bad, fg_expr check, fg_expr is_reached)
     return fails;
 }
 
-fg_status fg_guard(fg_bad_index *bad, fg_graph *graph, const fg_batch *batch, int n_outputs,
-                   fg_expr *outputs)
+fg_status fg_mask_bad_indices(fg_bad_index *bad, fg_graph *graph, const fg_batch *batch,
+                              int n_outputs, fg_expr *outputs)
 {
     const fg_ref end = graph->count;
     reach *reaches = fg_allocate(end, sizeof *reaches);
