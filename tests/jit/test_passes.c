@@ -151,12 +151,15 @@ START_TEST(a_light_tail_has_a_copy_without_its_guards)
     fg_program *outlined = plan(l, TARGET_AVX512, OUTLINED),
                *program = plan(l, TARGET_AVX512, PRUNED);
     const int guards = count_ops(outlined, find_function(outlined, FG_ITEM_LOOP, 0), FG_OP_WHERE);
-    fg_ref unguarded = 0;
-    for (int n = 0; find_op(program, FG_IR_ELSE, n); n++)
-        unguarded = find_op(program, FG_IR_ELSE, n);
+    int loops = 0;
+    while (find_op(program, FG_IR_FOR, loops))
+        loops++;
+    const fg_ref unguarded = find_op(program, FG_IR_FOR, loops - 2);
     ck_assert_int_gt(guards, 0);
     ck_assert_int_gt(count_ops(program, unguarded, FG_OP_FMA), 0);
     ck_assert_int_eq(count_ops(program, unguarded, FG_OP_WHERE), 0);
+    ck_assert_int_eq(count_ops(program, unguarded, FG_IR_IF), 0);
+    ck_assert_int_gt(count_ops(program, fg_next(program, unguarded), FG_OP_WHERE), guards);
     fg_program_free(outlined);
     fg_program_free(program);
 }

@@ -112,14 +112,20 @@ static fg_ref rows_at(fg_vectorizer *v, fg_ref vector)
     return let(v, "r", plus(v, TILE(v, rows, FG_POINTER + FG_TYPE_FRAME + FG_FRAME_ROW), vector));
 }
 
-static void open_vector_loop(fg_vectorizer *v)
+/* The count of the block's vectors goes on from where it is. */
+static void open_vectors_between(fg_vectorizer *v, fg_ref first, fg_ref end)
 {
-    v->at.j = variable(v, "j", literal(v, 0));
-    v->at.i = open_for(v, "i", v->at.first, v->at.end, v->lanes);
+    v->at.i = open_for(v, "i", first, end, v->lanes);
     const fg_ref left = OP(v, MINUS, FG_TYPE_INDEX, v->at.tile ? v->at.width : v->at.end, v->at.i);
     v->at.n = let(v, "n", v->from->traits.is_large ? least(v, left, literal(v, v->lanes)) : left);
     if (v->at.lane_use == FG_LANES_ROWS)
         v->at.frames[FG_FRAME_ROW] = rows_at(v, v->at.j);
+}
+
+static void open_vector_loop(fg_vectorizer *v)
+{
+    v->at.j = variable(v, "j", literal(v, 0));
+    open_vectors_between(v, v->at.first, v->at.end);
 }
 
 static void close_vector_loop(fg_vectorizer *v)
@@ -129,24 +135,30 @@ static void close_vector_loop(fg_vectorizer *v)
 }
 
 /* A branch between the terms and their sums keeps all terms live at once, and many are spilled. So
- * a light tail is built twice, and its copy for whole vectors has no such branch. That copy also
- * skips its guards. */
+ * a light tail has two loops. The first takes whole vectors, with no branch and no guards. The
+ * second takes what is left, which is the whole block if that needs care. */
 static void build_light_tail(fg_vectorizer *v)
 {
     const fg_ref saves_terms = v->at.terms ? v->at.terms : literal(v, 0);
     const fg_ref needs_guards = v->at.witness ? fg_witness_is_not_finite(v) : literal(v, 0);
-    const fg_ref needs_care =
-        let(v, "needs_care", OP(v, EITHER, FG_TYPE_INDEX, saves_terms, needs_guards));
-    open_vector_loop(v);
-    open_if(v, OP(v, EITHER, FG_TYPE_INDEX, is_partial(v), needs_care), FG_UNLIKELY);
-    compute_and_finish(v);
-    open_else(v);
+    const fg_ref needs_care = OP(v, EITHER, FG_TYPE_INDEX, saves_terms, needs_guards);
+    const fg_ref whole_end = least(v, v->at.end, plus(v, v->at.last_whole, literal(v, 1)));
+    const fg_ref plain_end =
+        let(v, "plain_end", OP(v, SELECT, FG_TYPE_INDEX, needs_care, v->at.first, whole_end));
+    v->at.j = variable(v, "j", literal(v, 0));
+
+    open_vectors_between(v, v->at.first, plain_end);
     v->at.is_known_finite = v->at.witness;
     fg_prefetch(v);
     load_whole(v, last_phase(v));
     fg_translate(v, last_phase(v));
     finish_vector(v, FG_MOVE_WHOLE);
-    close_region(v);
+    close_vector_loop(v);
+
+    const fg_ref rest = plus(v, v->at.first, times(v, v->at.j, literal(v, v->lanes)));
+    open_vectors_between(v, rest, v->at.end);
+    v->at.is_known_finite = false;
+    compute_and_finish(v);
     close_vector_loop(v);
 }
 
