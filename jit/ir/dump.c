@@ -25,7 +25,7 @@ static void put_level(fg_text *out, fg_level level)
     static const char *const names[] = {"call", "row", "item", "totals"};
     const char *separator = "";
     fg_text_put(out, " {");
-    for (int bit = 0; level >> bit; bit++) {
+    for (size_t bit = 0; bit < sizeof names / sizeof *names; bit++) {
         if (level >> bit & 1) {
             fg_text_printf(out, "%s%s", separator, names[bit]);
             separator = ", ";
@@ -221,7 +221,7 @@ static void put_attributes(fg_text *out, const fg_instruction *it)
     }
     if (fg_is_heavy(it) && it->repeat)
         fg_text_printf(out, " (repeat %d)", it->repeat);
-    for (int bit = 0; it->flags >> bit; bit++) {
+    for (size_t bit = 0; bit < sizeof flags / sizeof *flags; bit++) {
         if (it->flags >> bit & 1)
             fg_text_printf(out, " (%s)", flags[bit]);
     }
