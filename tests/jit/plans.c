@@ -98,7 +98,7 @@ fg_program *plan(loss l, fg_target target, int n_passes)
 
     fg_program_pass *const passes[] = {fg_outline, is_cuda ? fg_group_items : fg_vectorize,
                                        fg_prune};
-    for (int i = 0; i < n_passes; i++)
+    for (int i = 0; i < n_passes && i < COUNT(passes); i++)
         ASSERT_OK(fg_run_pass(program, passes[i], "under test"));
     fg_lowering_free(&lowering);
     free(signature);
