@@ -38,7 +38,8 @@ START_TEST(refuses_misuse)
     assert_refused(RUN(NULL), 2, "Usage: fusegrad COMMAND");
     assert_refused(RUN("evla"), 2, "unknown command 'evla'; did you mean 'eval'?");
     assert_refused(RUN("explain"), 2, "needs a formula");
-    assert_refused(RUN("explain", "--format=pdf", "x"), 2, "formulas, graphviz, cpu or cuda");
+    assert_refused(RUN("explain", "--format=pdf", "x"), 2,
+                   "formulas, graphviz, cpu, cuda, cpu-ir or cuda-ir");
     assert_refused(RUN("explain", "x", "y"), 1, "does not use 'y'");
     assert_refused(RUN("info", "cpu"), 2, "unexpected argument 'cpu'");
     assert_refused(RUN("cache", "purge"), 2, "list or clear");

@@ -159,7 +159,8 @@ START_TEST(a_light_tail_has_a_copy_without_its_guards)
     ck_assert_int_gt(count_ops(program, unguarded, FG_OP_FMA), 0);
     ck_assert_int_eq(count_ops(program, unguarded, FG_OP_WHERE), 0);
     ck_assert_int_eq(count_ops(program, unguarded, FG_IR_IF), 0);
-    ck_assert_int_gt(count_ops(program, fg_next(program, unguarded), FG_OP_WHERE), guards);
+    ck_assert_int_gt(count_ops(program, find_op(program, FG_IR_FOR, loops - 1), FG_OP_WHERE),
+                     guards);
     fg_program_free(outlined);
     fg_program_free(program);
 }
