@@ -32,6 +32,8 @@ static fg_cell evaluate_on_integers(fg_op op, int64_t a, int64_t b, fg_dtype dty
         return (fg_cell){.real = a < b};
     case FG_OP_LE:
         return (fg_cell){.real = a <= b};
+    case FG_OP_WITHIN:
+        return (fg_cell){.real = (uint64_t)a < (uint64_t)b};
     case FG_OP_EQ:
         return (fg_cell){.real = a == b};
     case FG_OP_UNIFORM:

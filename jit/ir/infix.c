@@ -32,6 +32,7 @@ static const struct {
     [FG_OP_GE]          = {{"#0 >= #1",       "#0 >= #1"},     COMPARISON, {SUM, SUM}},
     [FG_OP_EQ]          = {{"#0 == #1",       "#0 == #1"},     COMPARISON, {SUM, SUM}},
     [FG_OP_NE]          = {{"#0 != #1",       "#0 != #1"},     COMPARISON, {SUM, SUM}},
+    [FG_OP_WITHIN]      = {{NULL,             "(unsigned long long)#0 < (unsigned long long)#1"}, COMPARISON, {POWER, POWER}},
     [FG_OP_ADD]         = {{"#0 + #1",        "#0 + #1"},      SUM,        {SUM, PRODUCT}},
     [FG_OP_SUB]         = {{"#0 - #1",        "#0 - #1"},      SUM,        {SUM, PRODUCT}},
     [FG_OP_MUL]         = {{"#0*#1",          "#0 * #1"},      PRODUCT,    {PRODUCT, POWER}},

@@ -15,6 +15,7 @@ static double multiply(double a, double b) { return a * b; }
 static double divide(double a, double b) { return a / b; }
 static double is_less(double a, double b) { return a < b; }
 static double is_at_most(double a, double b) { return a <= b; }
+static double is_within(double a, double b) { return 0 <= a && a < b; }
 static double is_equal(double a, double b) { return a == b; }
 static double is_zero(double a) { return a == 0; }
 static double both(double a, double b) { return a != 0 && b != 0; }

@@ -147,7 +147,9 @@ enum { FG_MAX_ARITY = 3 };
     /* The slow paths of other algorithms. */ \
     X(EXACT_QUADRANT, exact_quadrant, 1, .algorithm = fg_algorithm_exact_quadrant, .rare = true) \
     X(EXACT_REST,    exact_rest,    1, .algorithm = fg_algorithm_exact_rest, .rare = true) \
-    X(NEGATIVE_LGAMMA, negative_lgamma, 1, .algorithm = fg_algorithm_negative_lgamma, .rare = true)
+    X(NEGATIVE_LGAMMA, negative_lgamma, 1, .algorithm = fg_algorithm_negative_lgamma, .rare = true) \
+    /* Whether 0 <= index < limit, for integers of which the limit is not negative. */ \
+    X(WITHIN,        within,        2, .eval.two = is_within, .flat = true, .typing = FG_COMPARISON, .algebraic = true)
 
 /* Only algorithms use these. A prelude has each under its bare name, or after int_ or double_ for
  * operands of those kinds. */

@@ -24,7 +24,7 @@ fg_expr fg_expand_index(const fg_expr *x)
 
 fg_expr fg_is_within(fg_expr index, fg_expr limit)
 {
-    return fg_and(fg_not(fg_lt(index, 0)), fg_lt(index, limit));
+    return FG_APPLY_AS(FG_INT, WITHIN, index, limit);
 }
 
 fg_expr fg_expand_checked(const fg_expr *x)

@@ -109,7 +109,8 @@ static fg_expr prefer_real_forms(const fg_visit *visit)
 
     if (node->op == FG_OP_TO_REAL && x[0].exists)
         return x[0].real;
-    if (fg_ops[node->op].typing == FG_COMPARISON && x[0].exists && are_exact)
+    const bool compares = fg_ops[node->op].typing == FG_COMPARISON && node->op != FG_OP_WITHIN;
+    if (compares && x[0].exists && are_exact)
         return fg_apply(node->op, (const fg_expr[]){x[0].real, x[1].real});
     if (node->kind == FG_INT && are_exact) {
         real_form *own = &p->forms[visit->ref];

@@ -94,6 +94,11 @@ INLINE mask int_le(integer a, integer b)
     return fg_not(int_lt(b, a));
 }
 
+INLINE mask int_within(integer a, integer limit)
+{
+    return int_top_bit_set(PARTS(a.at[k] < limit.at[k]));
+}
+
 INLINE mask int_eq(integer a, integer b)
 {
     return int_top_bit_set(PARTS(a.at[k] == b.at[k]));

@@ -86,6 +86,7 @@ INLINE integer int_bit_xor(integer a, integer b) { return a ^ b; }
 INLINE integer int_shift_right(integer a, integer n) { return a >> n; }
 INLINE mask int_lt(integer a, integer b) { return (i64)a < (i64)b; }
 INLINE mask int_le(integer a, integer b) { return (i64)a <= (i64)b; }
+INLINE mask int_within(integer a, integer limit) { return a < limit; }
 INLINE mask int_eq(integer a, integer b) { return a == b; }
 INLINE integer int_where(mask m, integer a, integer b) { return m ? a : b; }
 INLINE real fg_to_real(integer a) { return (real)(i64)a; }
