@@ -54,6 +54,7 @@ runtime_sources = files(
   'runtime/call/source.c',
   'runtime/call/step.c',
   'runtime/device/cascade.c',
+  'runtime/device/dense.c',
   'runtime/device/device.c',
   'runtime/device/fault.c',
   'runtime/device/host_memory.c',

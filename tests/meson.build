@@ -46,6 +46,7 @@ suites = {
   'jit': ['algorithms', 'formulas', 'in_callback', 'lower', 'passes', 'plan', 'random_graphs', 'trace', 'verifier'],
   'runtime': ['cache', 'calls', 'higher_order', 'layouts', 'means', 'refusals', 'tensors', 'threads'],
   'structure': ['bad_indices', 'components', 'losses', 'mixtures', 'refusals', 'rows', 'tables'],
+  'loops': ['derivatives', 'faults', 'long', 'random_nests', 'values'],
   'defaults': ['limits', 'numbers', 'rules', 'shapes'],
   'storage': ['calls', 'formats', 'integers'],
   'interp': ['interp'],
@@ -58,6 +59,7 @@ rigs += {
   'jit': static_library('jit_rig', 'jit/plans.c', include_directories: harness_includes, dependencies: check_dep),
   'cuda': rigs['structure'],
   'defaults': rigs['structure'],
+  'loops': rigs['structure'],
   'storage': static_library('storage_rig', 'storage/variants.c', link_with: rigs['structure'], include_directories: harness_includes, dependencies: check_dep),
 }
 foreach suite, names : suites

@@ -22,6 +22,7 @@
 #include <fusegrad/layer.h>
 #include <fusegrad/linear_loss.h>
 #include <fusegrad/loader.h>
+#include <fusegrad/loops.h>
 #include <fusegrad/matmul.h>
 #include <fusegrad/minimize.h>
 #include <fusegrad/operation.h>

@@ -4,6 +4,7 @@
  * FG_OP_RULE closes the rule. Each unrolling puts the rule in that place, and makes one more order
  * right. */
 #include "jit/autodiff/differentiate.h"
+#include "jit/front/usage.h"
 #include "jit/ir/rebuild.h"
 #include "src/base/base.h"
 
@@ -66,7 +67,10 @@ static void rebuild(const substitution *s, fg_ref ref)
         x[k] = substituted(s, operand);
         changes |= !fg_is_same(x[k], operand);
     }
-    if (changes)
+    if (changes && (node.op == FG_OP_STATE || node.op == FG_OP_STEP))
+        fg_graph_refuse(s->graph, "fg_custom() has a slope that takes the rule's own value through "
+                                  "the state of a loop");
+    else if (changes)
         s->entries[ref - s->first] =
             (entry){REPLACED, fg_rebuild_same(&(fg_visit){s->graph, s->graph, ref, &node, x})};
 }
@@ -82,10 +86,12 @@ static void propagate(const substitution *s)
         for (int k = 0; own->state == NEEDED && k < fg_ops[fg_node_of(e)->op].arity; k++)
             set(s, fg_operand(e, k), (entry){NEEDED});
     }
+    s->graph->n_copies++;
     for (fg_ref ref = s->first; ref < s->end && s->graph->status == FG_OK; ref++) {
         if (s->entries[ref - s->first].state == NEEDED)
             rebuild(s, ref);
     }
+    s->graph->n_copies--;
 }
 
 /* The links of the rule, with `rule` for `result` in their slopes. */
@@ -122,7 +128,7 @@ static fg_expr link_all(fg_expr value, int n, const fg_expr *operands, const fg_
 
 static bool is_computed(fg_expr e)
 {
-    return !fg_is_plain(e) && !fg_is_op(e, FG_OP_INPUT) && !fg_is_op(e, FG_OP_TAKE);
+    return !fg_is_plain(e) && !fg_reads_an_input(fg_node_of(e));
 }
 
 /* The builders turn -value into another node than its negation, and take a negation off a value

@@ -1,6 +1,7 @@
 /* The public ways to a derivative as a graph: of a function, and inside a callback. */
 #include "jit/autodiff/differentiate.h"
 #include "jit/front/function.h"
+#include "jit/ir/loops.h"
 #include "src/base/base.h"
 
 #include <fusegrad/structure.h>
@@ -28,21 +29,28 @@ static fg_status make_differentiable(fg_graph *into, fg_ref *roots, fg_rooted fr
 /* In a trace every input counts as per item, so nothing is summed. */
 static const fg_batch one_item = {.is_differentiated_again = true};
 
-static bool reaches_row_reduction(fg_graph *graph, fg_ref root)
+/* What lies between a value and the inputs. */
+typedef struct ancestry {
+    bool has_rows, has_loops;
+    fg_level open_steps; /* It reads states of these loops, which are still being traced. */
+} ancestry;
+
+static ancestry ancestry_of(fg_graph *graph, fg_ref root)
 {
     uint32_t *uses = fg_count_uses((fg_rooted){graph, &root, 1});
-    bool reaches = false;
+    ancestry found = {0};
     if (!uses)
         fg_graph_fail(graph, FG_ERR_NOMEM);
-    for (fg_ref ref = 0; uses && ref <= root; ref++)
-        reaches |= uses[ref] && fg_ops[graph->nodes[ref].op].reduces_row;
+    for (fg_ref ref = 0; uses && ref <= root; ref++) {
+        const fg_node *node = &graph->nodes[ref];
+        found.has_rows |= uses[ref] && fg_ops[node->op].reduces_row;
+        found.has_loops |= uses[ref] && fg_ops[node->op].ends_loop;
+        if (uses[ref] && node->op == FG_OP_STATE && node->kind == FG_REAL &&
+            fg_is_in_open_loop(graph, ref))
+            found.open_steps |= fg_innermost_step(node->level);
+    }
     fg_free(uses);
-    return reaches;
-}
-
-static bool reads_an_input(const fg_node *node)
-{
-    return node->op == FG_OP_INPUT || node->op == FG_OP_TAKE;
+    return found;
 }
 
 /* Inputs that the slope does not need must stay in use, since their use says what their axes are:
@@ -57,15 +65,15 @@ static fg_expr keep_structure(fg_graph *graph, fg_expr slope, fg_rooted before)
     if (!needed || !kept)
         fg_graph_fail(graph, FG_ERR_NOMEM);
     for (fg_ref ref = 0; kept && ref < end; ref++) {
-        if (kept[ref] && reads_an_input(&graph->nodes[ref]))
+        if (kept[ref] && fg_reads_an_input(&graph->nodes[ref]))
             is_read[graph->nodes[ref].input] = true;
     }
     for (fg_ref ref = 0; needed && ref < end; ref++) {
         const fg_node node = graph->nodes[ref];
-        if (!needed[ref] || !reads_an_input(&node) || is_read[node.input])
+        if (!needed[ref] || !fg_reads_an_input(&node) || is_read[node.input])
             continue;
         is_read[node.input] = true;
-        slope = fg_anchor(slope, fg_graph_expr(graph, ref));
+        slope = fg_anchor(slope, fg_read_outside_loops(graph, ref));
     }
     fg_free(needed);
     fg_free(kept);
@@ -75,28 +83,53 @@ static fg_expr keep_structure(fg_graph *graph, fg_expr slope, fg_rooted before)
 /* Whether `x` is one number of an input, and not one that has been taken further apart. */
 static bool is_variable(const fg_graph *graph, fg_expr x)
 {
-    if (!fg_is_op(x, FG_OP_INPUT) && !fg_is_op(x, FG_OP_TAKE))
+    if (fg_is_op(x, FG_OP_VARIABLE))
+        return true;
+    if (fg_is_plain(x) || !fg_reads_an_input(fg_node_of(x)))
         return false;
     const fg_node *own = fg_node_of(x);
     for (const fg_node *node = graph->nodes; node < graph->nodes + graph->count; node++) {
-        if (reads_an_input(node) && node->input == own->input &&
-            (node->axis > own->axis || (node->component && !own->component)))
+        if (fg_reads_an_input(node) && node->input == own->input &&
+            (node->axis > own->axis || (node->component && !own->component) ||
+             (node->op == FG_OP_ELEMENT && own->op != FG_OP_ELEMENT && !own->component)))
             return false;
     }
     return true;
 }
 
-static fg_expr slope_between(fg_graph *graph, fg_ref y, fg_ref x)
+/* Forward mode leaves a loop as one that reverse mode can go through later. */
+static fg_status derive_one(fg_expr *slope, fg_expr y, fg_expr x, bool has_loops)
+{
+    const fg_derivative seed = {has_loops ? x : y, fg_const(1)};
+    fg_derivative result = {has_loops ? y : x, fg_const(NAN)};
+    const fg_status status =
+        (has_loops ? fg_push_forward : fg_pull_back)(x.graph, &one_item, 1, &seed, 1, &result);
+    *slope = result.value;
+    return status;
+}
+
+static fg_expr slope_between(fg_graph *graph, fg_ref y, fg_ref x, bool has_loops)
 {
     const fg_ref written[] = {y, x};
     fg_ref roots[] = {y, x};
     if (fg_regroup(graph, 2, roots) != FG_OK ||
         make_differentiable(graph, roots, (fg_rooted){graph, roots, 2}) != FG_OK)
         return fg_const(NAN);
-    fg_derivative slope = {fg_graph_expr(graph, roots[1]), fg_const(NAN)};
-    fg_pull_back(graph, &one_item, 1, &(fg_derivative){fg_graph_expr(graph, roots[0]), fg_const(1)},
-                 1, &slope);
-    return keep_structure(graph, slope.value, (fg_rooted){graph, written, 2});
+    fg_expr slope;
+    derive_one(&slope, fg_graph_expr(graph, roots[0]), fg_graph_expr(graph, roots[1]), has_loops);
+    return keep_structure(graph, slope, (fg_rooted){graph, written, 2});
+}
+
+/* It belongs to the step at hand, whatever it depends on. */
+fg_expr(fg_variable)(fg_expr x)
+{
+    fg_graph *graph = fg_is_plain(x) ? fg_graph_innermost() : fg_graph_of(1, &x);
+    if (!graph || graph->status != FG_OK)
+        return graph ? fg_const(NAN) : x;
+    const fg_level steps = (fg_level)((1 << graph->n_open_loops) - 1) * FG_BY_FIRST_STEP;
+    fg_note_operand(x);
+    return fg_graph_node(graph, (fg_node){FG_OP_VARIABLE, FG_REAL, steps, .id = ++graph->n_ids},
+                         &x);
 }
 
 fg_expr(fg_grad)(fg_expr y, fg_expr x)
@@ -108,17 +141,27 @@ fg_expr(fg_grad)(fg_expr y, fg_expr x)
         return fg_const(NAN);
     if (!is_variable(graph, x))
         return fg_graph_refuse(graph, "fg_grad(y, x) needs an input as x, or one number of an "
-                                      "input that fg_at() or fg_take() reads");
+                                      "input that fg_at() or fg_take() reads, or an fg_variable()");
     if (fg_is_op(y, FG_OP_PACK) || fg_is_op(y, FG_OP_WEIGHTED))
         return fg_graph_refuse(graph,
                                "fg_grad(y, x) needs a y from before fg_pack() or fg_weighted()");
 
     fg_ref roots[] = {fg_graph_ref(graph, y, FG_REAL), fg_ref_of(x)};
-    if (graph->status != FG_OK || reaches_row_reduction(graph, roots[0]))
+    if (graph->status != FG_OK)
+        return fg_const(NAN);
+    if (fg_has_escaped(graph, roots[0]) || fg_has_escaped(graph, roots[1]))
+        return fg_refuse_escape(graph);
+    const ancestry of_y = ancestry_of(graph, roots[0]);
+    if (of_y.open_steps & ~fg_level_of(x))
+        return fg_graph_refuse(
+            graph,
+            "fg_grad(y, x) is inside a loop whose state y depends on, but x is from outside: "
+            "make x an fg_variable() in the body, or take the derivative after the loop");
+    if (of_y.has_rows)
         return FG_APPLY(GRAD, y, x);
     const bool was_users = graph->is_users;
     graph->is_users = false;
-    const fg_expr slope = slope_between(graph, roots[0], roots[1]);
+    const fg_expr slope = slope_between(graph, roots[0], roots[1], of_y.has_loops);
     graph->is_users = was_users;
     return slope;
 }
@@ -152,6 +195,12 @@ static fg_status derive_row(const jacobian *j, fg_graph *graph, int root)
             entry++->of = components_at(j, k) ? fg_at(input, c) : input;
     }
     const fg_derivative output = {fg_graph_expr(graph, j->roots[root]), fg_const(1)};
+    for (entry = row; j->f->usage.has_loops && entry < row + j->n_columns; entry++) {
+        FG_TRY(fg_graph_status(graph));
+        FG_TRY(derive_one(&entry->value, output.of, entry->of, true));
+    }
+    if (j->f->usage.has_loops)
+        return FG_OK;
     return fg_pull_back(graph, &one_item, 1, &output, j->n_columns, row);
 }
 
@@ -228,7 +277,7 @@ static fg_status build(fg_function **out, jacobian *j, fg_graph *graph)
         return FG_FAIL(FG_ERR_ARGUMENT, "a function with row operations has no Jacobian for one "
                                         "item: use fg_vjp(), fg_jvp() or fg_grad()");
     for (int k = 0; k < j->n_wrt; k++) {
-        if (f->usage.inputs[input_at(j, k)].taken)
+        if (f->usage.inputs[input_at(j, k)].taken || f->usage.inputs[input_at(j, k)].is_dense)
             return FG_FAIL(FG_ERR_ARGUMENT,
                            "input %d is a table, and has no Jacobian for one item: use fg_grad() "
                            "on what fg_take() gave",

@@ -10,9 +10,10 @@ typedef struct fg_batch_sum {
     fg_op op;
     fg_expr count;
     bool is_empty;
+    fg_expr chain; /* A user's loop has only this and its op. */
 } fg_batch_sum;
 
-/* What a graph is computed over. A trace has no loops, so nothing in it is summed. */
+/* What a graph is computed over. A trace is of one item, so nothing in it is summed. */
 typedef struct fg_batch {
     fg_loops loops;
     fg_batch_sum sums[FG_MAX_DEPTH]; /* Each loop has one. */
@@ -24,10 +25,24 @@ static inline bool fg_has_rows(const fg_batch *batch)
     return batch->loops.depth > 1;
 }
 
+static inline const fg_batch_sum *fg_sum_by(const fg_batch *batch, fg_op over)
+{
+    const fg_batch_sum *sum = batch->sums;
+    while (sum->op != over && sum + 1 < batch->sums + batch->loops.depth)
+        sum++;
+    return sum;
+}
+
 /* An expression, and a tangent or an adjoint of it. */
 typedef struct fg_derivative {
     fg_expr of, value;
     bool per_row; /* This output counts once in each row, and not once for each item. */
+
+    /* It is a read of a dense input. Reverse mode adds its adjoint times `value` to the parameter
+     * in `slot`, at `offset`, and then leaves in `value` the effect of all such additions. */
+    bool is_dense_read;
+    uint32_t slot;
+    fg_expr offset;
 } fg_derivative;
 
 /* Reverse mode. This takes the sum of `value * of` over `outputs` and over the batch, and gives
@@ -47,8 +62,8 @@ fg_expr fg_anchor(fg_expr value, fg_expr other);
 
 /* These reduce over the items of a row if `over` is FG_OP_ROW_SUM, and over the outermost loop if
  * it is FG_OP_TOTAL. With rows, the terms of a total must be per row. */
-fg_expr fg_sum_over(const fg_batch *batch, fg_op over, fg_expr term);
-fg_expr fg_any_over(fg_op over, fg_expr condition);
+fg_expr fg_sum_in_batch(const fg_batch *batch, fg_op over, fg_expr term);
+fg_expr fg_any_in_batch(fg_op over, fg_expr condition);
 
 /* Substitutes into itself a custom rule whose slopes are written in terms of its own result, as a
  * root's are: see custom.c. `x` has the operands of an FG_OP_RULE. */

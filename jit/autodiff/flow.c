@@ -1,12 +1,7 @@
 #include "jit/autodiff/flow.h"
 
-#include "jit/ir/graph.h"
+#include "jit/ir/loops.h"
 #include "src/base/base.h"
-
-static bool is_absent(fg_flow a)
-{
-    return fg_is_number(a.live, 0);
-}
 
 fg_expr fg_flow_end(fg_flow flow)
 {
@@ -24,8 +19,8 @@ static fg_expr are_both_saturated(fg_flow a, fg_flow b)
 
 fg_flow fg_flow_add(fg_flow a, fg_flow b)
 {
-    if (is_absent(a) || is_absent(b))
-        return is_absent(a) ? b : a;
+    if (fg_flow_is_absent(a) || fg_flow_is_absent(b))
+        return fg_flow_is_absent(a) ? b : a;
 
     fg_flow sum = {.live = fg_or(a.live, b.live),
                    .steep = fg_or(a.steep, b.steep),
@@ -49,80 +44,111 @@ fg_flow fg_flow_add(fg_flow a, fg_flow b)
     return sum;
 }
 
-static bool varies_over(fg_op over, fg_expr e)
+/* Sums */
+
+static bool varies_over(const fg_batch_sum *over, fg_expr e)
 {
-    return fg_level_of(e) & fg_reduced_indices(over);
+    return fg_level_of(e) &
+           (fg_reduced_indices(over->op) | fg_innermost_step(fg_level_of(over->chain)));
 }
 
-static const fg_batch_sum *sum_by(const fg_batch *batch, fg_op over)
+static fg_expr sum_over(const fg_batch_sum *over, fg_expr term)
 {
-    const fg_batch_sum *sum = batch->sums;
-    while (sum->op != over && sum + 1 < batch->sums + batch->loops.depth)
-        sum++;
-    return sum;
+    if (over->op == FG_OP_SUM_OVER)
+        return fg_sum_of_steps(over->chain, term);
+    return varies_over(over, term) ? fg_apply(over->op, &term) : fg_mul(term, over->count);
 }
 
-fg_expr fg_sum_over(const fg_batch *batch, fg_op over, fg_expr term)
+static fg_expr any_over(const fg_batch_sum *over, fg_expr condition)
 {
-    if (varies_over(over, term))
-        return fg_apply(over, &term);
-    return fg_mul(term, sum_by(batch, over)->count);
+    if (over->op == FG_OP_SUM_OVER)
+        return fg_any_step(over->chain, condition);
+    return varies_over(over, condition) ? fg_gt(fg_apply(over->op, &condition), 0) : condition;
 }
 
-fg_expr fg_any_over(fg_op over, fg_expr condition)
+fg_expr fg_sum_in_batch(const fg_batch *batch, fg_op over, fg_expr term)
 {
-    return varies_over(over, condition) ? fg_gt(fg_apply(over, &condition), 0) : condition;
+    return sum_over(fg_sum_by(batch, over), term);
+}
+
+fg_expr fg_any_in_batch(fg_op over, fg_expr condition)
+{
+    return any_over(&(fg_batch_sum){over}, condition);
 }
 
 /* The last signs, factors and divisors that all terms share are applied once, after the sum.
  * Reaching further in could leave a product of raw data whose scale those had kept in range. */
-static fg_expr sum_factored(const fg_batch *batch, fg_op over, fg_expr term, int depth)
+static fg_expr sum_factored(const fg_batch_sum *over, fg_expr term, int depth)
 {
     if (depth > 0 && varies_over(over, term)) {
         const fg_op op = fg_node_of(term)->op;
         if (op == FG_OP_NEG)
-            return fg_neg(sum_factored(batch, over, fg_operand(term, 0), depth - 1));
+            return fg_neg(sum_factored(over, fg_operand(term, 0), depth - 1));
         for (int k = op == FG_OP_DIV; k < 2 && (op == FG_OP_MUL || op == FG_OP_DIV); k++) {
             const fg_expr shared = fg_operand(term, k), rest = fg_operand(term, 1 - k);
             if (!varies_over(over, shared))
-                return fg_apply(op,
-                                (fg_expr[]){sum_factored(batch, over, rest, depth - 1), shared});
+                return fg_apply(op, (fg_expr[]){sum_factored(over, rest, depth - 1), shared});
         }
     }
-    return fg_sum_over(batch, over, term);
+    return sum_over(over, term);
 }
 
-fg_flow fg_flow_over(const fg_activity *activity, fg_op over, fg_flow flow)
+/* A user's loop may take no step, and then its shared factors must not show. So its sum needs a
+ * mask anyway, which also serves for one that is the same in every step. */
+fg_flow fg_flow_over(const fg_batch_sum *over, fg_flow flow)
 {
     enum { MAX_FACTORS = 4 };
-    if (is_absent(flow) || sum_by(activity->batch, over)->is_empty)
+    if (fg_flow_is_absent(flow) || over->is_empty)
         return (fg_flow){0};
-    fg_flow sum = {sum_factored(activity->batch, over, fg_flow_end(flow), MAX_FACTORS)};
-    sum.live = fg_any_over(over, flow.live);
-    sum.steep = fg_any_over(over, flow.steep);
-    sum.moving = fg_any_over(over, flow.moving);
-    sum.pole = fg_any_over(over, flow.pole);
-    sum.log_pole = fg_any_over(over, flow.log_pole);
+    const bool is_masked_later = over->op == FG_OP_SUM_OVER && !varies_over(over, flow.live);
+    fg_flow sum = {
+        sum_factored(over, is_masked_later ? flow.value : fg_flow_end(flow), MAX_FACTORS)};
+    sum.dirty = is_masked_later || (over->op == FG_OP_SUM_OVER && !fg_is_op(sum.value, over->op));
+    sum.live = any_over(over, flow.live);
+    sum.steep = any_over(over, flow.steep);
+    sum.moving = any_over(over, flow.moving);
+    sum.pole = any_over(over, flow.pole);
+    sum.log_pole = any_over(over, flow.log_pole);
     sum.always_saturates = flow.always_saturates;
     if (!varies_over(over, flow.saturated))
         sum.saturated = flow.saturated;
-    return sum;
+    return fg_flow_is_absent(sum) ? (fg_flow){0} : sum;
+}
+
+/* States */
+
+static fg_flow flow_where(const fg_activity *activity, fg_expr value, fg_expr live)
+{
+    return (fg_flow){value, live, .moving = activity->words ? live : fg_const(0)};
 }
 
 fg_flow fg_flow_start(const fg_activity *activity, fg_expr value)
 {
-    return (fg_flow){.value = value, .live = fg_const(1), .moving = fg_const(activity->words > 0)};
+    return flow_where(activity, value, fg_const(1));
 }
 
-/* `x` receives the operands, which the link points to. */
-static fg_link link_to(const fg_activity *a, fg_ref ref, int k, fg_expr *x)
+fg_flow fg_flow_as_state(const fg_activity *activity, fg_expr beside, fg_flow start)
 {
-    const fg_node *node = &a->graph->nodes[ref];
-    for (int i = 0; i < fg_ops[node->op].arity; i++)
-        x[i] = fg_graph_expr(a->graph, node->operands[i]);
-    const fg_expr y = fg_graph_expr(a->graph, ref);
-    return a->sides ? (fg_link){x, y, k, a->sides[ref], a->signs[ref]} : (fg_link){x, y, k};
+    const bool is_tangent = fg_is_op(beside, FG_OP_STATE);
+    const bool is_backward = !is_tangent || fg_node_of(beside)->is_backward;
+    const fg_expr index = is_tangent ? fg_operand(beside, 0) : beside;
+    const fg_expr value = fg_new_state(index, FG_REAL, fg_flow_end(start), is_backward);
+    return flow_where(activity, value, fg_new_state(index, FG_MASK, start.live, is_backward));
 }
+
+fg_expr fg_chain_flow_step(fg_expr chain, fg_flow state, fg_flow next)
+{
+    return fg_chain_step(fg_chain_step(chain, state.value, fg_flow_end(next)), state.live,
+                         next.live);
+}
+
+fg_flow fg_final_flow(const fg_activity *activity, fg_expr chain, fg_flow state)
+{
+    const fg_expr value = fg_final_state(chain, state.value);
+    return flow_where(activity, value, fg_final_state(chain, state.live));
+}
+
+/* Links */
 
 static bool share_an_input(const fg_activity *a, fg_ref x, fg_ref y)
 {
@@ -132,9 +158,8 @@ static bool share_an_input(const fg_activity *a, fg_ref x, fg_ref y)
     return shared;
 }
 
-/* Where operand k's factor is 0 and stays so: as every input moves, or as those of operand k do. */
-static fg_expr is_held_at_zero(const fg_activity *a, const fg_node *node, fg_link link,
-                               bool for_all_inputs)
+fg_expr fg_is_held_at_zero(const fg_activity *a, const fg_node *node, fg_link link,
+                           bool for_all_inputs)
 {
     const bool is_numerator = node->op == FG_OP_DIV && link.k == 0;
     if (!(fg_ops[node->op].scaled >> link.k & 1) && !is_numerator)
@@ -179,7 +204,7 @@ static fg_expr is_outweighed(const fg_activity *a, const fg_node *node, fg_link 
     return fg_and(fg_eq(link.x[1 - link.k], 0), fg_not(a->rough[factor]));
 }
 
-static fg_expr is_steep(const fg_node *node, fg_link link)
+fg_expr fg_is_steep(const fg_node *node, fg_link link)
 {
     return fg_ops[node->op].steep && link.k == 0 ? fg_ops[node->op].steep(link) : fg_const(0);
 }
@@ -188,11 +213,11 @@ static fg_expr is_steep(const fg_node *node, fg_link link)
 static void meet_extremes(const fg_activity *a, const fg_node *node, fg_link link, fg_flow *f)
 {
     const fg_expr zero = fg_ops[node->op].level_at_zero ? fg_eq(link.x[0], 0)
-                                                        : is_held_at_zero(a, node, link, false);
+                                                        : fg_is_held_at_zero(a, node, link, false);
     const fg_expr zero_for_operand = fg_or(zero, is_outweighed(a, node, link));
     const fg_expr stops_earlier = a->is_forward ? zero_for_operand : zero;
     const fg_expr stops_later = a->is_forward ? zero : zero_for_operand;
-    const fg_expr steep = is_steep(node, link);
+    const fg_expr steep = fg_is_steep(node, link);
     const fg_expr moves = fg_is_same(f->moving, f->live) ? fg_const(1) : f->moving;
     const fg_expr is_still = fg_not(fg_and(moves, a->varies[node->operands[link.k]]));
 
@@ -220,11 +245,11 @@ fg_flow fg_flow_along(const fg_activity *activity, fg_flow flow, fg_ref ref, int
 {
     const fg_node node = activity->graph->nodes[ref];
     const fg_op_info *info = &fg_ops[node.op];
-    if (is_absent(flow) || !info->slope || !activity->active[node.operands[k]])
+    if (fg_flow_is_absent(flow) || !info->slope || !activity->active[node.operands[k]])
         return (fg_flow){0};
 
     fg_expr x[FG_MAX_ARITY] = {0};
-    const fg_link link = link_to(activity, ref, k, x);
+    const fg_link link = fg_link_to(activity, ref, k, x);
     fg_flow next = flow;
     apply_slope(activity, &node, link, &next);
     if (activity->words)
@@ -237,141 +262,5 @@ fg_flow fg_flow_along(const fg_activity *activity, fg_flow flow, fg_ref ref, int
     /* A mask that has been applied need not be again if the slope is a finite constant. */
     next.dirty = flow.dirty || !fg_is_same(next.live, flow.live) ||
                  (!fg_is_plain(flow.live) && !fg_is_number(info->slope(fg_const(0), link), 0));
-    return is_absent(next) ? (fg_flow){0} : next;
-}
-
-/* Earlier differentiations have left derivatives in the graph, which must not be differentiated in
- * turn. */
-static void mark_needed(const fg_activity *a, int n_outputs, const fg_derivative *outputs)
-{
-    for (int i = 0; i < n_outputs; i++) {
-        if (!fg_is_plain(outputs[i].of))
-            a->active[fg_ref_of(outputs[i].of)] = true;
-    }
-    for (fg_ref ref = a->end; ref-- > 0;) {
-        const fg_node *node = &a->graph->nodes[ref];
-        for (int k = 0; a->active[ref] && k < fg_ops[node->op].arity; k++)
-            a->active[node->operands[k]] = true;
-        a->active[ref] &= fg_ops[node->op].slope || fg_ops[node->op].totals;
-    }
-}
-
-/* Keeps the needed nodes that depend on an input. */
-static fg_status mark_active(const fg_activity *a, int n_inputs, const fg_derivative *inputs)
-{
-    bool *is_input = fg_allocate(a->end, sizeof *is_input);
-    if (!is_input)
-        return FG_ERR_NOMEM;
-    for (int i = 0; i < n_inputs; i++)
-        is_input[fg_ref_of(inputs[i].of)] = true;
-    for (fg_ref ref = 0; ref < a->end; ref++) {
-        const fg_node *node = &a->graph->nodes[ref];
-        bool depends = false;
-        for (int k = 0; k < fg_ops[node->op].arity; k++)
-            depends |= a->active[node->operands[k]];
-        a->active[ref] = is_input[ref] || (a->active[ref] && depends);
-    }
-    fg_free(is_input);
-    return FG_OK;
-}
-
-typedef struct extremes {
-    bool may_be_steep, may_saturate;
-} extremes;
-
-static extremes find_extremes(const fg_activity *a)
-{
-    extremes found = {0};
-    for (fg_ref ref = 0; ref < a->end && a->graph->status == FG_OK; ref++) {
-        const fg_node node = a->graph->nodes[ref];
-        for (int k = 0; a->active[ref] && k < fg_ops[node.op].arity; k++) {
-            fg_expr x[FG_MAX_ARITY] = {0};
-            const fg_link link = link_to(a, ref, k, x);
-            if (!a->active[node.operands[k]])
-                continue;
-            found.may_saturate =
-                found.may_saturate || node.op == FG_OP_GUARD || fg_may_saturate(link);
-            found.may_be_steep = found.may_be_steep || !fg_is_number(is_steep(&node, link), 0);
-        }
-    }
-    return found;
-}
-
-/* Where a condition on operand k holds for the node too. */
-static fg_expr passed_on(const fg_node *node, fg_link link, fg_expr condition)
-{
-    if (node->op == FG_OP_WHERE)
-        return fg_and(condition, fg_ops[node->op].live(link));
-    const bool sums = node->op == FG_OP_TOTAL || node->op == FG_OP_ROW_SUM;
-    return sums ? fg_any_over(node->op, condition) : condition;
-}
-
-static void trace_dependence(const fg_activity *a, fg_ref ref)
-{
-    const fg_node node = a->graph->nodes[ref];
-    for (int k = 0; k < fg_ops[node.op].arity && a->active[ref]; k++) {
-        fg_expr x[FG_MAX_ARITY] = {0};
-        const fg_link link = link_to(a, ref, k, x);
-        const fg_ref operand = node.operands[k];
-        if (!a->active[operand])
-            continue;
-        const fg_expr moves =
-            fg_and(a->varies[operand], fg_not(is_held_at_zero(a, &node, link, true)));
-        a->varies[ref] = fg_or(a->varies[ref], passed_on(&node, link, moves));
-        if (!a->words)
-            continue;
-        const fg_expr rough = fg_or(a->rough[operand], is_steep(&node, link));
-        a->rough[ref] = fg_or(a->rough[ref], passed_on(&node, link, rough));
-        for (size_t word = 0; word < a->words; word++)
-            a->inputs[ref * a->words + word] |= a->inputs[operand * a->words + word];
-    }
-}
-
-static fg_status prepare_for_steep_slopes(fg_activity *a, int n_inputs, const fg_derivative *inputs)
-{
-    a->words = ((size_t)n_inputs + 63) / 64;
-    a->rough = fg_allocate(a->end, sizeof *a->rough);
-    a->inputs = fg_allocate(a->end, a->words * sizeof *a->inputs);
-    if (!a->rough || !a->inputs)
-        return FG_ERR_NOMEM;
-    for (size_t i = 0; i < (size_t)n_inputs; i++)
-        a->inputs[fg_ref_of(inputs[i].of) * a->words + i / 64] |= (uint64_t)1 << i % 64;
-    return FG_OK;
-}
-
-fg_status fg_activity_find(fg_activity *a, int n_inputs, const fg_derivative *inputs, int n_outputs,
-                           const fg_derivative *outputs)
-{
-    FG_TRY(fg_graph_status(a->graph));
-    a->end = a->graph->count;
-    a->active = fg_allocate(a->end, sizeof *a->active);
-    if (!a->active)
-        return FG_ERR_NOMEM;
-    mark_needed(a, n_outputs, outputs);
-    FG_TRY(mark_active(a, n_inputs, inputs));
-    FG_TRY(fg_find_sides(a, n_outputs, outputs));
-    const extremes found = find_extremes(a);
-    if (!found.may_be_steep && !found.may_saturate)
-        return fg_graph_status(a->graph);
-
-    if (found.may_be_steep)
-        FG_TRY(prepare_for_steep_slopes(a, n_inputs, inputs));
-    a->varies = fg_allocate(a->end, sizeof *a->varies);
-    if (!a->varies)
-        return FG_ERR_NOMEM;
-    for (int i = 0; i < n_inputs; i++)
-        a->varies[fg_ref_of(inputs[i].of)] = fg_const(1);
-    for (fg_ref ref = 0; ref < a->end && a->graph->status == FG_OK; ref++)
-        trace_dependence(a, ref);
-    return fg_graph_status(a->graph);
-}
-
-void fg_activity_free(fg_activity *activity)
-{
-    fg_free(activity->active);
-    fg_free(activity->sides);
-    fg_free(activity->signs);
-    fg_free(activity->varies);
-    fg_free(activity->rough);
-    fg_free(activity->inputs);
+    return fg_flow_is_absent(next) ? (fg_flow){0} : next;
 }

@@ -20,8 +20,6 @@
 
 #include "jit/autodiff/differentiate.h"
 
-/* Flows: flow.c */
-
 /* A flow that is all zero is never live, and so stands for none. */
 typedef struct fg_flow {
     fg_expr value, live, steep, moving;
@@ -30,6 +28,8 @@ typedef struct fg_flow {
     bool always_saturates; /* Wherever its node is infinite, it is saturated or not finite. */
     bool saturates_exponentially;
 } fg_flow;
+
+/* Activity: activity.c */
 
 /* How the nodes below `end`, which the graph had at the start, depend on the differentiated inputs.
  * Each array has an entry for each of those nodes. */
@@ -56,6 +56,23 @@ fg_status fg_activity_find(fg_activity *a, int n_inputs, const fg_derivative *in
                            const fg_derivative *outputs);
 void fg_activity_free(fg_activity *activity);
 
+/* `x` receives the operands, which the link points to. */
+fg_link fg_link_to(const fg_activity *a, fg_ref ref, int k, fg_expr *x);
+
+/* Flows: flow.c */
+
+/* Where a link's slope is infinite. */
+fg_expr fg_is_steep(const fg_node *node, fg_link link);
+
+/* Where operand k's factor is 0 and stays so: as every input moves, or as those of operand k do. */
+fg_expr fg_is_held_at_zero(const fg_activity *a, const fg_node *node, fg_link link,
+                           bool for_all_inputs);
+
+static inline bool fg_flow_is_absent(fg_flow flow)
+{
+    return fg_is_number(flow.live, 0);
+}
+
 fg_flow fg_flow_start(const fg_activity *activity, fg_expr value);
 
 /* Carries a flow along the link between a node and its operand k, in the mode's direction. */
@@ -63,8 +80,15 @@ fg_flow fg_flow_along(const fg_activity *activity, fg_flow flow, fg_ref ref, int
 
 fg_flow fg_flow_add(fg_flow a, fg_flow b);
 
-/* Sums a flow over a loop, as fg_sum_over() does a value. */
-fg_flow fg_flow_over(const fg_activity *activity, fg_op over, fg_flow flow);
+/* Sums a flow over a loop, as fg_sum_in_batch() does a value. */
+fg_flow fg_flow_over(const fg_batch_sum *over, fg_flow flow);
+
+/* A flow passes from step to step as two states, which hold its value and where it is live. Its
+ * other conditions end with the step. A tangent goes the way of the state `beside` it, and an
+ * adjoint, which is given the loop's index there, goes backward. */
+fg_flow fg_flow_as_state(const fg_activity *activity, fg_expr beside, fg_flow start);
+fg_expr fg_chain_flow_step(fg_expr chain, fg_flow state, fg_flow next);
+fg_flow fg_final_flow(const fg_activity *activity, fg_expr chain, fg_flow state);
 
 /* Gives the flow's value, with the mask applied. */
 fg_expr fg_flow_end(fg_flow flow);

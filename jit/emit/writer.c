@@ -114,6 +114,10 @@ static void put_constant(fg_writer *w, const fg_instruction *it)
         put_bits(w, FG_INT, fg_saturate(it->number));
         return;
     }
+    if (it->type == FG_MASK) {
+        fg_text_printf(w->out, "fg_lt(splat(0), splat(%d))", it->number != 0);
+        return;
+    }
     const bool is_narrow = w->program->signature->dtype == FG_F32 && it->type != FG_DOUBLE;
     const double number = is_narrow ? (float)it->number : it->number;
     fg_text_put(w->out, it->type == FG_DOUBLE ? "double_splat(" : "splat(");
@@ -157,19 +161,20 @@ static bool is_blend(const fg_program *program, const fg_instruction *it)
 
 static const char *operator_of(const fg_instruction *it)
 {
+    const bool is_unsigned = it->flags & FG_UNSIGNED;
     switch (it->op) {
     case FG_IR_PLUS:
-        return "#0 + #1";
+        return is_unsigned ? "(i64)((u64)#0 + #1)" : "#0 + #1";
     case FG_IR_MINUS:
-        return "#0 - #1";
+        return is_unsigned ? "(i64)((u64)#0 - #1)" : "#0 - #1";
     case FG_IR_TIMES:
-        return "#0 * #1";
+        return is_unsigned ? "(i64)((u64)#0 * #1)" : "#0 * #1";
     case FG_IR_QUOTIENT:
         return "(u64)#0 / #1";
     case FG_IR_REMAINDER:
         return "(u64)#0 % #1";
     case FG_IR_LESS:
-        return "#0 < #1";
+        return is_unsigned ? "(u64)#0 < (u64)#1" : "#0 < #1";
     case FG_IR_EITHER:
         return "#0 || #1";
     case FG_IR_SELECT:
@@ -198,6 +203,9 @@ static void put_op(fg_writer *w, const fg_instruction *it)
         return;
     case FG_IR_RETURN:
         fg_put(w, it, "return $0");
+        return;
+    case FG_IR_STAY_IF:
+        fg_put(w, it, "if (!#0) break");
         return;
     case FG_IR_INTEGER:
         fg_text_printf(w->out, "%lld", (long long)it->integer);
@@ -276,8 +284,8 @@ static void put_opening(fg_writer *w, fg_ref ref)
                it->name, ref, it->stride);
     else if (it->op == FG_IR_IF)
         fg_put(w, it, it->flags & FG_UNLIKELY ? "if (__builtin_expect($0, 0))" : "if ($0)");
-    else if (it->op == FG_IR_ELSE)
-        fg_text_put(w->out, "else");
+    else if (it->op == FG_IR_ELSE || it->op == FG_IR_REPEAT)
+        fg_text_put(w->out, it->op == FG_IR_ELSE ? "else" : "for (;;)");
     else
         w->put_own_op(w, it);
 }

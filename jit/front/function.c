@@ -1,6 +1,6 @@
 #include "jit/front/function.h"
 
-#include "jit/ir/graph.h"
+#include "jit/ir/loops.h"
 #include "src/base/base.h"
 
 #include <stdio.h>
@@ -77,6 +77,8 @@ static void find_roots(fg_function *f, fg_graph *trace, const fg_expr *outputs)
 
 static fg_status adopt_trace(fg_function *f, fg_graph *trace, const fg_expr *outputs)
 {
+    if (trace->n_open_loops)
+        fg_graph_refuse(trace, FG_LEFT_A_LOOP);
     FG_TRY(fg_graph_status(trace));
     f->outputs = fg_allocate((size_t)f->n_outputs, sizeof *f->outputs);
     if (!f->outputs)
@@ -86,9 +88,14 @@ static fg_status adopt_trace(fg_function *f, fg_graph *trace, const fg_expr *out
     if (!f->roots)
         return FG_ERR_NOMEM;
     find_roots(f, trace, outputs);
+    for (int i = 0; i < f->n_roots && trace->status == FG_OK; i++) {
+        if (fg_has_escaped(trace, f->roots[i]))
+            fg_refuse_escape(trace);
+    }
     FG_TRY(fg_graph_status(trace));
     FG_TRY(fg_retain_uses(trace, f->n_roots, f->roots));
     FG_TRY(fg_regroup(trace, f->n_roots, f->roots));
+    FG_TRY(fg_unify_last_axes(trace, f->n_roots, f->roots));
     FG_TRY(fg_canonicalize(&f->graph, f->roots, (fg_rooted){trace, f->roots, f->n_roots}));
 
     const fg_key parts[] = {
@@ -239,10 +246,10 @@ fg_status fg_function_eval(const fg_function *f, int n_inputs, const double *inp
     FG_REQUIRE(outputs);
     if (n_inputs > 0)
         FG_REQUIRE(inputs);
-    if (f->usage.has_components || f->usage.n_sites || f->usage.has_row_ops ||
+    if (fg_needs_tensors(&f->usage) || f->usage.has_loops ||
         f->n_roots > f->n_outputs + f->is_weighted)
-        return FG_FAIL(FG_ERR_ARGUMENT, "a function with components, tables or rows needs tensors: "
-                                        "use fg_map()");
+        return FG_FAIL(FG_ERR_ARGUMENT, "a function with components, tables, rows or loops needs "
+                                        "tensors: use fg_map()");
     fg_cell *cells = fg_allocate(f->graph.count, sizeof *cells);
     if (!cells)
         return FG_ERR_NOMEM;

@@ -62,7 +62,10 @@ fg_status fg_check_input_flags(int n_inputs, const unsigned *input_flags);
 void fg_put_name(fg_text *out, const char *name);
 void fg_put_output_name(fg_text *out, const fg_function *f, int output);
 
-/* fg_function_create() runs these two passes on a trace. Both may replace its roots. */
+/* Gives a read that says as much about its input's axes as this one, but is in no loop. */
+fg_expr fg_read_outside_loops(fg_graph *trace, fg_ref read);
+
+/* fg_function_create() runs these passes on a trace. Each may replace its roots. */
 
 /* A log-sum-exp is its largest term plus a small logarithm, whose digits that sum rounds away. In a
  * difference such as cross-entropy the large parts cancel, so this combines them first. It takes
@@ -73,5 +76,8 @@ fg_status fg_regroup(fg_graph *trace, int n_roots, fg_ref *roots);
  * this makes the first root keep alive the dead nodes that bear on shapes: a read of each input
  * that no result depends on, and whatever refers to rows or to the item's position. */
 fg_status fg_retain_uses(fg_graph *trace, int n_roots, fg_ref *roots);
+
+/* fg_at() and fg_element() consume the same axis. An input that has both keeps only elements. */
+fg_status fg_unify_last_axes(fg_graph *trace, int n_roots, fg_ref *roots);
 
 #endif

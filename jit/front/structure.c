@@ -1,6 +1,6 @@
-/* The builders for components, tables and rows. */
+/* The builders for components, tables, elements and rows. */
 #include "jit/ir/binding.h"
-#include "jit/ir/graph.h"
+#include "jit/ir/loops.h"
 
 #include <fusegrad/structure.h>
 
@@ -93,6 +93,11 @@ static fg_expr as_index(fg_expr e)
 /* `source` is 0 for a label, and else the table's position counted from 1. */
 static fg_expr checked(fg_graph *graph, fg_expr index, fg_expr limit, uint32_t source)
 {
+    for (int depth = 0; fg_is_in(graph, index) && depth < graph->n_open_loops; depth++) {
+        const fg_open_loop *loop = &graph->open_loops[depth];
+        if (loop->index == fg_ref_of(index) && fg_is_same(loop->count, limit))
+            return index;
+    }
     return fg_graph_node(graph,
                          (fg_node){.op = FG_OP_CHECKED, .kind = FG_INT, .checked_input = source},
                          (fg_expr[]){as_index(index), limit});
@@ -108,33 +113,68 @@ static fg_graph *trace_of_table(fg_expr table)
     return graph && graph->status == FG_OK ? graph : NULL;
 }
 
-/* Of the axis that fg_take() would consume next. */
-static fg_expr extent_of(fg_graph *graph, fg_expr table)
+static fg_expr extent_along(fg_graph *graph, uint32_t input, int axis)
 {
-    const fg_node *node = fg_node_of(table);
-    const fg_node extent = {.op = FG_OP_EXTENT,
-                            .kind = FG_INT,
-                            .level = FG_LEVEL_ITEM,
-                            .input = node->input,
-                            .axis = node->axis};
+    const fg_node extent = {FG_OP_EXTENT, FG_INT, FG_LEVEL_ITEM, .input = input,
+                            .axis = (uint16_t)axis};
     return fg_graph_node(graph, extent, NULL);
 }
 
-/* A key counts through all the axes that are taken, in row-major order. */
-fg_expr(fg_take)(fg_expr table, fg_expr index)
+/* Of the axis that fg_take() would consume next. */
+static fg_expr extent_of(fg_graph *graph, fg_expr table)
 {
-    fg_graph *graph = trace_of_table(table);
-    if (!graph)
+    return extent_along(graph, fg_node_of(table)->input, fg_node_of(table)->axis);
+}
+
+/* A key counts through all the axes that are consumed, in row-major order. */
+static fg_expr consume_axis(fg_op op, fg_expr from, fg_expr index, fg_expr extent)
+{
+    fg_graph *graph = from.graph;
+    if (graph->status != FG_OK)
         return fg_const(NAN);
-    fg_node node = *fg_node_of(table);
-    const fg_expr extent = extent_of(graph, table);
+    fg_node node = *fg_node_of(from);
     fg_expr key = checked(graph, index, extent, node.input + 1);
     if (node.op == FG_OP_TAKE)
         key = fg_add(fg_mul(fg_graph_expr(graph, node.operands[0]), extent), key);
-    node.op = FG_OP_TAKE;
-    node.axis++;
+    node.axis += op == FG_OP_TAKE || node.op == FG_OP_TAKE;
+    node.op = op;
     return fg_graph_node(graph, node, &key);
 }
+
+fg_expr(fg_take)(fg_expr table, fg_expr index)
+{
+    fg_graph *graph = trace_of_table(table);
+    return graph ? consume_axis(FG_OP_TAKE, table, index, extent_of(graph, table)) : fg_const(NAN);
+}
+
+/* Lengths and elements */
+
+fg_expr(fg_length)(fg_expr x, int axis)
+{
+    fg_graph *graph = trace_of(x, "fg_length() needs a traced input, and was given a plain number");
+    if (!graph)
+        return fg_const(NAN);
+    if (!is_read_from_input(x) || (axis < 0 && fg_node_of(x)->component))
+        return fg_graph_refuse(graph, "fg_length() measures an input, or what fg_take() gave");
+    if (axis < -1 || axis >= FG_MAX_RANK - fg_node_of(x)->axis)
+        return fg_graph_refuse(graph, "fg_length() needs an axis from 0 on, or -1 for the last");
+    return extent_along(graph, fg_node_of(x)->input,
+                        axis < 0 ? FG_LAST_AXIS : fg_node_of(x)->axis + axis);
+}
+
+fg_expr(fg_element)(fg_expr x, fg_expr k)
+{
+    fg_graph *graph =
+        trace_of(x, "fg_element() needs a traced input, and was given a plain number");
+    if (!graph)
+        return fg_const(NAN);
+    if (!is_read_from_input(x) || fg_node_of(x)->component || fg_node_of(x)->axis == FG_MAX_RANK)
+        return fg_graph_refuse(graph, "fg_element() works once on an input, or on what fg_take() "
+                                      "gave: take elements first, then compute");
+    return consume_axis(FG_OP_ELEMENT, x, k, fg_length(x, -1));
+}
+
+/* Interpolating */
 
 /* The two entries around a position, and how far it is from the first to the second. */
 typedef struct interval {

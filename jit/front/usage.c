@@ -16,6 +16,12 @@ static fg_status note_read(fg_usage *usage, const fg_node *node)
         return FG_FAIL(FG_ERR_ARGUMENT,
                        "input %u is used both whole and through fg_at(): pass it once for each use",
                        node->input);
+    if (input->is_used && !node->axis && input->has_elements != (node->op == FG_OP_ELEMENT))
+        return FG_FAIL(
+            FG_ERR_ARGUMENT,
+            "input %u is used both whole and through fg_element(): pass it once for each use",
+            node->input);
+    input->has_elements |= node->op == FG_OP_ELEMENT;
     input->is_used = true;
     input->taken = node->axis;
     if (node->component > input->components)
@@ -73,11 +79,18 @@ static fg_status note_node(fg_usage *usage, const fg_node *nodes, const fg_node 
                        "what fg_%s() gives must be a result of the callback, and not be computed "
                        "with any further",
                        fg_ops[node->op].name);
-    if (node->op == FG_OP_GRAD)
+    if (node->op == FG_OP_GRAD && fg_reads_an_input(&nodes[node->operands[1]]))
         usage->inputs[nodes[node->operands[1]].input].is_differentiated = true;
-    if (node->op == FG_OP_TAKE)
+    if (node->op == FG_OP_EXTENT) {
+        usage->inputs[node->input].measured |= 1U << node->axis;
+        usage->measures_inputs = true;
+    }
+    /* A loop watches the record of faults, to learn when it is to stop. */
+    if (node->op == FG_OP_LOOP)
+        usage->has_loops = usage->checks_indices = true;
+    if (node->op == FG_OP_TAKE && !usage->inputs[node->input].is_dense)
         FG_TRY(note_site(usage, nodes, node));
-    return node->op == FG_OP_INPUT || node->op == FG_OP_TAKE ? note_read(usage, node) : FG_OK;
+    return fg_reads_an_input(node) ? note_read(usage, node) : FG_OK;
 }
 
 /* What leads to a node. */
@@ -105,12 +118,13 @@ static void trace_lineage(lineage *own, const fg_node *node, const lineage *earl
 {
     const fg_op_info *info = &fg_ops[node->op];
     own->sources.has_column = node->op == FG_OP_COLUMN || node->op == FG_OP_POSITION;
-    if (node->op == FG_OP_INPUT || node->op == FG_OP_TAKE)
+    const bool reads = fg_reads_an_input(node);
+    if (reads)
         own->sources.inputs[node->input / 64] = (uint64_t)1 << node->input % 64;
     own->values = own->sources;
     own->values.has_column = node->op == FG_OP_COLUMN;
-    own->is_algebraic = fg_has_double_form(node->op) || info->arity == 0 ||
-                        node->op == FG_OP_TAKE || converts(node->op) || fg_is_identity(node->op);
+    own->is_algebraic = fg_has_double_form(node->op) || info->arity == 0 || reads ||
+                        converts(node->op) || fg_is_identity(node->op);
 
     for (int k = 0; k < (node->op == FG_OP_KEEP ? 1 : info->arity); k++) {
         const lineage *operand = &earlier[node->operands[k]];
@@ -120,7 +134,7 @@ static void trace_lineage(lineage *own, const fg_node *node, const lineage *earl
         if (info->reduces_row || (node->op == FG_OP_GRAD && k == 0))
             continue;
         add_sources(&own->sources, &operand->sources);
-        if (node->op != FG_OP_TAKE && (node->op != FG_OP_WHERE || k > 0)) {
+        if (!reads && (node->op != FG_OP_WHERE || k > 0)) {
             add_sources(&own->values, &operand->values);
             own->is_algebraic &= operand->is_algebraic;
         }
@@ -225,6 +239,10 @@ fg_status fg_usage_find(fg_usage *usage, fg_rooted function, int n_inputs)
     usage->inputs = fg_allocate((size_t)n_inputs, sizeof *usage->inputs);
     if (!usage->inputs)
         return FG_ERR_NOMEM;
+    for (const fg_node *node = graph->nodes; node < graph->nodes + graph->count; node++) {
+        if (node->op == FG_OP_ELEMENT || (node->op == FG_OP_TAKE && node->level & FG_BY_STEPS))
+            usage->inputs[node->input].is_dense = usage->has_dense_inputs = true;
+    }
     for (fg_ref ref = 0; ref < graph->count; ref++)
         FG_TRY(note_node(usage, graph->nodes, &graph->nodes[ref]));
     return usage->has_row_ops || usage->n_sites ? find_sources(usage, function, n_inputs) : FG_OK;
@@ -238,7 +256,7 @@ fg_status fg_usage_note_weight(fg_usage *usage, const fg_graph *graph, fg_ref we
     has_slope[weight] = true;
     for (fg_ref ref = weight + 1; ref-- > 0;) {
         const fg_node *node = &graph->nodes[ref];
-        if (node->op == FG_OP_INPUT || node->op == FG_OP_TAKE)
+        if (fg_reads_an_input(node))
             usage->inputs[node->input].moves_weight |= has_slope[ref];
         const bool passes_on = has_slope[ref] && (!fg_ops[node->op].flat || node->op == FG_OP_GRAD);
         for (int k = 0; passes_on && k < fg_ops[node->op].arity; k++)

@@ -15,6 +15,11 @@ typedef struct fg_sources {
 typedef struct fg_input_usage {
     int components; /* This is one past the last that is read, or 0 if the input is read whole. */
     int taken;      /* fg_take() consumes this many leading axes. */
+    unsigned measured; /* It has a bit for each axis whose extent is read, up to FG_LAST_AXIS. */
+    bool has_elements; /* fg_element() consumes the last axis. For a table, `taken` counts that. */
+    /* It has elements, or is a table that a loop reads. An item may then read any number of its
+     * entries, so it has no sites, and the kernel adds straight to its gradient. */
+    bool is_dense;
     bool is_used, is_label;
     bool is_reduced;        /* A row reduction reads it. */
     bool is_summed;         /* A row reduction reads its value, and not just a condition on it. */
@@ -47,7 +52,20 @@ typedef struct fg_usage {
     FG_LIST(fg_sources) algebraic_terms;
     int grad_depth; /* The derivatives that wait for the call nest this deeply. */
     bool uses_index, has_row_ops, has_components, checks_indices;
+    bool has_loops, has_dense_inputs, measures_inputs;
 } fg_usage;
+
+/* Whether the function gives a meaning to some axis of an input. */
+static inline bool fg_needs_tensors(const fg_usage *usage)
+{
+    return usage->has_components || usage->has_row_ops || usage->n_sites ||
+           usage->has_dense_inputs || usage->measures_inputs;
+}
+
+static inline bool fg_reads_an_input(const fg_node *node)
+{
+    return node->op == FG_OP_INPUT || node->op == FG_OP_TAKE || node->op == FG_OP_ELEMENT;
+}
 
 /* The graph must all be live. This refuses an input that is used in two ways. */
 fg_status fg_usage_find(fg_usage *usage, fg_rooted function, int n_inputs);

@@ -21,6 +21,10 @@ typedef struct fg_binding {
 #define FG_NAN_INDEX (-0x7ffffffffffffc00LL)
 #define FG_FRACTIONAL_INDEX (-0x7ffffffffffff800LL)
 
+/* A fault has these sources too: a loop's count that is out of range, and a while loop that has
+ * passed its limit. */
+enum { FG_FAULT_OF_COUNT = 30000, FG_FAULT_OF_STEPS };
+
 /* The first index out of range that a device has met. Its kernels share one, which starts zeroed.
  */
 typedef struct fg_fault {
@@ -33,6 +37,7 @@ typedef struct fg_fault {
         unsigned long long pending[9]; /* see jit/emit/cuda/prelude/fault.cuh */
     };
     int lock;
+    int stops; /* The call has failed, so all its loops are to end soon. */
 
     /* On a GPU, the launches that have met one, and a second record that the host can read. */
     long long count;

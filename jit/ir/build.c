@@ -170,10 +170,20 @@ fg_expr fg_graph_node(fg_graph *graph, fg_node pattern, const fg_expr *operands)
     const fg_op_info *info = &fg_ops[pattern.op];
     const fg_kind kind = info->typing == FG_INTEGRAL ? FG_INT : FG_REAL;
     for (int k = 0; k < info->arity && graph->status == FG_OK; k++) {
-        pattern.operands[k] = fg_graph_ref(graph, operands[k], kind);
+        const bool is_own = fg_is_in(graph, operands[k]);
+        pattern.operands[k] = fg_graph_ref(
+            graph, operands[k],
+            info->kinds ? fg_kind_at(&pattern, k, is_own ? fg_kind_of(operands[k]) : kind) : kind);
         if (graph->status == FG_OK)
             pattern.level |= fg_level_of(operands[k]);
     }
+    if (info->ends_loop && graph->status == FG_OK) {
+        pattern.level &= ~fg_innermost_step(fg_level_of(operands[0]));
+        pattern.level &= pattern.level & FG_BY_STEPS ? ~0 : ~FG_BY_STATE;
+    }
+    if (info->reduces_row && pattern.level & FG_BY_STEPS)
+        return fg_graph_refuse(graph, "a row operation such as fg_row_sum() cannot depend on the "
+                                      "index or the state of a loop: loop over fg_element() there");
     /* Even a sum of constants depends on how many there are, and so counts as one of items. */
     if (fg_reduced_indices(pattern.op))
         pattern.level = (pattern.level | FG_LEVEL_ITEM) & ~fg_reduced_indices(pattern.op);

@@ -22,7 +22,9 @@ static void put_number(fg_text *out, double number)
 
 static void put_level(fg_text *out, fg_level level)
 {
-    static const char *const names[] = {"call", "row", "item", "totals"};
+    static const char *const names[] = {"call",  "row",   "item",  "totals", "state",
+                                        "step1", "step2", "step3", "step4",  "step5",
+                                        "step6", "step7", "step8"};
     const char *separator = "";
     fg_text_put(out, " {");
     for (size_t bit = 0; bit < sizeof names / sizeof *names; bit++) {
@@ -60,6 +62,7 @@ void fg_dump_signature(fg_text *out, const fg_signature *signature)
                                                   [FG_ROLE_DIVISOR] = "divisor",
                                                   [FG_ROLE_EXTENT] = "extent",
                                                   [FG_ROLE_STRIDE] = "stride",
+                                                  [FG_ROLE_MAX_STEPS] = "max_steps",
                                                   [FG_ROLE_VALUE] = "value",
                                                   [FG_ROLE_VALUE_TANGENT] = "value_tangent",
                                                   [FG_ROLE_GRADIENT] = "gradient",
@@ -104,8 +107,11 @@ static void put_node(fg_text *out, const fg_graph *graph, fg_ref ref)
     put_node_name(out, "", graph, ref);
     put_type(out, node->kind);
     fg_text_printf(out, " = %s", fg_ops[node->op].name);
-    if (node->op == FG_OP_INPUT || node->op == FG_OP_TAKE || node->op == FG_OP_TAKE_ROW)
+    if (node->op == FG_OP_INPUT || node->op == FG_OP_TAKE || node->op == FG_OP_TAKE_ROW ||
+        node->op == FG_OP_ADD_AT)
         fg_text_printf(out, " p%u", node->slot);
+    if (node->op == FG_OP_STATE && node->is_backward)
+        fg_text_put(out, " (backward)");
     for (int k = 0; k < fg_ops[node->op].arity; k++)
         put_node_name(out, k ? ", " : " ", graph, node->operands[k]);
     put_level(out, node->level);
@@ -192,8 +198,8 @@ static void put_operands(fg_text *out, const fg_program *program, const fg_instr
 /* These come between an op's name and its operands. */
 static void put_attributes(fg_text *out, const fg_instruction *it)
 {
-    static const char *const flags[] = {"unlikely", "streaming", "scaled", "flattened",
-                                        "ptx",      "read only", "inlined"};
+    static const char *const flags[] = {"unlikely", "streaming", "scaled",  "flattened",
+                                        "ptx",      "read only", "inlined", "unsigned"};
     if (it->op == FG_IR_FUNCTION) {
         fg_text_put(out, " ");
         fg_put_function_name(out, it);
@@ -211,7 +217,7 @@ static void put_attributes(fg_text *out, const fg_instruction *it)
     if (it->op == FG_IR_FIELD)
         fg_text_printf(out, it->field.copies > 1 ? " %s [%u]" : " %s", fg_frame_name(it->frame),
                        it->field.copies);
-    if (it->op == FG_IR_ARRAY)
+    if (it->op == FG_IR_ARRAY || it->op == FG_IR_TAPE)
         fg_text_printf(out, " [%lld]", (long long)it->integer);
     if (it->op == FG_OP_CALL_ROUTINE)
         fg_text_printf(out, " %u,", it->routine);

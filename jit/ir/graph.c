@@ -1,10 +1,12 @@
 #include "jit/ir/graph.h"
 
+#include "jit/ir/loops.h"
 #include "src/base/base.h"
 
 #include <string.h>
 
 _Static_assert(sizeof(fg_node) == 32, "nodes are hashed as bytes, so they must have no padding");
+_Static_assert(FG_OP_COUNT <= UINT8_MAX, "a node has a byte for its op");
 
 static _Thread_local fg_graph *innermost;
 static _Thread_local uint32_t graphs_opened;
@@ -149,6 +151,11 @@ fg_ref fg_graph_intern(fg_graph *graph, fg_node node)
 {
     if (graph->status == FG_OK && graph->count == graph->capacity && !grow(graph))
         fg_graph_fail(graph, FG_ERR_NOMEM);
+    const bool checks_escapes = graph->is_users && graph->n_ids && !graph->n_copies;
+    for (int k = 0; checks_escapes && graph->status == FG_OK && k < fg_ops[node.op].arity; k++) {
+        if (fg_has_escaped(graph, node.operands[k]))
+            fg_refuse_escape(graph);
+    }
     if (graph->status != FG_OK)
         return 0;
 

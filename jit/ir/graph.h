@@ -4,6 +4,7 @@
 
 #include "jit/ir/ops.h"
 
+#include <fusegrad/loops.h>
 #include <math.h>
 
 typedef uint32_t fg_ref;
@@ -14,7 +15,7 @@ typedef enum fg_kind { FG_REAL, FG_MASK, FG_INT, FG_DOUBLE, FG_WORD } fg_kind;
 
 /* A node's level is the set of these that it depends on, which says how often a kernel computes it.
  * It is the union of its operands' levels, less any loop index that the node reduces over. */
-typedef uint8_t fg_level;
+typedef uint16_t fg_level;
 
 enum {
     FG_BY_CALL = 1 << 0,   /* It depends on the call's arguments. */
@@ -23,6 +24,12 @@ enum {
     FG_BY_TOTALS = 1 << 3, /* It depends on a sum over the whole call. */
     FG_LOOP_INDICES = FG_BY_ROW | FG_BY_ITEM,
 
+    /* Each depth of users' loops has a step bit, the outermost first. A state's level cannot know
+     * what its later values depend on, so whatever reads one may differ from item to item. */
+    FG_BY_STATE = 1 << 4,
+    FG_BY_FIRST_STEP = 1 << 5,
+    FG_BY_STEPS = ((1 << FG_MAX_LOOP_DEPTH) - 1) * FG_BY_FIRST_STEP,
+
     FG_LEVEL_CONSTANT = 0,
     FG_LEVEL_SHARED = FG_BY_CALL,
     FG_LEVEL_ROW = FG_BY_CALL | FG_BY_ROW,
@@ -30,7 +37,13 @@ enum {
     FG_LEVEL_TOTAL = FG_BY_CALL | FG_BY_TOTALS,
 };
 
-enum { FG_MAX_DEPTH = 2 }; /* No more loops than this are nested. */
+/* The step bit of the innermost of users' loops that a node is in, or 0. */
+static inline fg_level fg_innermost_step(fg_level level)
+{
+    return level & FG_BY_STEPS ? (fg_level)(1U << (31 - __builtin_clz(level & FG_BY_STEPS))) : 0;
+}
+
+enum { FG_MAX_DEPTH = 2 }; /* A call has no more loops of its own than this. */
 
 /* The loops that a graph is computed in, outermost first. */
 typedef struct fg_loops {
@@ -53,10 +66,12 @@ static inline fg_level fg_reduced_indices(fg_op op)
     return fg_ops[op].totals ? FG_LOOP_INDICES : fg_ops[op].reduces_row ? FG_BY_ITEM : 0;
 }
 
+/* The `axis` of an extent that measures an input's last one. */
+enum { FG_LAST_AXIS = 15 };
+
 /* Has no padding, and unused fields are zero, so that nodes compare and hash as bytes. */
 typedef struct fg_node {
-    uint16_t op;
-    uint8_t kind;
+    uint8_t op, kind;
     fg_level level;
     fg_ref operands[FG_MAX_ARITY];
     union {
@@ -78,6 +93,12 @@ typedef struct fg_node {
             uint16_t n_packed; /* A pack holds this many components. */
         };
 
+        struct {
+            uint32_t id;      /* This tells an index, a state or a variable from all others. */
+            bool is_backward; /* See jit/ir/loops.h for a state, */
+            bool is_rare;     /* and for a step. */
+        };
+
         /* Only algorithms have these. */
         const double *entries; /* A look-up reads these. */
         uint32_t routine;      /* A call of a routine has this fg_routine_id. */
@@ -87,6 +108,16 @@ typedef struct fg_node {
     };
     uint64_t hash; /* This covers the whole subgraph, and not the order of tracing. */
 } fg_node;
+
+/* A loop whose body is being traced. */
+typedef struct fg_open_loop {
+    fg_ref index, first_state;
+    fg_expr count, goes_on;
+    fg_expr takes_step; /* The item takes this step of the loop, */
+    fg_expr running;    /* and those of all loops around it. */
+} fg_open_loop;
+
+#define FG_LEFT_A_LOOP "the body of a loop was left by break, goto, return or an exception"
 
 typedef struct fg_graph {
     fg_node *nodes;
@@ -108,6 +139,12 @@ typedef struct fg_graph {
     bool was_operand[FG_MAX_INPUTS]; /* A builder was given this input, whatever became of it. */
     bool *is_written_sum; /* for each of the first `n_flags` nodes: see jit/front/regroup.c */
     uint32_t n_flags;
+
+    uint32_t n_ids;
+    int n_open_loops;
+    fg_open_loop open_loops[FG_MAX_LOOP_DEPTH];
+    int n_copies; /* So many passes are copying nodes, and may do so inside loops that have ended.
+                   */
 
     fg_status status;       /* the first error; after it, builders give NaN */
     const char *complaint;  /* describes it, if a builder was misused */
@@ -148,6 +185,17 @@ fg_expr fg_graph_leaf(fg_graph *graph, fg_op op, fg_kind kind, fg_level level, i
 
 /* A node like `pattern`, on these operands, with no rewriting. Its level includes the pattern's. */
 fg_expr fg_graph_node(fg_graph *graph, fg_node pattern, const fg_expr *operands);
+
+/* The kind of operand k of a node whose op has `kinds`. It is `otherwise` for a chain. */
+static inline fg_kind fg_kind_at(const fg_node *node, int k, fg_kind otherwise)
+{
+    const char letter = fg_ops[node->op].kinds[k];
+    return letter == '*'   ? otherwise
+           : letter == '=' ? (fg_kind)node->kind
+           : letter == 'n' ? FG_INT
+           : letter == 'm' ? FG_MASK
+                           : FG_REAL;
+}
 
 /* As fg_apply(), on integers or doubles even where the operands are plain and so cannot say. */
 fg_expr fg_apply_as(fg_kind kind, fg_op op, const fg_expr *operands);

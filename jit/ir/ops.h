@@ -149,7 +149,25 @@ enum { FG_MAX_ARITY = 3 };
     X(EXACT_REST,    exact_rest,    1, .algorithm = fg_algorithm_exact_rest, .rare = true) \
     X(NEGATIVE_LGAMMA, negative_lgamma, 1, .algorithm = fg_algorithm_negative_lgamma, .rare = true) \
     /* Whether 0 <= index < limit, for integers of which the limit is not negative. */ \
-    X(WITHIN,        within,        2, .eval.two = is_within, .flat = true, .typing = FG_COMPARISON, .algebraic = true)
+    X(WITHIN,        within,        2, .eval.two = is_within, .flat = true, .typing = FG_COMPARISON, .algebraic = true) \
+    /* As a take, along the last axis. Only traces have these. */ \
+    X(ELEMENT,       element,       1, .flat = true, .typing = FG_INTEGRAL, .verbatim = true) \
+    X(VARIABLE,      variable,      1, .expand = fg_expand_identity, .slope = fg_slope_add, .verbatim = true) \
+    /* Loops: see jit/ir/loops.h. */ \
+    X(MAX_STEPS,     max_steps,     0, .flat = true) \
+    X(LOOP_INDEX,    loop_index,    0, .flat = true, .kinds = "") \
+    X(STATE,         state,         2, .kinds = "n=", .verbatim = true) \
+    X(LOOP,          loop,          3, .flat = true, .kinds = "nnm", .verbatim = true) \
+    X(STEP,          step,          3, .kinds = "*==", .verbatim = true) \
+    X(FINAL,         final,         2, .kinds = "*=", .ends_loop = true, .verbatim = true) \
+    X(SUM_OVER,      sum_over,      2, .kinds = "*r", .ends_loop = true, .verbatim = true) \
+    X(ANY_OVER,      any_over,      2, .flat = true, .kinds = "*m", .ends_loop = true, .verbatim = true) \
+    /* Whether an index is below its loop's count. A call drops it if all items have that count. */ \
+    X(RUNS,          runs,          2, .flat = true, .kinds = "nn", .verbatim = true) \
+    /* Effects: adding a term to a dense gradient at an offset, doing so in each step, and doing two things. */ \
+    X(ADD_AT,        add_at,        2, .kinds = "nr", .verbatim = true) \
+    X(EACH,          each,          2, .kinds = "*r", .ends_loop = true, .verbatim = true) \
+    X(BOTH,          both,          2, .kinds = "rr", .verbatim = true)
 
 /* Only algorithms use these. A prelude has each under its bare name, or after int_ or double_ for
  * operands of those kinds. */
@@ -276,6 +294,10 @@ typedef struct fg_op_info {
     bool algebraic; /* arithmetic, a root, a comparison or a choice */
     bool heavy;     /* a transcendental function: tens of instructions */
     bool totals, reduces_row;
+    /* The ops of loops have a letter for each operand's kind: r for a real, m for a mask, n for an
+     * integer, = for the node's own and * for a chain. Each mode has its own way through them. */
+    const char *kinds;
+    bool ends_loop;
     bool verbatim; /* never folded, and built by fg_graph_node() */
 } fg_op_info;
 

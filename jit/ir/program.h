@@ -76,6 +76,7 @@ enum {
     X(FOR,           for,           "ii",   FG_IS_REGION) /* Its value counts from the first to the second. */ \
     X(IF,            if,            "x",    FG_IS_REGION) \
     X(ELSE,          else,          "",     FG_IS_REGION) /* This follows the end of an `if`. */ \
+    X(REPEAT,        repeat,        "",     FG_IS_REGION) /* It runs until a `stay_if` leaves it. */ \
     X(END,           end,           "",     0) \
     /* A parameter's element at the loops' indices. A load may be from a row of a table. */ \
     X(LOAD,          load,          "N",    FG_HAS_SLOT) \
@@ -84,6 +85,14 @@ enum {
     X(TAKE,          take,          "pn",   0) \
     /* This reports a bad index unless its first operand is 0. The operands are a fault's parts. */ \
     X(CHECK,         check,         "rnnn", FG_HAS_SLOT | FG_HAS_EFFECT) \
+    /* Users' loops. `any_item` tells whether a mask holds for an item that exists, and `stopped` \
+     * whether the call has failed. `give_up` is a `check` that does not wait for its item to end. */ \
+    X(STAY_IF,       stay_if,       "i",    FG_HAS_EFFECT) \
+    X(ANY_ITEM,      any_item,      "m",    0) \
+    X(STOPPED,       stopped,       "",     FG_HAS_SLOT | FG_HAS_EFFECT) \
+    X(GIVE_UP,       give_up,       "rnnn", FG_HAS_SLOT | FG_HAS_EFFECT) \
+    X(TAPE,          tape,          "",     0) /* It is an array in a thread's scratch memory. */ \
+    X(ADD_AT,        add_at,        "nr",   FG_HAS_SLOT | FG_HAS_EFFECT) /* It adds to a dense gradient. */ \
     /* An accumulator with an operand sums exponentials below that maximum: see jit/lower/exp_sums.c. */ \
     X(ACCUMULATOR,   accumulator,   "A",    FG_IS_DECLARATION | FG_HAS_COMBINE) \
     X(ACCUMULATE,    accumulate,    "arR",  FG_HAS_EFFECT) /* It adds a term, or a product. */ \
@@ -136,6 +145,7 @@ enum {
     X(WRITE,         write,         "pvI",  FG_HAS_EFFECT) \
     X(WRITE_STRIDED, write_strided, "pvii", FG_HAS_EFFECT) \
     X(WRITE_STRUCTS, write_structs, "pip",  FG_HAS_EFFECT) \
+    X(ADD_LANES,     add_lanes,     "prNI", FG_HAS_EFFECT) /* It adds each at its offset, or all at one. */ \
     X(PREFETCH,      prefetch,      "p",    FG_HAS_EFFECT) \
     /* A CUDA thread's group of consecutive items, which its loop goes through. */ \
     X(LOAD_GROUP,    load_group,    "N",    FG_HAS_SLOT) \
@@ -173,6 +183,7 @@ enum {
     FG_IN_ASSEMBLY = 1 << 4, /* CUDA gets this as PTX, together with its like neighbours. */
     FG_READ_ONLY = 1 << 5,   /* An argument points to memory that the function does not write. */
     FG_INLINED = 1 << 6,     /* A helper is inlined wherever it is applied. */
+    FG_UNSIGNED = 1 << 7,    /* Arithmetic on indices wraps, or `less` takes them as unsigned. */
 };
 
 enum { FG_MAX_OPERANDS = 4 };
@@ -269,9 +280,10 @@ typedef enum fg_processor { FG_ON_INTERP, FG_ON_CPU, FG_ON_CUDA, FG_N_PROCESSORS
 
 typedef struct fg_target {
     fg_processor processor;
-    const char *isa;   /* On the CPU, this names a file in jit/emit/c/prelude/isa. */
-    int vector_bytes;  /* Only the CPU has this too. */
-    unsigned features; /* This is a set of the FG_FEATURE flags in jit/ir/ops.h. */
+    const char *isa;      /* On the CPU, this names a file in jit/emit/c/prelude/isa. */
+    int vector_bytes;     /* Only the CPU has this too. */
+    unsigned features;    /* This is a set of the FG_FEATURE flags in jit/ir/ops.h. */
+    bool has_small_tapes; /* It runs so many items at once that each has little memory. */
 } fg_target;
 
 /* What scheduling has decided, as far as a launch must know it. It is cached with the code. */
@@ -281,6 +293,7 @@ typedef struct fg_footprint {
     uint32_t n_repeats; /* So many costly values may be saved by one sweep for later ones. */
     uint32_t cost;      /* One item takes roughly so many instructions. */
     uint32_t reads_first_input;
+    uint32_t has_loops; /* They are the user's, so the cost is a guess. */
 
     /* These are only for CUDA. */
     uint32_t group; /* A thread takes so many consecutive items at a time. */
@@ -294,8 +307,10 @@ typedef struct fg_footprint {
 typedef struct fg_traits {
     uint32_t n_values; /* The nest had so many. */
     uint32_t n_totals, n_axis_sums;
-    bool is_large;     /* Its arithmetic is cut into parts. */
-    bool has_safe_run; /* See fg_tile. */
+    bool is_large;      /* Its arithmetic is cut into parts. */
+    bool has_safe_run;  /* See fg_tile. */
+    bool is_sequential; /* It has users' loops or adds to a dense gradient, and so keeps its order.
+                         */
 
     /* These are only for CUDA. */
     uint32_t n_sums; /* A thread keeps so many running sums. */

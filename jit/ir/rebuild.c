@@ -1,5 +1,6 @@
 #include "jit/ir/rebuild.h"
 
+#include "jit/ir/loops.h"
 #include "src/base/base.h"
 
 uint32_t *fg_count_uses(fg_rooted from)
@@ -25,6 +26,16 @@ static fg_kind operand_kind(const fg_visit *visit)
     return kind == FG_MASK ? FG_REAL : kind;
 }
 
+/* A copy of a loop is a loop of its own, whose states may have other next values. */
+static fg_expr copy_with_new_id(const fg_visit *visit)
+{
+    fg_node copy = *visit->node;
+    if (visit->into == visit->from && fg_is_in_open_loop(visit->from, visit->ref))
+        return fg_graph_expr(visit->into, visit->ref);
+    copy.id = ++visit->into->n_ids;
+    return fg_graph_node(visit->into, copy, visit->operands);
+}
+
 fg_expr fg_rebuild_same(const fg_visit *visit)
 {
     const fg_node *node = visit->node;
@@ -33,6 +44,8 @@ fg_expr fg_rebuild_same(const fg_visit *visit)
         return fg_const(node->number);
     if (node->op == FG_OP_BY_TYPE && visit->into->expands == FG_EXPAND_ALL)
         return visit->operands[visit->into->is_f32];
+    if (node->op == FG_OP_LOOP_INDEX || node->op == FG_OP_STATE)
+        return copy_with_new_id(visit);
     if (info->arity > 0 && !info->verbatim)
         return fg_apply_as(operand_kind(visit), node->op, visit->operands);
     if (info->expand && visit->into->expands == FG_EXPAND_ALL)
@@ -48,6 +61,7 @@ fg_status fg_rebuild(fg_graph *into, fg_ref *roots, fg_rooted from, fg_rebuild_r
     fg_expr *copies = fg_allocate(end, sizeof *copies);
     const bool allocated = uses && copies;
 
+    into->n_copies++;
     for (fg_ref ref = 0; allocated && ref < end && into->status == FG_OK; ref++) {
         const fg_node node = from.graph->nodes[ref];
         fg_expr operands[FG_MAX_ARITY] = {0};
@@ -62,6 +76,7 @@ fg_status fg_rebuild(fg_graph *into, fg_ref *roots, fg_rooted from, fg_rebuild_r
         const bool was_integer = from.graph->nodes[from.roots[i]].kind == FG_INT;
         roots[i] = fg_graph_ref(into, copy, was_integer ? FG_INT : fg_kind_of(copy));
     }
+    into->n_copies--;
     fg_free(uses);
     fg_free(copies);
     return allocated ? fg_graph_status(into) : FG_ERR_NOMEM;

@@ -20,8 +20,9 @@ typedef enum fg_role {
     FG_ROLE_COUNT,   /* The number of items, or of rows in a call with rows. */
     FG_ROLE_COLUMNS, /* The number of items in a row. */
     FG_ROLE_DIVISOR, /* Sums are divided by it: 1, or for a mean the count or the weights' sum. */
-    FG_ROLE_EXTENT,  /* The length of one of a table's axes. */
-    FG_ROLE_STRIDE,  /* The distance from one key's entry to the next in a table or its tangent. */
+    FG_ROLE_EXTENT,  /* The length of one of an input's axes. */
+    FG_ROLE_STRIDE,  /* The distance from one key's entry to the next in a table or a derivative. */
+    FG_ROLE_MAX_STEPS, /* A while loop may take so many. */
 
     /* The kernel writes these to the call's tensors. */
     FG_ROLE_VALUE,
@@ -58,6 +59,8 @@ typedef enum fg_index_kind {
     /* The rows of an input that is broadcast along some of the rows' axes. They are the keys by
      * which that input's gradient is scattered. */
     FG_INDEX_INPUT_ROW,
+    /* Where an item's elements start in a tensor. Add the tensor's fg_role to this. */
+    FG_INDEX_ELEMENTS,
 } fg_index_kind;
 
 /* The fields of an fg_fault that a kernel fills in, in their order there. */
@@ -107,9 +110,10 @@ typedef struct fg_parameter {
         uint16_t index_kind;    /* An index has an fg_index_kind. */
         uint16_t weight_part;   /* A divisor, weight or weight sum has an fg_weight_part. */
         uint16_t axis;          /* An extent has the table's axis that it measures. */
-        uint16_t table_role;    /* A stride says whether it is the input's or the tangent's. */
+        uint16_t table_role;    /* A stride has the role of the tensor that it is of. */
         uint16_t hessian_entry; /* Among K gradients, an entry has row * K + column. */
         uint16_t site;          /* A scatter's keys and terms have the fg_site that they are of. */
+        uint16_t is_direct;     /* A dense gradient is added up in its own tensor. */
         uint16_t fault_part;    /* A field of a fault has an fg_fault_part. */
     };
 
@@ -230,6 +234,14 @@ static inline bool fg_has_strides(fg_parameter parameter)
 static inline bool fg_is_table(fg_parameter parameter)
 {
     return parameter.scope == FG_SCOPE_TABLE && !fg_is_written(parameter);
+}
+
+/* The kernel adds to it at offsets that it computes. Unless it is direct, those are into sums in
+ * f64, which the back end keeps: see fg_dense_gradient. */
+static inline bool fg_is_dense_gradient(fg_parameter parameter)
+{
+    return parameter.scope == FG_SCOPE_TABLE &&
+           (parameter.role == FG_ROLE_GRADIENT || parameter.role == FG_ROLE_GRADIENT_TANGENT);
 }
 
 static inline bool fg_is_column_index(fg_parameter parameter)

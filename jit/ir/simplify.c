@@ -95,7 +95,7 @@ static bool simplify_neg(fg_expr a, fg_expr *out)
     if (is_negation(a))
         return rewrite(out, fg_operand(a, 0));
     for (int k = 0; k < 2 && fg_is_op(a, FG_OP_MUL); k++) {
-        if (fg_is_outer(fg_operand(a, k), a))
+        if (fg_is_outer(fg_operand(a, k), fg_operand(a, 1 - k)))
             return rewrite(out, fg_mul(fg_operand(a, 1 - k), fg_neg(fg_operand(a, k))));
     }
     return false;

@@ -33,6 +33,8 @@ typedef struct fg_tile {
     void *axis_sums;
     long long axis_spacing, axis_line_stride;
 
+    double *dense_sums; /* These are the task's own: see fg_dense_gradient. */
+
     /* Only with rows. A sweep leaves partials[reduction][row] for its chunk of the columns, and the
      * row code after it merges those of all chunks. */
     struct row *rows;

@@ -27,11 +27,14 @@ static const char *broken_by_node(const fg_graph *graph, fg_ref ref)
         if (node->operands[k] >= ref)
             return "comes before one of its operands";
         const fg_node *operand = &graph->nodes[node->operands[k]];
+        const fg_kind last = graph->nodes[node->operands[info->arity - 1]].kind;
         if (operand->kind !=
-            wanted_kind(info, k, graph->nodes[node->operands[info->arity - 1]].kind))
+            (info->kinds ? fg_kind_at(node, k, operand->kind) : wanted_kind(info, k, last)))
             return "has an operand of the wrong kind";
         level |= operand->level;
     }
+    if (info->ends_loop)
+        level &= ~(fg_innermost_step(graph->nodes[node->operands[0]].level) | FG_BY_STATE);
     if (level & ~fg_reduced_indices(node->op) & ~node->level)
         return "lacks a part of its operands' levels";
     if (node->level & FG_BY_TOTALS && node->level & FG_LOOP_INDICES)
@@ -127,7 +130,8 @@ static const char *broken_by_graph_op(const fg_program *program, fg_ref ref)
 {
     const fg_op op = program->code[ref].op;
     const fg_op_info *info = &fg_ops[op];
-    if (info->expand || fg_reduced_indices(op) || op == FG_OP_LOOKUP || op == FG_OP_IF_ANY)
+    if (info->expand || info->kinds || fg_reduced_indices(op) || op == FG_OP_LOOKUP ||
+        op == FG_OP_IF_ANY)
         return "belongs in a graph";
     if (info->needs & ~program->target.features)
         return "needs a feature that the target lacks";
@@ -180,6 +184,14 @@ static const char *broken_by_application(const fg_program *program, fg_ref ref)
     return NULL;
 }
 
+static fg_ref loop_around(const verifier *v)
+{
+    fg_ref region = v->region;
+    while (v->program->code[region].op == FG_IR_IF || v->program->code[region].op == FG_IR_ELSE)
+        region = v->regions[region];
+    return region;
+}
+
 static const char *broken_by_position(const verifier *v, fg_ref ref)
 {
     const fg_instruction *code = v->program->code, *it = &code[ref];
@@ -187,6 +199,8 @@ static const char *broken_by_position(const verifier *v, fg_ref ref)
         return v->region ? "is inside a region" : NULL;
     if (it->op == FG_IR_ELSE && (code[v->closed].op != FG_IR_IF || code[v->closed].end != ref - 1))
         return "follows no `if`";
+    if (it->op == FG_IR_STAY_IF && code[loop_around(v)].op != FG_IR_REPEAT)
+        return "is in no loop that it can leave";
     if (it->op == FG_IR_RETURN && (!is_helper(&code[v->region]) || code[v->region].end != ref + 1))
         return "does not end a helper";
     if (it->op == FG_IR_END && is_helper(&code[v->region]) && it[-1].op != FG_IR_RETURN)

@@ -6,8 +6,9 @@
 static bool is_fusable(const fg_visit *visit, int k, fg_level level)
 {
     const fg_expr e = visit->operands[k];
+    const fg_level step = fg_innermost_step(level);
     return fg_is_op(e, FG_OP_MUL) && visit->uses[visit->node->operands[k]] == 1 &&
-           fg_kind_of(e) == FG_REAL && fg_level_of(e) == level;
+           fg_kind_of(e) == FG_REAL && (step ? fg_level_of(e) & step : fg_level_of(e) == level);
 }
 
 static fg_expr fuse_multiply_add(const fg_visit *visit)
@@ -36,6 +37,11 @@ static fg_status expand(fg_lowering *l, fg_graph *into, fg_rooted from)
 {
     return l->signature->dtype == FG_F64 ? fg_rebuild(into, l->roots, from, fg_rebuild_same, NULL)
                                          : fg_compute_in_double(into, l->roots, from, l->signature);
+}
+
+static fg_status drop_idle_states(fg_lowering *l, fg_graph *into, fg_rooted from)
+{
+    return fg_drop_idle_states(into, l->roots, from);
 }
 
 static fg_status fuse_exp_sums(fg_lowering *l, fg_graph *into, fg_rooted from)
@@ -117,13 +123,17 @@ static bool has_small_integers(const fg_signature *signature)
 fg_status fg_lower(fg_lowering *l)
 {
     const fg_signature *s = l->signature;
-    const bool can_lift = s->dtype == FG_F32 && !s->fast && s->combine == FG_COMBINE_SUM;
+    const bool has_loops = l->f->usage.has_loops;
+    const bool can_lift =
+        s->dtype == FG_F32 && !s->fast && s->combine == FG_COMBINE_SUM && !has_loops;
     const struct {
         graph_pass *run;
         const char *name;
         bool applies;
     } passes[] = {
         {expand, "expand composites", true},
+        {drop_idle_states, "drop idle states", has_loops},
+        {drop_idle_states, "drop the states that those kept busy", has_loops},
         {fuse_exp_sums, "fuse exp sums",
          l->rewrites & FG_FUSE_EXP_SUMS && s->has_rows && !s->rows_are_empty},
         {protect_row_means, "protect row means", s->has_rows},

@@ -42,6 +42,9 @@ fg_status fg_build_results(fg_graph *graph, fg_ref *roots, const fg_function *f,
 fg_status fg_compute_in_double(fg_graph *into, fg_ref *roots, fg_rooted from,
                                const fg_signature *signature);
 
+/* Takes from loops the states that are dead or constant: see states.c. */
+fg_status fg_drop_idle_states(fg_graph *into, fg_ref *roots, fg_rooted from);
+
 /* Finds a row's maximum and its sum of exponentials in one sweep: see exp_sums.c. The rows must not
  * be empty. */
 fg_status fg_fuse_exp_sums(fg_graph *into, fg_ref *roots, fg_rooted from);

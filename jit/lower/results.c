@@ -23,6 +23,19 @@ static bool is_table(const builder *p, fg_parameter parameter)
     return p->s.f->usage.inputs[parameter.position].taken > 0;
 }
 
+static bool is_dense(const builder *p, fg_parameter parameter)
+{
+    return p->s.f->usage.inputs[parameter.position].is_dense;
+}
+
+/* Whether a read is of the input and the component that a derivative's parameter is in. */
+static bool belongs_to(const builder *p, fg_dense_read read, int slot)
+{
+    const fg_parameter *all = p->s.signature->parameters;
+    return all[read.slot].position == all[slot].position &&
+           all[read.slot].component == all[slot].component;
+}
+
 /* Two sites may turn out to have one key, and their one read must then count once. */
 static bool repeats_a_site(const builder *p, int site)
 {
@@ -41,7 +54,7 @@ static fg_expr subject_of(const builder *p, int slot, int site)
 {
     const fg_parameter own = p->s.signature->parameters[slot];
     const int input = fg_slot_of(p->s.signature, FG_ROLE_INPUT, own.position, own.component);
-    if (input < 0 || (is_table(p, own) && repeats_a_site(p, site)))
+    if (input < 0 || is_dense(p, own) || (is_table(p, own) && repeats_a_site(p, site)))
         return fg_parameter_value(&p->s, slot);
     return is_table(p, own) ? fg_table_value(&p->s, input, site) : fg_parameter_value(&p->s, input);
 }
@@ -50,7 +63,14 @@ static void add_tangents(builder *p, int slot)
 {
     const fg_parameter own = p->s.signature->parameters[slot];
     span *tangents = &p->tangents;
-    if (!is_table(p, own))
+    for (int i = 0; i < p->s.dense_reads.count; i++) {
+        const fg_dense_read read = p->s.dense_reads.at[i];
+        if (belongs_to(p, read, slot))
+            tangents->at[tangents->count++] =
+                (fg_derivative){fg_dense_value(&p->s, read.slot, read.key),
+                                fg_dense_value(&p->s, slot, read.key), .is_dense_read = true};
+    }
+    if (!is_table(p, own) && !is_dense(p, own))
         tangents->at[tangents->count++] =
             (fg_derivative){subject_of(p, slot, 0), fg_parameter_value(&p->s, slot)};
     for (int site = 0; site < p->s.f->usage.n_sites; site++) {
@@ -85,8 +105,9 @@ static fg_status find_subjects(builder *p)
         if (role->count++ == 0)
             role->at = &p->derivatives[slot];
     }
-    p->tangents.at = fg_allocate((size_t)p->roles[FG_ROLE_TANGENT].count + N_WEIGHT_TANGENTS,
-                                 (size_t)fg_width(p->s.f->usage.n_sites) * sizeof *p->tangents.at);
+    const int of_sites = p->roles[FG_ROLE_TANGENT].count * fg_width(p->s.f->usage.n_sites);
+    p->tangents.at = fg_allocate((size_t)of_sites + p->s.dense_reads.count + N_WEIGHT_TANGENTS,
+                                 sizeof *p->tangents.at);
     if (!p->tangents.at)
         return FG_ERR_NOMEM;
 
@@ -108,14 +129,44 @@ static fg_status find_subjects(builder *p)
     return fg_graph_status(p->s.graph);
 }
 
+/* Appends the reads that add to a gradient. Their terms are divided as a per-item gradient is. */
+static void add_dense_reads(span *subjects, const builder *p, int slot)
+{
+    for (int i = 0; i < p->s.dense_reads.count; i++) {
+        const fg_dense_read read = p->s.dense_reads.at[i];
+        if (belongs_to(p, read, slot))
+            subjects->at[subjects->count++] = (fg_derivative){
+                fg_dense_value(&p->s, read.slot, read.key), fg_div(1, p->divisor),
+                .is_dense_read = true, (uint32_t)slot, fg_dense_offset(&p->s, slot, read.key)};
+    }
+}
+
+/* Each dense gradient gets the effect that fills them all. */
 static fg_status pull_back(const builder *p, span gradients)
 {
     fg_derivative loss = {p->weighting.objective, fg_const(1), p->s.signature->loss_is_per_row};
     const span seeds =
         p->roles[FG_ROLE_COTANGENT].count ? p->roles[FG_ROLE_COTANGENT] : (span){&loss, 1};
-    return gradients.count ? fg_pull_back(p->s.graph, &p->s.batch, seeds.count, seeds.at,
-                                          gradients.count, gradients.at)
-                           : FG_OK;
+    if (!gradients.count)
+        return FG_OK;
+    span all = {fg_allocate((size_t)gradients.count + p->s.dense_reads.count, sizeof *all.at),
+                gradients.count};
+    if (!all.at)
+        return FG_ERR_NOMEM;
+    const int first = (int)(gradients.at - p->derivatives);
+    for (int i = 0; i < gradients.count; i++) {
+        all.at[i] = gradients.at[i];
+        add_dense_reads(&all, p, first + i);
+    }
+    const fg_status status =
+        fg_pull_back(p->s.graph, &p->s.batch, seeds.count, seeds.at, all.count, all.at);
+    for (int i = 0; i < gradients.count; i++) {
+        const bool has_effect = fg_is_dense_gradient(p->s.signature->parameters[first + i]) &&
+                                all.count > gradients.count;
+        gradients.at[i].value = all.at[has_effect ? gradients.count : i].value;
+    }
+    fg_free(all.at);
+    return status;
 }
 
 static fg_status push_forward(const builder *p, span seeds, span results)
@@ -183,8 +234,8 @@ static fg_status differentiate(const builder *p)
 static fg_expr sum_of_all(const builder *p, fg_expr each)
 {
     if (fg_has_rows(&p->s.batch) && !p->s.signature->loss_is_per_row)
-        each = fg_sum_over(&p->s.batch, FG_OP_ROW_SUM, each);
-    return fg_sum_over(&p->s.batch, FG_OP_TOTAL, each);
+        each = fg_sum_in_batch(&p->s.batch, FG_OP_ROW_SUM, each);
+    return fg_sum_in_batch(&p->s.batch, FG_OP_TOTAL, each);
 }
 
 /* Over no items a total is 0, whatever the chain rule after the sum would make of that. */
@@ -198,7 +249,7 @@ static fg_expr gradient_of(const builder *p, fg_parameter parameter, fg_expr slo
     if (parameter.scope == FG_SCOPE_SHARED)
         return finish_sum(p, slope);
     /* Back ends divide the sums over axes themselves, and those that they scatter by keys. */
-    if (parameter.scope == FG_SCOPE_AXES ||
+    if (parameter.scope == FG_SCOPE_AXES || fg_is_dense_gradient(parameter) ||
         fg_slot_of(p->s.signature, FG_ROLE_KEY, parameter.position, 0) >= 0)
         return slope;
     return fg_mul(slope, fg_div(1, p->divisor));

@@ -52,13 +52,39 @@ fg_expr fg_table_value(const fg_specialized *s, int slot, int site)
     return as_traced(table, fg_graph_node(s->graph, take, &offset));
 }
 
+fg_expr fg_dense_offset(const fg_specialized *s, int slot, fg_expr key)
+{
+    const fg_parameter own = s->signature->parameters[slot];
+    const fg_expr offset = fg_mul(key, value_of(s, FG_ROLE_STRIDE, own.position, own.role));
+    const int start =
+        fg_qualified_slot(s->signature, FG_ROLE_INDEX, own.position, FG_INDEX_ELEMENTS + own.role);
+    return start < 0 ? offset : fg_add(fg_parameter_value(s, start), offset);
+}
+
+/* As with a site, no read is shared. */
+fg_expr fg_dense_value(const fg_specialized *s, int slot, fg_expr key)
+{
+    const fg_parameter own = s->signature->parameters[slot];
+    const fg_node take = {FG_OP_TAKE, kind_of(own),
+                          FG_BY_CALL | fg_loops_of(s->signature).indices[0],
+                          .slot = (uint32_t)slot};
+    const fg_expr offset = fg_dense_offset(s, slot, key);
+    return as_traced(own, fg_graph_node(s->graph, take, &offset));
+}
+
 static int input_slot(const fg_specialized *s, const fg_node *node)
 {
     return fg_slot_of(s->signature, FG_ROLE_INPUT, (int)node->input, fg_width(node->component) - 1);
 }
 
-static fg_expr take(const fg_specialized *s, const fg_node *node, fg_expr key)
+static fg_expr take(fg_specialized *s, const fg_node *node, fg_expr key)
 {
+    if (s->f->usage.inputs[node->input].is_dense) {
+        const fg_dense_read read = {input_slot(s, node), key};
+        if (FG_APPEND(s->dense_reads, read) != FG_OK)
+            fg_graph_fail(s->graph, FG_ERR_NOMEM);
+        return fg_dense_value(s, read.slot, key);
+    }
     int site = 0;
     while (s->f->usage.sites[site].table != (int)node->input ||
            s->f->usage.sites[site].key != node->operands[0])
@@ -117,6 +143,29 @@ static fg_expr reduce_row(const fg_visit *visit)
     return row_items(s)->is_empty ? fg_const(0) : fg_mul(term, row_items(s)->count);
 }
 
+/* An index now depends on nothing else, so an inner loop may turn out to lie outside an outer one.
+ */
+static fg_expr loop_node(const fg_visit *visit)
+{
+    const fg_specialized *s = visit->context;
+    const fg_expr *x = visit->operands;
+    fg_node node = *visit->node;
+    if (node.op == FG_OP_RUNS)
+        return fg_level_of(x[1]) & (FG_LOOP_INDICES | FG_BY_STATE) ? fg_lt(x[0], x[1])
+                                                                   : fg_const(1);
+    node.level = node.op == FG_OP_LOOP_INDEX ? FG_BY_CALL | fg_innermost_step(node.level)
+                 : node.op == FG_OP_STATE    ? FG_BY_STATE
+                                             : FG_LEVEL_CONSTANT;
+    fg_visit own = *visit;
+    own.node = &node;
+    const fg_expr e = fg_rebuild_same(&own);
+    const fg_parameter like = {.role = node.op == FG_OP_LOOP_INDEX ? FG_ROLE_INDEX : FG_ROLE_INPUT,
+                               .scope = FG_SCOPE_ITEM,
+                               .dtype = node.kind == FG_INT ? FG_I64 : FG_F64};
+    s->forms[visit->ref] = fg_exact_leaf(e, like);
+    return e;
+}
+
 static fg_expr specialize(const fg_visit *visit)
 {
     fg_specialized *s = visit->context;
@@ -137,7 +186,14 @@ static fg_expr specialize(const fg_visit *visit)
     case FG_OP_CHECKED:
         node.level = FG_LEVEL_CONSTANT;
         return fg_graph_node(s->graph, node, x);
+    case FG_OP_MAX_STEPS:
+        return shape_leaf(visit, FG_ROLE_MAX_STEPS, 0, 0);
+    case FG_OP_VARIABLE:
+        s->forms[visit->ref].origin = FG_FROM_REAL;
+        node.level = FG_BY_CALL;
+        return fg_graph_node(s->graph, node, x);
     case FG_OP_TAKE:
+    case FG_OP_ELEMENT:
         return leaf(visit, input_slot(s, &node), take(s, &node, x[0]));
     case FG_OP_CUSTOM:
         if (fg_is_per_row_alone(x[0]) && fg_is_per_item(x[1]))
@@ -160,6 +216,8 @@ static fg_expr specialize(const fg_visit *visit)
     default:
         break;
     }
+    if (fg_ops[node.op].kinds)
+        return loop_node(visit);
     return fg_ops[node.op].reduces_row ? reduce_row(visit) : fg_rebuild_exactly(visit, s->forms);
 }
 
@@ -231,6 +289,7 @@ void fg_specialized_free(fg_specialized *s)
 {
     fg_free(s->roots);
     fg_free(s->keys);
+    fg_free(s->dense_reads.at);
     fg_free(s->forms);
     fg_free(s->is_per_item);
 }

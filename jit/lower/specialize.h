@@ -26,13 +26,20 @@ fg_expr fg_rebuild_exactly(const fg_visit *visit, fg_exact *forms);
 
 /* Binding a function's leaves to the parameters, which gives every node its level: specialize.c */
 
+/* One read of a dense input. */
+typedef struct fg_dense_read {
+    int slot;
+    fg_expr key;
+} fg_dense_read;
+
 typedef struct fg_specialized {
     fg_graph *graph;
     const fg_function *f;
     const fg_signature *signature;
     fg_batch batch;
-    fg_expr *roots;          /* These are the function's, in integer form for an integer output. */
-    fg_expr *keys;           /* Each site has one. */
+    fg_expr *roots; /* These are the function's, in integer form for an integer output. */
+    fg_expr *keys;  /* Each site has one. */
+    FG_LIST(fg_dense_read) dense_reads;
     fg_exact *forms;         /* Each of the function's nodes has one. */
     bool *is_per_item;       /* Each node has its level as it was written, before simplifying. */
     fg_expr unweighted_loss; /* Only a weighted function has this. */
@@ -47,6 +54,10 @@ fg_expr fg_parameter_value(const fg_specialized *s, int slot);
 
 /* What the table in this slot holds at a site. */
 fg_expr fg_table_value(const fg_specialized *s, int slot, int site);
+
+/* Where a key lies in a dense input or in a derivative in one, and what it holds there. */
+fg_expr fg_dense_offset(const fg_specialized *s, int slot, fg_expr key);
+fg_expr fg_dense_value(const fg_specialized *s, int slot, fg_expr key);
 
 /* Indices that are out of range: bad_indices.c */
 

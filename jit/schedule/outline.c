@@ -4,6 +4,8 @@
  * two ways. Compilers take far more than linear time over long functions, so a large program's
  * arithmetic moves into *parts*. On the CPU, a shorter loop over items may be cut into *phases*.
  *
+ * A sequential program, such as one with users' loops, is not cut.
+ *
  * Each piece is a *section*. A value that is used outside its own passes through a field. */
 #include "jit/schedule/schedule.h"
 
@@ -74,7 +76,7 @@ static rank rank_of(const fg_instruction *it)
 {
     if (it->op == FG_OP_CONSTANT || it->op == FG_IR_ACCUMULATOR)
         return UNMOVED;
-    if (it->type == FG_TYPE_NONE)
+    if (it->op == FG_IR_STORE || it->op == FG_IR_ACCUMULATE || it->op == FG_IR_CHECK)
         return EFFECT;
     const bool is_leaf = it->op == FG_IR_LOAD || it->op == FG_IR_TABLE || it->op == FG_IR_REDUCED ||
                          it->op == FG_OP_BROADCAST || it->op == FG_OP_LIFT_LIMIT;
@@ -105,8 +107,8 @@ static void cut_into_parts(const outliner *o, stretch *s)
 
 static bool may_have_phases(const fg_program *nest, const stretch *s)
 {
-    return nest->target.processor == FG_ON_CPU && s->own == FG_LOOP_INDICES &&
-           (!nest->spliced_into || nest->spliced_into->sums_items);
+    return !nest->traits.is_sequential && nest->target.processor == FG_ON_CPU &&
+           s->own == FG_LOOP_INDICES && (!nest->spliced_into || nest->spliced_into->sums_items);
 }
 
 static fg_status cut_into_phases(const outliner *o, stretch *s)
@@ -144,7 +146,7 @@ static fg_status choose_sections(outliner *o)
             o->homes[ref] = (home){rank_of(&nest->code[ref]), (uint8_t)(s - o->stretches)};
         is_large |= is_long(o, s);
     }
-    o->program->traits.is_large = is_large;
+    o->program->traits.is_large = is_large = is_large && !nest->traits.is_sequential;
     EACH_STRETCH (s, o) {
         if (is_large)
             cut_into_parts(o, s);
@@ -179,7 +181,7 @@ static void copy(const outliner *o, fg_ref ref)
         it.operands[k] =
             is_elsewhere(operand, own) || is_stored_leaf ? operand->field : operand->copy;
     }
-    own->copy = fg_append(o->program, it);
+    own->copy = fg_append_any(o->program, it);
     if (own->escapes)
         FG_APPEND_OP(o->program, SET, FG_TYPE_NONE, own->field, own->copy);
 }

@@ -9,42 +9,19 @@
  * Within a round, nodes keep the order in which they were built, so that each adjoint is used soon
  * after it is made. Outputs are stored last, when every input has been read, which makes a call in
  * place safe. */
-#include "jit/schedule/schedule.h"
+#include "jit/schedule/place.h"
 
 #include <fusegrad/structure.h>
 
-typedef struct placement {
-    uint8_t depth;  /* So many loops are around it. */
-    uint8_t wanted; /* Bit d is set if the region at hand inside d loops needs it. */
-    /* For the region at each depth, this is the first round by which the reductions that it waits
-     * for are known. */
-    uint16_t rounds[FG_MAX_DEPTH];
-    fg_ref value;       /* This is its latest instruction. */
-    fg_ref broadcast;   /* This is how the inner loop at hand sees it. */
-    fg_ref accumulator; /* Only a reduction has one. */
-} placement;
-
-typedef struct output {
-    fg_ref root;
-    int depth;
-    fg_ref accumulator; /* Only a sum over axes has one. */
-} output;
-
-typedef struct placer {
-    fg_program *program;
-    const fg_graph *graph;
-    fg_loops loops;
-    int n_loops[FG_MAX_DEPTH + 1]; /* A region at each depth holds so many. */
-    placement *places;
-    output *outputs; /* There is one for each slot, though only the written ones count. */
-    fg_ref *tables;  /* Each slot that is a table has its address here. */
-} placer;
-
-#define EACH_NODE(ref, p) for (fg_ref ref = 0; ref < (p)->graph->count; ref++)
-
-static bool is_wanted(const placer *p, fg_ref ref, int depth)
+static bool is_wanted(const fg_placer *p, fg_ref ref, int depth)
 {
     return p->places[ref].wanted >> depth & 1;
+}
+
+/* Such a node goes wherever its loop does. */
+static bool is_in_step(const fg_placer *p, fg_ref ref)
+{
+    return p->graph->nodes[ref].level & FG_BY_STEPS;
 }
 
 static bool is_reduction(const fg_node *node)
@@ -53,9 +30,9 @@ static bool is_reduction(const fg_node *node)
 }
 
 /* Whether this is a reduction that a region at this depth reads at the start of this round. */
-static bool is_reduced_for(const placer *p, fg_ref ref, int depth, int round)
+static bool is_reduced_for(const fg_placer *p, fg_ref ref, int depth, int round)
 {
-    const placement *place = &p->places[ref];
+    const fg_placement *place = &p->places[ref];
     return is_wanted(p, ref, 0) && is_reduction(&p->graph->nodes[ref]) && place->depth == depth &&
            place->rounds[depth] == round;
 }
@@ -63,11 +40,11 @@ static bool is_reduced_for(const placer *p, fg_ref ref, int depth, int round)
 /* Counting the rounds */
 
 /* Hands a region's wants down to the operands of the nodes that it or its loops compute. */
-static void want_operands(const placer *p, int depth)
+static void want_operands(const fg_placer *p, int depth)
 {
     for (fg_ref ref = p->graph->count; ref-- > 0;) {
         const fg_node *node = &p->graph->nodes[ref];
-        if (!is_wanted(p, ref, depth) || p->places[ref].depth < depth ||
+        if (!is_wanted(p, ref, depth) || (p->places[ref].depth < depth && !is_in_step(p, ref)) ||
             (node->op == FG_OP_TAKE_ROW && depth == p->loops.depth))
             continue;
         for (int k = 0; k < fg_ops[node->op].arity; k++)
@@ -75,10 +52,10 @@ static void want_operands(const placer *p, int depth)
     }
 }
 
-static void find_rounds(placer *p, fg_ref ref)
+static void find_rounds(fg_placer *p, fg_ref ref)
 {
     const fg_node *node = &p->graph->nodes[ref];
-    placement *place = &p->places[ref];
+    fg_placement *place = &p->places[ref];
     for (int depth = 0; depth <= place->depth && depth < p->loops.depth; depth++) {
         int round = 0;
         for (int k = 0; k < fg_ops[node->op].arity; k++)
@@ -90,7 +67,7 @@ static void find_rounds(placer *p, fg_ref ref)
 }
 
 /* The parts of a fault are checked together, as deep as the deepest of them. */
-static void find_outputs(const placer *p, const fg_ref *roots)
+static void find_outputs(const fg_placer *p, const fg_ref *roots)
 {
     fg_level of_fault = FG_LEVEL_ROW;
     FG_EACH_SLOT (slot, p->program) {
@@ -104,26 +81,28 @@ static void find_outputs(const placer *p, const fg_ref *roots)
     }
     FG_EACH_SLOT (slot, p->program) {
         const fg_parameter parameter = fg_parameter_in(p->program, slot);
-        const fg_level level =
-            parameter.role == FG_ROLE_FAULT ? of_fault : fg_scope_level(parameter.scope);
+        const fg_level level = parameter.role == FG_ROLE_FAULT ? of_fault
+                               : fg_is_dense_gradient(parameter)
+                                   ? p->graph->nodes[p->outputs[slot].root].level
+                                   : fg_scope_level(parameter.scope);
         p->outputs[slot].depth = fg_is_written(parameter) ? fg_depth_of(&p->loops, level) : -1;
     }
 }
 
-static fg_status count_loops(placer *p, const fg_ref *roots)
+static fg_status count_loops(fg_placer *p, const fg_ref *roots)
 {
-    EACH_NODE (ref, p)
+    FG_EACH_NODE (ref, p)
         p->places[ref].depth = (uint8_t)fg_depth_of(&p->loops, p->graph->nodes[ref].level);
     find_outputs(p, roots);
     want_operands(p, 0);
 
     p->n_loops[0] = 1;
-    EACH_NODE (ref, p) {
+    FG_EACH_NODE (ref, p) {
         if (is_wanted(p, ref, 0))
             find_rounds(p, ref);
     }
     FG_EACH_SLOT (slot, p->program) {
-        const placement *root = &p->places[p->outputs[slot].root];
+        const fg_placement *root = &p->places[p->outputs[slot].root];
         for (int depth = 1; depth < p->outputs[slot].depth; depth++)
             p->n_loops[depth] = (int)fg_greatest(p->n_loops[depth], root->rounds[depth] + 1);
     }
@@ -134,7 +113,7 @@ static fg_status count_loops(placer *p, const fg_ref *roots)
 
 /* Declarations */
 
-static fg_ref declare_accumulator(const placer *p, fg_scope scope, fg_combine combine,
+static fg_ref declare_accumulator(const fg_placer *p, fg_scope scope, fg_combine combine,
                                   uint32_t *count)
 {
     const fg_level over = scope == FG_SCOPE_ROW ? FG_BY_ITEM : FG_LOOP_INDICES;
@@ -143,9 +122,9 @@ static fg_ref declare_accumulator(const placer *p, fg_scope scope, fg_combine co
                                                   .accumulator.number = (*count)++, .name = "sum"});
 }
 
-static fg_ref maximum_beside(const placer *p, const fg_node *exp_sum)
+static fg_ref maximum_beside(const fg_placer *p, const fg_node *exp_sum)
 {
-    EACH_NODE (ref, p) {
+    FG_EACH_NODE (ref, p) {
         const fg_node *node = &p->graph->nodes[ref];
         if (node->op == FG_OP_ROW_MAX && node->operands[0] == exp_sum->operands[0])
             return p->places[ref].accumulator;
@@ -154,18 +133,18 @@ static fg_ref maximum_beside(const placer *p, const fg_node *exp_sum)
 }
 
 /* A loop's sums are numbered before its maxima, but declared after them, as they may name one. */
-static void declare_reductions(const placer *p, int depth, int round)
+static void declare_reductions(const fg_placer *p, int depth, int round)
 {
     fg_program *program = p->program;
     uint32_t *count = depth ? &program->footprint.n_row_reductions : &program->traits.n_totals;
     const uint32_t first = *count;
     uint32_t next_sum = first;
     uint8_t n_exp_sums = 0;
-    EACH_NODE (ref, p)
+    FG_EACH_NODE (ref, p)
         *count += is_reduced_for(p, ref, depth, round) && p->graph->nodes[ref].op != FG_OP_ROW_MAX;
 
     for (int are_maxima = 1; are_maxima >= 0; are_maxima--) {
-        EACH_NODE (ref, p) {
+        FG_EACH_NODE (ref, p) {
             const fg_node *node = &p->graph->nodes[ref];
             if (!is_reduced_for(p, ref, depth, round) || (node->op == FG_OP_ROW_MAX) != are_maxima)
                 continue;
@@ -184,7 +163,7 @@ static void declare_reductions(const placer *p, int depth, int round)
     }
 }
 
-static void declare_accumulators(const placer *p)
+static void declare_accumulators(const fg_placer *p)
 {
     fg_program *program = p->program;
     for (int depth = 0; depth < p->loops.depth; depth++) {
@@ -203,23 +182,26 @@ static void declare_accumulators(const placer *p)
 /* Values */
 
 /* Whether an inner loop takes this node from a loop around it, and not from outside all loops. */
-static bool needs_broadcast(const placer *p, fg_ref ref, int depth)
+static bool needs_broadcast(const fg_placer *p, fg_ref ref, int depth)
 {
-    return p->places[ref].depth > 0 && p->places[ref].depth < depth;
+    return p->places[ref].depth > 0 && p->places[ref].depth < depth && !is_in_step(p, ref);
 }
 
-static fg_ref value_at(const placer *p, fg_ref ref, int depth)
+fg_ref fg_value_at(const fg_placer *p, fg_ref ref, int depth)
 {
     return needs_broadcast(p, ref, depth) ? p->places[ref].broadcast : p->places[ref].value;
 }
 
-static fg_ref add_value(const placer *p, fg_instruction it)
+static fg_ref add_value(const fg_placer *p, fg_instruction it)
 {
-    enum { HEAVY_COST = 20 };
+    enum { HEAVY_COST = 20, GUESSED_STEPS = 256, MAX_COST = 1 << 24 };
     fg_program *program = p->program;
+    uint32_t *cost = &program->footprint.cost;
     program->traits.n_values++;
-    if (it.level & FG_BY_ITEM)
-        program->footprint.cost += fg_is_heavy(&it) || it.op == FG_IR_TAKE ? HEAVY_COST : 1;
+    if (it.level & (FG_BY_ITEM | FG_BY_STEPS) && *cost < MAX_COST)
+        *cost += (fg_is_heavy(&it) || it.op == FG_IR_TAKE ? HEAVY_COST : 1) *
+                 (it.level & FG_BY_STEPS ? GUESSED_STEPS : 1);
+    it.level &= it.level & FG_BY_STEPS ? 0 : ~FG_BY_STATE;
     return fg_append(program, it);
 }
 
@@ -231,7 +213,7 @@ static uint8_t number_repeat(fg_program *program, fg_ref earlier)
     return program->code[earlier].repeat;
 }
 
-static fg_instruction instruction_for(const placer *p, fg_ref ref)
+static fg_instruction instruction_for(const fg_placer *p, fg_ref ref, int depth)
 {
     const fg_node *node = &p->graph->nodes[ref];
     const fg_ref *x = node->operands;
@@ -247,9 +229,15 @@ static fg_instruction instruction_for(const placer *p, fg_ref ref)
         return (fg_instruction){FG_IR_LOAD, it.type, .level = it.level,
                                 .operands = {p->places[x[0]].value}, .slot = node->slot};
     case FG_OP_TAKE:
-        return (fg_instruction){
-            FG_IR_TAKE, it.type, .level = it.level,
-            .operands = {p->tables[node->slot], value_at(p, x[0], p->places[ref].depth)}};
+        return (fg_instruction){FG_IR_TAKE, it.type, .level = it.level,
+                                .operands = {p->tables[node->slot], fg_value_at(p, x[0], depth)}};
+    case FG_OP_ADD_AT: /* An effect's own value is of no use, and so may be any. */
+        fg_append(p->program, (fg_instruction){FG_IR_ADD_AT, FG_TYPE_NONE, .slot = node->slot,
+                                               .operands = {fg_value_at(p, x[0], depth),
+                                                            fg_value_at(p, x[1], depth)}});
+        return (fg_instruction){FG_OP_CONSTANT, FG_REAL};
+    case FG_OP_BOTH:
+        return (fg_instruction){FG_OP_CONSTANT, FG_REAL};
     case FG_OP_SCALED_TOTAL:
         return (fg_instruction){FG_IR_REDUCED, FG_REAL, .level = it.level, .flags = FG_SCALED,
                                 .operands = {p->places[x[0]].accumulator}};
@@ -260,49 +248,64 @@ static fg_instruction instruction_for(const placer *p, fg_ref ref)
         return (fg_instruction){FG_IR_REDUCED, FG_REAL, .level = it.level,
                                 .operands = {p->places[ref].accumulator}};
     for (int k = 0; k < fg_ops[node->op].arity; k++)
-        it.operands[k] = value_at(p, x[k], p->places[ref].depth);
-    if (fg_is_heavy(&it) && it.type == FG_REAL && p->places[ref].value)
+        it.operands[k] = fg_value_at(p, x[k], depth);
+    if (fg_is_heavy(&it) && it.type == FG_REAL && p->places[ref].value && !is_in_step(p, ref))
         it.repeat = number_repeat(p->program, p->places[ref].value);
     return it;
 }
 
-/* A round begins with the reductions of the loop before it. */
-static void place_round(const placer *p, int depth, int round)
+void fg_place_node(const fg_placer *p, fg_ref ref, int depth)
 {
-    EACH_NODE (ref, p) {
+    p->places[ref].value = add_value(p, instruction_for(p, ref, depth));
+}
+
+/* A round begins with the reductions of the loop before it. */
+static void place_round(const fg_placer *p, int depth, int round)
+{
+    FG_EACH_NODE (ref, p) {
         if (round > 0 && is_reduced_for(p, ref, depth, round))
-            p->places[ref].value = add_value(p, instruction_for(p, ref));
+            fg_place_node(p, ref, depth);
     }
-    EACH_NODE (ref, p) {
-        placement *place = &p->places[ref];
-        if (!is_wanted(p, ref, depth) ||
+    const bool has_loops = p->program->footprint.has_loops;
+    bool *pending = has_loops ? fg_allocate(p->graph->count, sizeof *pending) : NULL;
+    p->program->failed |= has_loops && !pending;
+    FG_EACH_NODE (ref, p) {
+        fg_placement *place = &p->places[ref];
+        if (!is_wanted(p, ref, depth) || is_in_step(p, ref) ||
             (place->depth == depth && is_reduction(&p->graph->nodes[ref])))
             continue;
-        if (place->depth == depth && (depth == p->loops.depth || place->rounds[depth] == round))
-            place->value = add_value(p, instruction_for(p, ref));
+        const bool is_due =
+            place->depth == depth && (depth == p->loops.depth || place->rounds[depth] == round);
+        if (is_due && pending)
+            pending[ref] = true;
+        else if (is_due)
+            fg_place_node(p, ref, depth);
         else if (round == 0 && needs_broadcast(p, ref, depth))
             place->broadcast =
                 add_value(p, (fg_instruction){FG_OP_BROADCAST, p->graph->nodes[ref].kind,
                                               .level = FG_LEVEL_ITEM, .operands = {place->value}});
     }
+    if (pending)
+        fg_place_with_loops(p, pending, depth);
+    fg_free(pending);
 }
 
 /* Regions */
 
-static void place_output(const placer *p, int slot, int depth)
+static void place_output(const fg_placer *p, int slot, int depth)
 {
     const fg_parameter parameter = fg_parameter_in(p->program, slot);
-    const output *own = &p->outputs[slot];
-    fg_instruction it = {FG_IR_STORE, FG_TYPE_NONE, .operands = {value_at(p, own->root, depth)},
+    const fg_placed_output *own = &p->outputs[slot];
+    fg_instruction it = {FG_IR_STORE, FG_TYPE_NONE, .operands = {fg_value_at(p, own->root, depth)},
                          .slot = (uint32_t)slot};
     if (own->accumulator) {
         FG_APPEND_OP(p->program, ACCUMULATE, FG_TYPE_NONE, own->accumulator, it.operands[0]);
     } else if (fg_is_fault_record(parameter)) {
         it.op = FG_IR_CHECK;
         for (int part = 1; part < FG_FAULT_PARTS; part++)
-            it.operands[part] = value_at(p, own[part].root, depth);
+            it.operands[part] = fg_value_at(p, own[part].root, depth);
         fg_append(p->program, it);
-    } else if (parameter.role != FG_ROLE_FAULT) {
+    } else if (parameter.role != FG_ROLE_FAULT && !fg_is_dense_gradient(parameter)) {
         fg_append(p->program, it);
     }
 }
@@ -313,11 +316,11 @@ typedef struct loop {
     bool is_last; /* It is the last at its depth, and so stores the outputs. */
 } loop;
 
-static void want_for(const placer *p, loop l)
+static void want_for(const fg_placer *p, loop l)
 {
-    EACH_NODE (ref, p)
+    FG_EACH_NODE (ref, p)
         p->places[ref].wanted &= ~(1 << l.depth);
-    EACH_NODE (ref, p) {
+    FG_EACH_NODE (ref, p) {
         const fg_node *node = &p->graph->nodes[ref];
         for (int k = 0; is_reduced_for(p, ref, l.depth - 1, l.round) && k < fg_ops[node->op].arity;
              k++)
@@ -330,18 +333,18 @@ static void want_for(const placer *p, loop l)
     want_operands(p, l.depth);
 }
 
-static void place_terms(const placer *p, loop l)
+static void place_terms(const fg_placer *p, loop l)
 {
-    EACH_NODE (ref, p) {
+    FG_EACH_NODE (ref, p) {
         const fg_node *node = &p->graph->nodes[ref];
         if (is_reduced_for(p, ref, l.depth - 1, l.round))
             FG_APPEND_OP(p->program, ACCUMULATE, FG_TYPE_NONE, p->places[ref].accumulator,
-                         value_at(p, node->operands[0], l.depth),
-                         node->op == FG_OP_DOT ? value_at(p, node->operands[1], l.depth) : 0);
+                         fg_value_at(p, node->operands[0], l.depth),
+                         node->op == FG_OP_DOT ? fg_value_at(p, node->operands[1], l.depth) : 0);
     }
 }
 
-static fg_status place_region(const placer *p, loop l)
+static fg_status place_region(const fg_placer *p, loop l)
 {
     fg_program *program = p->program;
     const int n_loops = p->n_loops[l.depth];
@@ -377,10 +380,18 @@ static void finish_footprint(fg_program *program)
         footprint->cost += fg_parameter_in(program, slot).scope >= FG_SCOPE_ITEM ? MEMORY_COST : 0;
 }
 
-static fg_status place(placer *p, const fg_ref *roots)
+static fg_status place(fg_placer *p, const fg_ref *roots)
 {
     fg_program *program = p->program;
     FG_TRY(count_loops(p, roots));
+    FG_EACH_NODE (ref, p) {
+        const fg_node *node = &p->graph->nodes[ref];
+        program->footprint.has_loops |= node->op == FG_OP_LOOP && is_wanted(p, ref, 0);
+        program->traits.is_sequential |=
+            (node->op == FG_OP_LOOP || node->op == FG_OP_ADD_AT) && is_wanted(p, ref, 0);
+        if (node->op == FG_OP_STEP && is_wanted(p, ref, 0))
+            p->places[node->operands[1]].step = ref;
+    }
     declare_accumulators(p);
     FG_EACH_SLOT (slot, program) {
         const fg_parameter parameter = fg_parameter_in(program, slot);
@@ -399,7 +410,7 @@ static fg_status place(placer *p, const fg_ref *roots)
 fg_status fg_place(fg_program *program, fg_rooted from)
 {
     const size_t n_parameters = program->signature->n_parameters;
-    placer p = {program, from.graph, fg_loops_of(program->signature)};
+    fg_placer p = {program, from.graph, fg_loops_of(program->signature)};
     p.places = fg_allocate(from.graph->count, sizeof *p.places);
     p.outputs = fg_allocate(n_parameters, sizeof *p.outputs);
     p.tables = fg_allocate(n_parameters, sizeof *p.tables);

@@ -60,6 +60,8 @@ static void write_prelude(fg_writer *w)
         fg_paste(w, "tables.h");
     if (u.in_structs)
         fg_paste(w, "structs.h");
+    if (u.ops[FG_IR_ADD_LANES])
+        fg_paste(w, "dense.h");
     if (u.ops[FG_IR_CHECK])
         fg_paste(w, "fault.h");
     for (fg_dtype dtype = 0; u.stored >> dtype; dtype++) {
@@ -134,6 +136,13 @@ static void put_own_op(fg_writer *w, const fg_instruction *it)
         return;
     case FG_IR_CHECK:
         fg_put(w, it, "report_lanes(b[%u].data, $0, $1, $2, $3)", it->slot);
+        return;
+    case FG_IR_STOPPED:
+        fg_put(w, it, "__atomic_load_n(&((fg_fault *)b[%u].data)->stops, __ATOMIC_RELAXED)",
+               it->slot);
+        return;
+    case FG_IR_ADD_LANES:
+        fg_put(w, it, it->operands[2] ? "add_each_lane($0, $1, $2, $3)" : "add_all_lanes($0, $1)");
         return;
     case FG_IR_TILE_OFFSET:
         fg_put(w, it, "fg_tile_offset($0, $1)");

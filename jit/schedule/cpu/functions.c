@@ -20,7 +20,7 @@ fg_ref fg_copy_instruction(fg_vectorizer *v, fg_ref ref)
     it.level = 0;
     for (int k = 0; k < FG_MAX_OPERANDS; k++)
         it.operands[k] = fg_image_of(v, it.operands[k]);
-    return fg_append(v->to, it);
+    return fg_append_any(v->to, it);
 }
 
 /* Shortcuts where the lanes hold the columns of one row */
@@ -106,6 +106,13 @@ static fg_ref translate(fg_vectorizer *v, fg_ref ref)
     case FG_OP_BROADCAST:
         return use == FG_LANES_COLUMNS ? v->images[ref].value
                                        : let(v, NULL, fg_image_of(v, it->operands[0]));
+    case FG_IR_TAKE:
+    case FG_IR_ADD_AT:
+    case FG_IR_TAPE:
+    case FG_IR_ELEMENT:
+    case FG_IR_GIVE_UP:
+    case FG_IR_ANY_ITEM:
+        return fg_translate_step_op(v, ref);
     case FG_OP_LIFT_LIMIT:
         return v->at.lift_limit;
     case FG_IR_CALL:
@@ -122,8 +129,10 @@ static fg_ref translate(fg_vectorizer *v, fg_ref ref)
 
 void fg_translate(fg_vectorizer *v, fg_ref region)
 {
-    FG_EACH_INSIDE (ref, v->from, region)
+    FG_EACH_INSIDE (ref, v->from, region) {
         v->images[ref].value = translate(v, ref);
+        v->images[ref].scalar = fg_find_scalar(v, ref);
+    }
 }
 
 /* Functions */
@@ -243,6 +252,7 @@ static void vectorize(fg_vectorizer *v)
     }
     if (from->spliced_into)
         fg_declare_saved_cursors(v);
+    fg_declare_tapes(v);
     for (fg_ref ref = 1; ref < from->count; ref = fg_next(from, ref)) {
         const fg_instruction *it = &from->code[ref];
         if (it->op == FG_OP_CONSTANT || it->op == FG_IR_FIELD)

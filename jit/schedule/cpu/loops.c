@@ -117,7 +117,10 @@ static void open_vectors_between(fg_vectorizer *v, fg_ref first, fg_ref end)
 {
     v->at.i = open_for(v, "i", first, end, v->lanes);
     const fg_ref left = OP(v, MINUS, FG_TYPE_INDEX, v->at.tile ? v->at.width : v->at.end, v->at.i);
-    v->at.n = let(v, "n", v->from->traits.is_large ? least(v, left, literal(v, v->lanes)) : left);
+    const bool counts_always = v->from->traits.is_large || v->from->traits.is_sequential;
+    v->at.n = let(v, "n", counts_always ? least(v, left, literal(v, v->lanes)) : left);
+    if (v->from->traits.is_sequential)
+        v->at.items = named(v, "items", OP(v, FIRST_LANES, FG_MASK, v->at.n));
     if (v->at.lane_use == FG_LANES_ROWS)
         v->at.frames[FG_FRAME_ROW] = rows_at(v, v->at.j);
 }

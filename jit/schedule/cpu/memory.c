@@ -189,6 +189,29 @@ void fg_load_structs(fg_vectorizer *v, fg_ref phase)
     }
 }
 
+/* An offset into memory must be in range even in the lanes past the last item. */
+static fg_ref load_index(fg_vectorizer *v, fg_parameter index, const fg_cursor *c, fg_move move)
+{
+    const fg_ref first = OP(v, SPLAT, FG_INT, vector_in(v, c, c->start));
+    const fg_ref all = GRAPH_OP(v, ADD, FG_INT, c->ramp, first);
+    if (move != FG_MOVE_PARTIAL || index.index_kind < FG_INDEX_ELEMENTS)
+        return all;
+    return GRAPH_OP(v, WHERE, FG_INT, OP(v, FIRST_LANES, FG_MASK, v->at.n), all, first);
+}
+
+fg_ref fg_read_along_index(fg_vectorizer *v, fg_ref load, fg_ref start, fg_type type)
+{
+    const fg_cursor *c = cursor_of(v, load);
+    const fg_ref first = plus(v, start, vector_in(v, c, c->start)), all = literal(v, v->lanes);
+    const fg_ref value = OP(v, VARIABLE, type, 0);
+    open_if(v, less(v, v->at.n, all), FG_UNLIKELY);
+    EFFECT(v, SET, value, OP(v, READ_STRIDED, type, first, c->stride, v->at.n));
+    open_else(v);
+    EFFECT(v, SET, value, OP(v, READ_STRIDED, type, first, c->stride, all));
+    close_region(v);
+    return value;
+}
+
 fg_ref fg_load_vector(fg_vectorizer *v, fg_ref load, fg_move move)
 {
     const fg_instruction *it = &v->from->code[load];
@@ -197,7 +220,7 @@ fg_ref fg_load_vector(fg_vectorizer *v, fg_ref load, fg_move move)
     if (parameter.access == FG_SUPPLIED)
         return load_supplied(v, parameter);
     if (parameter.role == FG_ROLE_INDEX)
-        return GRAPH_OP(v, ADD, FG_INT, c->ramp, OP(v, SPLAT, FG_INT, vector_in(v, c, c->start)));
+        return load_index(v, parameter, c, move);
 
     const fg_ref rows = fg_image_of(v, it->operands[0]); /* These are offsets into a table. */
     if (rows && v->at.lane_use == FG_LANES_ROWS)

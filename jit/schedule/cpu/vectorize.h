@@ -36,6 +36,7 @@ typedef struct fg_image {
     /* A row's accumulator has the sum of its earlier blocks here, and one over axes its scaled
      * form. */
     fg_ref second_sum;
+    fg_ref scalar;     /* See scalars.c. */
     fg_ref definition; /* In the outlined program, a field is set to this. */
 } fg_image;
 
@@ -65,6 +66,7 @@ typedef struct fg_vectorizer {
         fg_ref first, end, witness; /* These belong to the block at hand. */
         fg_ref i, j,
             n; /* The vector at hand starts at item i, is the block's j-th, and has n items. */
+        fg_ref items; /* This is a mask of their lanes. */
     } at;
 } fg_vectorizer;
 
@@ -101,6 +103,10 @@ fg_ref fg_load_shared(fg_vectorizer *v, fg_ref load);
 void fg_store_shared(fg_vectorizer *v, fg_ref store);
 
 fg_ref fg_load_vector(fg_vectorizer *v, fg_ref load, fg_move move);
+
+/* Reads from `start` at the offsets that the load of an index gives. */
+fg_ref fg_read_along_index(fg_vectorizer *v, fg_ref load, fg_ref start, fg_type type);
+
 void fg_load_structs(fg_vectorizer *v, fg_ref phase);
 void fg_store_vectors(fg_vectorizer *v, fg_move move);
 void fg_stream_buffers(fg_vectorizer *v);
@@ -121,6 +127,20 @@ fg_ref fg_read_reduced(fg_vectorizer *v, fg_ref reduced);
 
 /* Sets a running sum, except in the lanes past the last item. */
 void fg_update_sum(fg_vectorizer *v, fg_ref sum, fg_ref next, fg_move move);
+
+/* scalars.c */
+
+/* The scalar form of an operand, and that of an instruction that is being translated. Both are 0 if
+ * the lanes may differ. */
+fg_ref fg_scalar_of(fg_vectorizer *v, fg_ref ref);
+fg_ref fg_find_scalar(fg_vectorizer *v, fg_ref ref);
+
+/* steps.c */
+
+void fg_declare_tapes(fg_vectorizer *v);
+
+/* This is for a take, an add_at, a tape, its element, a give_up or an any_item. */
+fg_ref fg_translate_step_op(fg_vectorizer *v, fg_ref ref);
 
 /* guards.c */
 

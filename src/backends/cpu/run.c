@@ -244,6 +244,12 @@ static void run_reduced_tiles(worker *w, int64_t first, int64_t end)
     }
 }
 
+static double *dense_sums_of(const run *r, int64_t task)
+{
+    return (double *)(r->scratch + r->tiling->scratch.task_dense_sums) +
+           task * r->pass->n_dense_sums;
+}
+
 /* Leaves the task's totals in the worker. */
 static void run_task(worker *w, int64_t task)
 {
@@ -254,6 +260,9 @@ static void run_task(worker *w, int64_t task)
     const int64_t end = fg_least(first + t->reduced_per_task, t->n_reduced);
     const int64_t end_kept = fg_least((group + 1) * t->kept_per_task, t->n_kept);
 
+    w->tile.dense_sums = dense_sums_of(r, task);
+    if (r->pass->n_dense_sums)
+        memset(w->tile.dense_sums, 0, (size_t)r->pass->n_dense_sums * sizeof(double));
     for (int64_t kept = group * t->kept_per_task; kept < end_kept; kept++) {
         move_to_kept(w, kept);
         run_reduced_tiles(w, first, end);
@@ -282,6 +291,8 @@ static void run_task_on_any_thread(void *context, int thread, int64_t task)
 static void run_all_tasks(worker *w, run *r)
 {
     const fg_tiling *t = r->tiling;
+    if (r->pass->n_dense)
+        fg_clear_direct_gradients(r->pass);
     if (t->n_tasks == 1) {
         run_task(w, 0);
         fg_cascade_drain(&w->totals);
@@ -312,6 +323,8 @@ void fg_run_tiles(const fg_pass *pass, const fg_tiling *tiling, fg_workers *work
         start_worker(&w, &r, 0);
         run_all_tasks(&w, &r);
     }
+    if (pass->n_dense)
+        fg_store_dense_gradients(pass, dense_sums_of(&r, 0), tiling->n_tasks);
     r.kernel->finish(pass->bindings, shared_of(&r), w.carried, w.totals.levels);
     fg_float_mode_leave(mode);
 }

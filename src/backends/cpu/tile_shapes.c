@@ -1,6 +1,13 @@
 /* Choosing the axis that vectors run along, and the shape of a tile. */
 #include "src/backends/cpu/tiling.h"
 
+/* An item with a loop may be much work, so even a few are spread over many tiles. */
+static int64_t most_per_tile(const fg_pass *pass, int64_t count, int64_t usual)
+{
+    enum { LEAST_TILES = 128 };
+    return pass->kernel->footprint.has_loops ? fg_least(count / LEAST_TILES + 1, usual) : usual;
+}
+
 /* Without rows, a tile is at most FG_TILE_VECTORS vectors. */
 
 enum { MAX_GATHERED_LINES = 16 };
@@ -30,12 +37,13 @@ static bool gathers(const fg_pass *pass)
 static void shape_item_tiles(fg_tile_shape *s, const fg_pass *pass, int lanes)
 {
     const int64_t lines = fg_greatest(pass->extents[1], 1);
-    int64_t vectors = FG_TILE_VECTORS;
+    const int64_t most = most_per_tile(pass, pass->count / lanes, FG_TILE_VECTORS);
+    int64_t vectors = most;
     if (lines > 1 && gathers(pass))
-        vectors /= fg_least(lines, MAX_GATHERED_LINES);
+        vectors = fg_greatest(vectors / fg_least(lines, MAX_GATHERED_LINES), 1);
     const int64_t width = fg_greatest(fg_least(pass->extents[0], vectors * lanes), 1);
     vectors = fg_divide_up(width, lanes);
-    const int64_t height = lines == 1 ? 1 : fg_least(lines, FG_TILE_VECTORS / vectors);
+    const int64_t height = lines == 1 ? 1 : fg_least(lines, most / vectors);
 
     const bool keeps_innermost = pass->kept_axes & 1, keeps_lines = pass->kept_axes & 2;
     const int64_t sums_per_line = keeps_innermost ? vectors * lanes : 1;
@@ -45,7 +53,7 @@ static void shape_item_tiles(fg_tile_shape *s, const fg_pass *pass, int lanes)
     *s = (fg_tile_shape){
         .extents = {width, height},
         .counts = {fg_divide_up(pass->extents[0], width), fg_divide_up(pass->extents[1], height)},
-        .cost = (int64_t)pass->kernel->footprint.cost * FG_TILE_VECTORS,
+        .cost = (int64_t)pass->kernel->footprint.cost * most,
         .n_functions = 1,
         .starts_safe = pass->in_place, /* It overwrites its inputs, so it cannot run twice. */
         .term_axis = 0,
@@ -88,8 +96,10 @@ static void choose_column_axis(fg_pass *pass, int lanes)
 
 static int64_t columns_per_chunk(const fg_pass *pass, int64_t columns, int lanes)
 {
-    const int64_t chunks =
-        pass->n_rows < FEW_ROWS ? fg_least(columns / MIN_CHUNK_COLUMNS, MAX_CHUNKS) : 1;
+    const int64_t chunks = /* Threads that share a row would share its task's dense sums. */
+        pass->n_rows < FEW_ROWS && !pass->n_dense_sums
+            ? fg_least(columns / MIN_CHUNK_COLUMNS, MAX_CHUNKS)
+            : 1;
     return fg_round_up(fg_divide_up(columns, fg_greatest(chunks, 1)), lanes);
 }
 
@@ -103,7 +113,9 @@ static int64_t rows_per_tile(const fg_pass *pass, int64_t most, int lanes)
 {
     const int64_t row_bytes = (int64_t)fg_cpu_kernel_of(pass)->row_bytes;
     const int64_t vectors = fg_least(TILE_ROW_BYTES / (row_bytes + 1) + 1, FG_TILE_VECTORS);
-    int64_t rows = fg_least(most, vectors * lanes);
+    const int64_t unit = pass->signature->column_axis ? lanes : 1;
+    int64_t rows =
+        fg_least(most, unit * most_per_tile(pass, pass->n_rows / unit, vectors * lanes / unit));
     if (adds_rows_in_turn(pass))
         rows = fg_least(rows, FG_TILE_VECTORS);
     rows -= rows > lanes ? rows % lanes : 0;

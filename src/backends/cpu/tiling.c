@@ -9,6 +9,9 @@ enum {
     /* These bound the values that sweeps keep for each other, in one tile and in all threads'. */
     MAX_REPEAT_BYTES = 1 << 20,
     MAX_ALL_REPEAT_BYTES = 8 << 20,
+    /* Each task has a copy of the dense gradients' sums. There is one, however large. */
+    MAX_DENSE_TASKS = 32,
+    MAX_DENSE_BYTES = 64 << 20,
 };
 
 static void count_tiles(fg_tiling *t, const fg_pass *pass)
@@ -20,14 +23,22 @@ static void count_tiles(fg_tiling *t, const fg_pass *pass)
     }
 }
 
-static void group_into_tasks(fg_tiling *t, int n_threads)
+static int64_t most_tasks(const fg_tiling *t, const fg_pass *pass)
+{
+    if (!pass->n_dense_sums)
+        return t->shape.max_tasks;
+    const int64_t copies = MAX_DENSE_BYTES / (int64_t)sizeof(double) / pass->n_dense_sums;
+    return fg_least(fg_greatest(copies, 1), MAX_DENSE_TASKS);
+}
+
+static void group_into_tasks(fg_tiling *t, const fg_pass *pass, int n_threads)
 {
     const fg_tile_shape *shape = &t->shape;
     const int64_t reduced = fg_greatest(t->n_reduced, 1), tiles = t->n_kept * reduced;
     int64_t per_task = 1;
     if (tiles > 1)
         per_task = fg_greatest(fg_divide_up(FG_TASK_COST, fg_greatest(shape->cost, 1)),
-                               fg_divide_up(tiles, shape->max_tasks));
+                               fg_divide_up(tiles, most_tasks(t, pass)));
 
     t->reduced_per_task = fg_least(fg_greatest(per_task, shape->min_task_tiles), reduced);
     t->n_splits = fg_divide_up(reduced, t->reduced_per_task);
@@ -102,6 +113,8 @@ static size_t lay_out_scratch(fg_scratch_layout *s, const fg_tiling *t, const fg
     s->task_totals =
         fg_reserve(&bytes, (size_t)t->n_tasks * pass->kernel->footprint.n_totals * sizeof(double));
     s->task_axis_sums = fg_reserve(&bytes, (size_t)(t->n_tasks * axis_sums) * sizeof(double));
+    s->task_dense_sums =
+        fg_reserve(&bytes, (size_t)(t->n_tasks * pass->n_dense_sums) * sizeof(double));
     s->workers = fg_reserve(&bytes, (size_t)task_runners * s->worker_bytes);
     return bytes;
 }
@@ -111,7 +124,7 @@ size_t fg_tile_pass(fg_tiling *tiling, const fg_pass *pass, const fg_isa *isa, i
     tiling->lanes = fg_lanes(pass, isa);
     fg_choose_tile_shape(&tiling->shape, pass, tiling->lanes);
     count_tiles(tiling, pass);
-    group_into_tasks(tiling, n_threads);
+    group_into_tasks(tiling, pass, n_threads);
     tiling->streams = should_stream(pass, tiling->lanes);
     tiling->saves_repeats = can_keep_values(tiling);
     return lay_out_scratch(&tiling->scratch, tiling, pass);

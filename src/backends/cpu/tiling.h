@@ -67,7 +67,7 @@ void fg_choose_tile_shape(fg_tile_shape *shape, const fg_pass *pass, int lanes);
 
 /* Where each part begins in the scratch memory. */
 typedef struct fg_scratch_layout {
-    size_t shared, task_totals, task_axis_sums;
+    size_t shared, task_totals, task_axis_sums, task_dense_sums;
     size_t carried, carried_bytes; /* Each thread has one of these blocks. */
     size_t workers, worker_bytes;  /* Each thread that runs tasks has one of these. */
 

@@ -13,6 +13,8 @@ typedef struct machine {
     const fg_program *program;
     fg_cell *cells;       /* Each instruction has one. */
     fg_cascade *cascades; /* Each accumulator has one, but a spliced function has none. */
+    fg_cell *tapes;       /* Those of all loops follow each other. */
+    double *dense_sums;
     int64_t index[FG_MAX_RANK];
     const double *supplied;
     double *returned;
@@ -77,6 +79,17 @@ static void report_any_fault(const machine *m, int slot, const fg_cell *parts)
     if (parts[0].real != 0)
         record->report(record, (long long)parts[0].real, parts[1].integer, parts[2].integer,
                        parts[3].integer);
+}
+
+static void add_at(const machine *m, int slot, int64_t offset, double term)
+{
+    const fg_parameter gradient = fg_parameter_in(m->program, slot);
+    const fg_binding *binding = &m->pass->bindings[slot];
+    if (gradient.is_direct)
+        fg_host_store(binding->data, gradient.dtype, offset,
+                      fg_host_load(binding->data, gradient.dtype, offset) + term);
+    else
+        m->dense_sums[binding->integer + offset] += term;
 }
 
 /* Accumulators. Each has a cascade, whose rows have a plain sum and in a mean a scaled one. With
@@ -161,7 +174,7 @@ static void store_axis_sums(machine *m)
     }
 }
 
-static void run_region(machine *m, fg_ref begin, fg_ref end);
+static bool run_region(machine *m, fg_ref begin, fg_ref end);
 
 static void run_along(machine *m, fg_ref loop, unsigned axes)
 {
@@ -188,6 +201,55 @@ static void run_loop(machine *m, fg_ref loop)
     drain_reductions(m, loop);
 }
 
+/* Users' loops. In a nest, nothing is set between an expression and its uses, so it is evaluated
+ * where it stands, and a tape's cell has where it starts among the tapes. */
+
+static fg_cell *place_of(const machine *m, fg_ref place)
+{
+    const fg_ref *x = m->program->code[place].operands;
+    return m->program->code[place].op == FG_IR_VARIABLE
+               ? &m->cells[place]
+               : &m->tapes[m->cells[x[0]].integer + m->cells[x[1]].integer];
+}
+
+static size_t lay_out_tapes(const fg_program *program, fg_cell *cells)
+{
+    int64_t length = 0;
+    for (fg_ref ref = 1; program->footprint.has_loops && ref < program->count; ref++) {
+        if (cells && program->code[ref].op == FG_IR_TAPE)
+            cells[ref].integer = length;
+        length += program->code[ref].op == FG_IR_TAPE ? program->code[ref].integer : 0;
+    }
+    return (size_t)length * sizeof(fg_cell);
+}
+
+static int64_t compute_index(const machine *m, const fg_instruction *it, const fg_cell *x)
+{
+    const int64_t a = x[0].integer, b = x[1].integer;
+    switch (it->op) {
+    case FG_IR_INTEGER:
+        return it->integer;
+    case FG_IR_PLUS:
+        return a + b;
+    case FG_IR_MINUS:
+        return a - b;
+    case FG_IR_TIMES:
+        return a * b;
+    case FG_IR_QUOTIENT:
+        return a / b;
+    case FG_IR_REMAINDER:
+        return a % b;
+    case FG_IR_LESS:
+        return a < b;
+    case FG_IR_ANY_ITEM:
+        return x[0].real != 0;
+    default:
+        return ((const fg_fault *)m->pass->bindings[it->slot].data)->stops;
+    }
+}
+
+/* Instructions */
+
 static fg_cell execute(machine *m, fg_ref ref)
 {
     const fg_instruction *it = &m->program->code[ref], *first = fg_operand_of(m->program, ref, 0);
@@ -200,7 +262,22 @@ static fg_cell execute(machine *m, fg_ref ref)
     case FG_OP_CONSTANT:
         return fg_cell_of(it->number, it->type, dtype);
     case FG_OP_BROADCAST:
+    case FG_IR_VARIABLE:
+    case FG_IR_COPY:
+    case FG_IR_SPLAT:
         return x[0];
+    case FG_IR_ELEMENT:
+        return *place_of(m, ref);
+    case FG_IR_SET:
+        *place_of(m, it->operands[0]) = x[1];
+        break;
+    case FG_IR_ADD_AT:
+        add_at(m, (int)it->slot, x[0].integer, x[1].real);
+        break;
+    case FG_IR_REPEAT:
+        while (run_region(m, ref + 1, it->end)) {
+        }
+        break;
     case FG_IR_LOAD:
         return load(m, (int)it->slot, it->type, x[0].integer);
     case FG_IR_TAKE:
@@ -215,6 +292,7 @@ static fg_cell execute(machine *m, fg_ref ref)
         accumulate(m, it->operands[0], x[1].real);
         break;
     case FG_IR_CHECK:
+    case FG_IR_GIVE_UP:
         report_any_fault(m, (int)it->slot, x);
         break;
     case FG_IR_LOOP:
@@ -222,24 +300,39 @@ static fg_cell execute(machine *m, fg_ref ref)
         break;
     case FG_IR_ACCUMULATOR:
     case FG_IR_TABLE:
+    case FG_IR_TAPE:
         break;
     default:
+        if (it->type == FG_TYPE_INDEX)
+            return (fg_cell){.integer = compute_index(m, it, x)};
         return fg_evaluate(it->op, it->type, first->type, x, dtype);
     }
     return m->cells[ref];
 }
 
-static void run_region(machine *m, fg_ref begin, fg_ref end)
+/* Gives false if it has left a `repeat`. */
+static bool run_region(machine *m, fg_ref begin, fg_ref end)
 {
     const fg_instruction *code = m->program->code;
-    for (fg_ref ref = begin; ref < end;
-         ref = 1 + (code[ref].op == FG_IR_LOOP ? code[ref].end : ref))
-        m->cells[ref] = execute(m, ref);
+    for (fg_ref ref = begin; ref < end; ref++) {
+        const fg_instruction *it = &code[ref];
+        if (it->op == FG_IR_STAY_IF || it->op == FG_IR_IF) {
+            const bool holds = m->cells[it->operands[0]].integer;
+            if (it->op == FG_IR_IF ? holds && !run_region(m, ref + 1, it->end) : !holds)
+                return false;
+        } else {
+            m->cells[ref] = execute(m, ref);
+        }
+        if (it->op == FG_IR_LOOP || it->op == FG_IR_REPEAT || it->op == FG_IR_IF)
+            ref = it->end;
+    }
+    return true;
 }
 
 static void run_program(machine *m)
 {
     m->cells[0].integer = 0; /* An operand that is absent reads this. */
+    lay_out_tapes(m->program, m->cells);
     run_region(m, 1, m->program->count);
 }
 
@@ -258,6 +351,8 @@ static size_t lay_out(machine *m, char *scratch)
 
     size_t bytes = 0;
     fg_reserve(&bytes, m->program->count * sizeof(fg_cell));
+    const size_t tapes = fg_reserve(&bytes, lay_out_tapes(m->program, NULL));
+    const size_t dense_sums = fg_reserve(&bytes, (size_t)pass->n_dense_sums * sizeof(double));
     const size_t cascades = fg_reserve(&bytes, end * sizeof(fg_cascade));
     for (fg_ref ref = 1; ref < end; ref++) {
         const fg_scope scope = code[ref].scope;
@@ -270,6 +365,8 @@ static size_t lay_out(machine *m, char *scratch)
                 (fg_cascade){(double *)(scratch + levels), width, code[ref].combine};
     }
     m->cells = (fg_cell *)scratch;
+    m->tapes = scratch ? (fg_cell *)(scratch + tapes) : NULL;
+    m->dense_sums = scratch ? (double *)(scratch + dense_sums) : NULL;
     m->cascades = scratch ? (fg_cascade *)(scratch + cascades) : NULL;
     return bytes;
 }
@@ -279,7 +376,10 @@ static fg_status launch(fg_device *device, const fg_pass *pass, void *scratch)
     machine m = {pass, pass->kernel->code};
     const uint64_t mode = fg_float_mode_enter(false);
     lay_out(&m, scratch);
+    memset(m.dense_sums, 0, (size_t)pass->n_dense_sums * sizeof(double));
+    fg_clear_direct_gradients(pass);
     run_program(&m);
+    fg_store_dense_gradients(pass, m.dense_sums, 1);
     for (int i = 0; i < pass->n_scatters; i++) {
         fg_plain_scatter(&pass->scatters[i], pass->signature->dtype, fg_pass_divisor(pass),
                          scratch);
@@ -301,7 +401,8 @@ static size_t schedule(const fg_device *device, fg_pass *pass)
 
 size_t fg_interp_splice_bytes(const fg_pass *pass)
 {
-    return ((const fg_program *)pass->kernel->code)->count * sizeof(fg_cell);
+    const fg_program *program = pass->kernel->code;
+    return program->count * sizeof(fg_cell) + lay_out_tapes(program, NULL);
 }
 
 void fg_interp_splice(const fg_pass *pass, void *scratch, const int64_t *index,
@@ -309,6 +410,7 @@ void fg_interp_splice(const fg_pass *pass, void *scratch, const int64_t *index,
 {
     machine m = {pass, pass->kernel->code, scratch, .supplied = supplied};
     m.returned = returned;
+    m.tapes = m.cells + m.program->count;
     memcpy(m.index, index, (size_t)pass->rank * sizeof *index);
     run_program(&m);
 }

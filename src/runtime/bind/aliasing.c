@@ -10,7 +10,9 @@ static const char *rule_against_sharing(const fg_arguments *a, const fg_argument
         return "outputs need memory of their own";
     if (other->taken)
         return "a table cannot be written while it is read";
-    if (output->parameter.scope == FG_SCOPE_AXES || output->scatters)
+    if (other->has_elements)
+        return "what fg_element() reads cannot be written meanwhile";
+    if (output->parameter.scope == FG_SCOPE_AXES || output->scatters || output->is_dense)
         return "an output that is summed over some axes needs memory of its own";
     if (!fg_tensors_coincide(output->tensor, other->tensor))
         return "an output can only be exactly an input, or apart from it";

@@ -52,16 +52,42 @@ fg_status fg_check_table(const fg_request *request, const fg_argument *it)
     return FG_OK;
 }
 
+/* The items' axes are merged and reordered, so a kernel has no use for their extents. */
+static fg_status check_measured(const fg_request *request, const fg_argument *it,
+                                const fg_input_usage *usage)
+{
+    const fg_shape *shape = &it->tensor->shape;
+    for (int measured = 0; usage->measured >> measured; measured++) {
+        const int axis = measured == FG_LAST_AXIS ? shape->rank - 1 : measured;
+        if (!(usage->measured >> measured & 1))
+            continue;
+        if (axis < 0 || axis >= shape->rank)
+            return FG_FAIL(FG_ERR_SHAPE, "%s has shape %s, which has too few axes for fg_length()",
+                           fg_name_of(request, it).text, fg_describe(shape).text);
+        if (usage->is_used && axis >= it->taken && axis < it->taken + it->rank)
+            return FG_FAIL(FG_ERR_SHAPE,
+                           "fg_length() measures axis %d of %s, whose shape is %s, but that is one "
+                           "of the items' own: read it by fg_element() or fg_take()",
+                           axis, fg_name_of(request, it).text, fg_describe(shape).text);
+        if (shape->extents[axis] > FG_MAX_LOOP_STEPS)
+            return FG_FAIL(FG_ERR_LIMIT, "fg_length() measures an axis past the limit of 2^40");
+    }
+    return FG_OK;
+}
+
 fg_status fg_split_input(const fg_request *request, fg_argument *it)
 {
     const fg_input_usage *usage = &request->f->usage.inputs[it->parameter.position];
     const fg_shape *shape = &it->tensor->shape;
     it->taken = usage->taken;
-    it->rank = shape->rank - usage->taken - (usage->components > 0);
+    it->is_dense = usage->is_dense;
+    it->has_elements = usage->has_elements && !usage->taken;
+    it->rank = shape->rank - usage->taken - (usage->components > 0) - it->has_elements;
     if (it->rank < 0)
         return FG_FAIL(FG_ERR_SHAPE, "%s has shape %s, which has too few axes for %s",
                        fg_name_of(request, it).text, fg_describe(shape).text,
-                       !usage->taken       ? "fg_at()"
+                       usage->has_elements ? "fg_element()"
+                       : !usage->taken     ? "fg_at()"
                        : usage->components ? "fg_take() and fg_at()"
                                            : "fg_take()");
     if (usage->components) {
@@ -74,6 +100,12 @@ fg_status fg_split_input(const fg_request *request, fg_argument *it)
         FG_TRY(fg_check_count("components", extent, FG_MAX_COMPONENTS));
         it->components = (int)extent;
     }
+    if (it->is_dense && it->taken && it->rank)
+        return FG_FAIL(FG_ERR_SHAPE,
+                       "%s has shape %s, but a table that a loop or fg_element() reads must have "
+                       "every axis consumed, and this leaves %d",
+                       fg_name_of(request, it).text, fg_describe(shape).text, it->rank);
+    FG_TRY(check_measured(request, it, usage));
     return it->taken ? fg_check_table(request, it) : FG_OK;
 }
 

@@ -6,8 +6,9 @@
 
 enum {
     NO_SITE = UINT16_MAX, /* The scatter that sums a broadcast input's gradient has this. */
-    /* This covers the count, the columns, three indices, a divisor, two weights and a fault. */
-    MAX_EXTRAS = 5 + 3 * FG_WEIGHT_PARTS + FG_FAULT_PARTS,
+    /* This covers the count, the columns, three indices, a limit, a divisor, two weights and a
+       fault. */
+    MAX_EXTRAS = 6 + 3 * FG_WEIGHT_PARTS + FG_FAULT_PARTS,
 };
 
 /* Scatters */
@@ -100,15 +101,31 @@ static int bound_components(const fg_request *request, const fg_argument *it)
                                   : it->components);
 }
 
+/* The axes whose extents are parameters, with a bit for each. */
+static unsigned extents_of(const fg_request *request, const fg_argument *it)
+{
+    if (it->parameter.role != FG_ROLE_INPUT)
+        return 0;
+    return request->f->usage.inputs[it->parameter.position].measured | ((1U << it->taken) - 1);
+}
+
 fg_status fg_find_needs(fg_needs *needs, const fg_request *request, const fg_arguments *a)
 {
     *needs = (fg_needs){MAX_EXTRAS + a->hessian_size * a->hessian_size,
                         .intermediate_bytes = reserve_divisor()};
     for (const fg_argument *it = a->list; it < a->list + a->count; it++) {
+        const bool is_dense_gradient = it->is_dense && fg_is_written(it->parameter);
         if (it->scatters)
             FG_TRY(add_scatter_needs(needs, request, a, it));
         else
-            needs->n_parameters += bound_components(request, it) + (it->taken ? it->taken + 1 : 0);
+            needs->n_parameters += bound_components(request, it) + (it->taken > 0) +
+                                   2 * it->has_elements +
+                                   __builtin_popcount(extents_of(request, it));
+        if (is_dense_gradient && !fg_tensor_is_packed(it->tensor))
+            return FG_FAIL(FG_ERR_SHAPE,
+                           "%s is added up entry by entry, so it must be row-major with no gaps",
+                           fg_name_of(request, it).text);
+        needs->n_dense += is_dense_gradient;
     }
     if (!needs->n_scatters && !a->divides_by_weights)
         needs->intermediate_bytes = 0;
@@ -155,7 +172,7 @@ static fg_binding *add_index(fg_pass *pass, fg_index_kind kind, uint16_t input, 
 /* A bad index reads entry 0, so such a table is given one element that stands for all. */
 static bool is_empty_table(const fg_argument *it)
 {
-    return it->taken && it->tensor->size == 0;
+    return (it->taken || it->has_elements) && it->tensor->size == 0;
 }
 
 static inline void bind_element(fg_pass *pass, const fg_argument *it, fg_parameter parameter,
@@ -182,12 +199,13 @@ static uint8_t struct_width(int components, int64_t stride)
 
 static void bind_tensor(fg_pass *pass, const fg_binder *b, const fg_argument *it)
 {
-    if (!it->components && !it->taken) {
+    if (!it->components && !it->taken && !it->has_elements) {
         bind_element(pass, it, it->parameter, 0);
         return;
     }
     const int64_t stride = it->components ? it->tensor->strides[it->tensor->shape.rank - 1] : 0;
     fg_parameter parameter = it->parameter;
+    parameter.scope = it->has_elements ? FG_SCOPE_TABLE : parameter.scope;
     parameter.width =
         it->taken || b->request->is_callback ? 0 : struct_width(it->components, stride);
     for (int k = 0, count = bound_components(b->request, it); k < count; k++) {
@@ -196,6 +214,26 @@ static void bind_tensor(fg_pass *pass, const fg_binder *b, const fg_argument *it
         if (is_empty_table(it))
             pass->bindings[pass->signature->n_parameters - 1].data = b->device->fault;
     }
+}
+
+/* An empty table has one entry among the sums, to which a bad index adds its 0. */
+static void bind_dense_gradient(fg_pass *pass, const fg_binder *b, const fg_argument *it)
+{
+    const fg_tensor *t = it->tensor;
+    const bool is_direct = it->is_direct && t->dtype == b->arguments->dtype;
+    fg_parameter parameter = it->parameter;
+    parameter.is_direct = is_direct;
+    parameter.scope = FG_SCOPE_TABLE;
+    parameter.dtype = is_direct ? t->dtype : FG_F64;
+    for (; parameter.component < fg_width(it->components); parameter.component++) {
+        if (is_direct)
+            add(pass, parameter)->data = t->data;
+        else
+            add(pass, parameter)->integer = pass->n_dense_sums + parameter.component;
+    }
+    b->dense[pass->n_dense++] =
+        (fg_dense_gradient){t->data, t->dtype, is_direct, t->size, pass->n_dense_sums};
+    pass->n_dense_sums += is_direct ? 0 : fg_greatest(t->size, fg_width(it->components));
 }
 
 /* To a kernel, each entry is an output of its own. */
@@ -304,21 +342,44 @@ static void bind_indices(fg_pass *pass, const fg_binder *b, bool reports)
     add_integer(pass, (fg_parameter){.role = FG_ROLE_COLUMNS}, pass->extents[0]);
 }
 
-static void bind_table_shapes(fg_pass *pass, const fg_binder *b)
+static void bind_extents(fg_pass *pass, const fg_binder *b, const fg_argument *it)
+{
+    const fg_shape *shape = &it->tensor->shape;
+    const unsigned axes = extents_of(b->request, it);
+    fg_parameter extent = {it->parameter.position, .role = FG_ROLE_EXTENT};
+    for (; axes >> extent.axis; extent.axis++) {
+        if (axes >> extent.axis & 1)
+            add_integer(
+                pass, extent,
+                shape->extents[extent.axis == FG_LAST_AXIS ? shape->rank - 1 : extent.axis]);
+    }
+}
+
+/* Says how keys become offsets in a table or in an item's elements. */
+static void bind_strides(fg_pass *pass, const fg_argument *it)
+{
+    const fg_tensor *t = it->tensor;
+    const fg_parameter own = it->parameter;
+    int64_t n_keys, stride = it->has_elements ? t->strides[t->shape.rank - 1] : 0;
+    if (it->has_elements || (it->taken && fg_merge_taken_axes(it, &n_keys, &stride)))
+        add_integer(pass,
+                    (fg_parameter){own.position, .table_role = own.role, .role = FG_ROLE_STRIDE},
+                    t->size ? stride : 0);
+    if (it->has_elements && fg_has_strides(own))
+        bind_element(pass, it,
+                     (fg_parameter){own.position, .index_kind = FG_INDEX_ELEMENTS + own.role,
+                                    .role = FG_ROLE_INDEX, .scope = own.scope, .dtype = FG_I64},
+                     0);
+}
+
+static void bind_shapes(fg_pass *pass, const fg_binder *b)
 {
     const fg_arguments *a = b->arguments;
-    for (const fg_argument *it = a->list; it < a->list + b->request->f->n_inputs; it++) {
-        fg_parameter extent = {it->parameter.position, .role = FG_ROLE_EXTENT};
-        for (; extent.axis < it->taken; extent.axis++)
-            add_integer(pass, extent, it->tensor->shape.extents[extent.axis]);
-    }
-    for (const fg_argument *it = a->list; it < a->list + a->first_output; it++) {
-        int64_t n_keys, stride;
-        if (it->taken && fg_merge_taken_axes(it, &n_keys, &stride))
-            add_integer(pass,
-                        (fg_parameter){it->parameter.position, .table_role = it->parameter.role,
-                                       .role = FG_ROLE_STRIDE},
-                        it->tensor->size ? stride : 0);
+    for (const fg_argument *it = a->list; it < a->list + b->request->f->n_inputs; it++)
+        bind_extents(pass, b, it);
+    for (const fg_argument *it = a->list; it < a->list + a->count; it++) {
+        if (it < a->list + a->first_output || (it->is_dense && pass->n_dense))
+            bind_strides(pass, it);
     }
 }
 
@@ -358,14 +419,16 @@ static void bind_extras(fg_pass *pass, const fg_binder *b, fg_pass_outputs outpu
 {
     const fg_arguments *a = b->arguments;
     const fg_usage *usage = &b->request->f->usage;
-    const bool reports = usage->checks_indices && outputs.is_last;
+    const bool reports = usage->checks_indices && (outputs.is_last || usage->has_loops);
 
     add(pass, (fg_parameter){.role = FG_ROLE_COUNT, .scope = FG_SCOPE_NUMBER})->number =
         (double)a->n_outer;
     bind_divisor(pass, b, outputs);
     bind_indices(pass, b, reports);
-    if (usage->n_sites)
-        bind_table_shapes(pass, b);
+    if (usage->n_sites || usage->has_dense_inputs || usage->measures_inputs)
+        bind_shapes(pass, b);
+    if (usage->has_loops)
+        add_integer(pass, (fg_parameter){.role = FG_ROLE_MAX_STEPS}, b->device->max_steps);
     if (pass->n_scatters)
         bind_keys(pass, b);
     for (uint16_t part = 0; reports && part < FG_FAULT_PARTS; part++)
@@ -407,7 +470,9 @@ static void start_pass(fg_pass *pass, const fg_binder *b, fg_pass_outputs output
     pass->in_place = a->in_place;
     pass->scatters = b->scatters;
     pass->kept_axes = 0;
-    pass->n_axis_sums = pass->n_scatters = 0;
+    pass->dense = b->dense;
+    pass->n_axis_sums = pass->n_scatters = pass->n_dense = 0;
+    pass->n_dense_sums = 0;
     for (int axis = 0; axis < pass->rank; axis++) {
         const int outer_first = pass->rank - 1 - axis;
         pass->extents[axis] = a->items.extents[outer_first];
@@ -432,6 +497,8 @@ void fg_bind_pass(fg_pass *pass, const fg_binder *b, fg_pass_outputs outputs)
             bind_hessian(pass, it, a->hessian_size);
         else if (it->scatters)
             bind_scatters(pass, b, it, &used);
+        else if (it->is_dense)
+            bind_dense_gradient(pass, b, it);
         else
             bind_tensor(pass, b, it);
     }

@@ -74,7 +74,7 @@ fg_status fg_check_overlaps(const fg_request *request, fg_arguments *arguments);
 /* The room that a step's passes take. */
 typedef struct fg_needs {
     int n_parameters; /* No pass has more than this. */
-    int n_scatters;
+    int n_scatters, n_dense;
     /* This much device memory holds the weights' sum, and the scatters' keys and terms. */
     size_t intermediate_bytes;
 } fg_needs;
@@ -88,6 +88,7 @@ typedef struct fg_binder {
     fg_device *device;
     char *intermediates;
     fg_scatter *scatters;
+    fg_dense_gradient *dense;
 } fg_binder;
 
 /* Which of a step's outputs one pass writes. */

@@ -27,15 +27,16 @@ static fg_status check_callback_input(const fg_request *request, const fg_argume
 }
 
 /* An input that is never read counts the items only where nothing else does, or where their number
- * shows in the item's index. Otherwise it is taken for a scalar. */
+ * shows in the item's index, and only if it is not measured. Otherwise it is taken for a scalar. */
 static void detach_unread_inputs(const fg_function *f, fg_arguments *a)
 {
     bool has_axis = false;
     for (int i = 0; i < f->n_inputs; i++)
         has_axis |= f->usage.inputs[i].is_used && a->list[i].rank > 0;
-    for (int i = 0; has_axis && !f->usage.uses_index && i < f->n_inputs; i++) {
+    for (int i = 0; i < f->n_inputs; i++) {
         fg_argument *it = &a->list[i];
-        it->is_detached = !f->usage.inputs[i].is_used && it->rank > 0;
+        it->is_detached = !f->usage.inputs[i].is_used && it->rank > 0 &&
+                          (f->usage.inputs[i].measured || (has_axis && !f->usage.uses_index));
         it->rank = it->is_detached ? 0 : it->rank;
     }
 }
@@ -79,6 +80,7 @@ fg_status fg_find_items(const fg_request *request, fg_arguments *a)
                 "the inputs before it",
                 i, fg_describe(&shape).text,
                 it->lacks_columns             ? " as a value for each row"
+                : it->has_elements            ? " after fg_element()"
                 : it->taken || it->components ? " after fg_take() or fg_at()"
                                               : "",
                 fg_describe(&a->items).text);

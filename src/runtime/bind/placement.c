@@ -33,6 +33,14 @@ static void find_absent_axes(const fg_arguments *a, fg_argument *it)
         it->absent_axes |= leading_axes(a->items.rank) & ~leading_axes(a->items.rank - 1);
 }
 
+static int64_t count_own_items(const fg_argument *it)
+{
+    int64_t count = 1;
+    for (int axis = 0; axis < it->rank; axis++)
+        count *= it->tensor->shape.extents[it->taken + axis];
+    return count;
+}
+
 /* A batch of one is still a batch, and a row of one still a row: neither needs another kernel. */
 static fg_scope scope_of(const fg_arguments *a, const fg_argument *it, bool is_per_row)
 {
@@ -42,7 +50,7 @@ static fg_scope scope_of(const fg_arguments *a, const fg_argument *it, bool is_p
         return it->rank ? FG_SCOPE_ITEM : FG_SCOPE_TABLE;
     if (it->rank == 0)
         return FG_SCOPE_SHARED;
-    const bool is_single = it->tensor->size == fg_width(it->components);
+    const bool is_single = count_own_items(it) == 1;
     if (!a->has_rows)
         return is_single && (it->rank < a->items.rank || a->n_items != 1) ? FG_SCOPE_SHARED
                                                                           : FG_SCOPE_ITEM;
@@ -83,6 +91,8 @@ static fg_status follow_input(const fg_request *request, const fg_arguments *a, 
     it->taken = input->taken;
     it->rank = input->rank;
     it->components = input->components;
+    it->has_elements = input->has_elements;
+    it->is_dense = input->is_dense;
     it->lacks_columns = input->lacks_columns;
     it->absent_axes = input->absent_axes;
     const bool is_shared = input->parameter.scope <= FG_SCOPE_SHARED;
@@ -117,8 +127,10 @@ static fg_status place_cotangent(const fg_request *request, const fg_arguments *
 static fg_status place_gradient(const fg_request *request, const fg_arguments *a, fg_argument *it)
 {
     FG_TRY(follow_input(request, a, it));
-    it->scatters = it->taken > 0;
-    if (it->parameter.scope < FG_SCOPE_ROW || it->scatters)
+    it->scatters = it->taken > 0 && !it->is_dense;
+    it->is_direct = it->has_elements && it->parameter.scope == FG_SCOPE_ITEM &&
+                    count_own_items(it) == a->n_items && it->tensor->size > 0;
+    if (it->parameter.scope < FG_SCOPE_ROW || it->scatters || it->is_dense)
         return FG_OK;
 
     const fg_shape shape = fg_item_shape(it);
@@ -144,12 +156,14 @@ static fg_status place_hessian(const fg_request *request, fg_arguments *a, fg_ar
     const fg_argument *gradient = it - 1;
     for (; gradient >= a->list && gradient->parameter.role == FG_ROLE_GRADIENT; gradient--) {
         const fg_scope scope = gradient->parameter.scope;
-        if (gradient->taken || (a->has_rows && scope != FG_SCOPE_SHARED))
+        if (gradient->taken || gradient->is_dense || (a->has_rows && scope != FG_SCOPE_SHARED))
             return FG_FAIL(
                 FG_ERR_SHAPE,
                 "inputs[%d] is %s, but a Hessian is then only in shared inputs; fg_hvp() takes any",
                 gradient->parameter.position,
-                gradient->taken ? "a table" : "not shared in a call with rows");
+                gradient->taken      ? "a table"
+                : gradient->is_dense ? "read by fg_element()"
+                                     : "not shared in a call with rows");
         if (scope == FG_SCOPE_AXES || gradient->is_detached || scope != it[-1].parameter.scope)
             return FG_FAIL(
                 FG_ERR_SHAPE,

@@ -36,6 +36,9 @@ typedef struct fg_argument {
     /* The tensor's axes are `taken` that fg_take() consumes, then `rank` of the items' axes, and
      * then one of `components` elements, unless that is 0. */
     int taken, rank, components;
+    bool has_elements; /* It is no table, and its last axis is for fg_element(). */
+    bool is_dense;     /* See fg_input_usage. */
+    bool is_direct;    /* See fg_dense_gradient. */
 
     bool is_label;      /* It picks a column of each row, or a whole row of a table. */
     bool lacks_columns; /* It has the shape of the rows, with no axis for the columns. */

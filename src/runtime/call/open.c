@@ -18,13 +18,15 @@ static fg_expr identity(const fg_expr *inputs, void *user)
 
 static fg_status start(fg_device *device, int ordinal)
 {
-    long strict = 0;
+    long strict = 0, max_steps = FG_DEFAULT_MAX_STEPS;
     uint64_t cache_limit;
 
     snprintf(device->name, sizeof device->name, "%s", device->backend->name);
     FG_TRY(fg_setting_number("FUSEGRAD_STRICT", 0, 1, &strict));
     FG_TRY(fg_cache_limit(&cache_limit)); /* Only here can a bad setting be reported. */
+    FG_TRY(fg_setting_number("FUSEGRAD_MAX_STEPS", 0, FG_MAX_LOOP_STEPS - 1, &max_steps));
     device->strict = strict;
+    device->max_steps = max_steps;
     FG_TRY(device->backend->open(device, ordinal));
     FG_TRY(fg_trace(&device->identity, identity, 1, NULL));
     return fg_call_create(&device->direct, device);

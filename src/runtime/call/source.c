@@ -58,7 +58,7 @@ fg_status fg_kernel_source(char **out, const fg_function *f, const char *target,
     if (dtype != FG_F32 && dtype != FG_F64)
         return FG_FAIL(FG_ERR_ARGUMENT, "%d is not an element type that calls compute in",
                        (int)dtype);
-    if (f->usage.has_row_ops || f->usage.has_components || f->usage.n_sites || f->is_weighted)
+    if (fg_needs_tensors(&f->usage) || f->is_weighted)
         return FG_FAIL(FG_ERR_ARGUMENT, "the kernel of a function with components, tables, rows or "
                                         "a weight depends on its tensors: use fg_call_source()");
     const size_t length = strcspn(target, "-");

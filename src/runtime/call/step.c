@@ -85,6 +85,7 @@ static fg_status allocate_passes(fg_step *step, int n_passes, const fg_needs *ne
     const size_t schedule = fg_reserve(&each, FG_SCHEDULE_BYTES);
     fg_reserve(&total, (size_t)n_passes * sizeof(fg_pass));
     const size_t first_scatter = fg_reserve(&total, (size_t)needs->n_scatters * sizeof(fg_scatter));
+    const size_t first_dense = fg_reserve(&total, (size_t)needs->n_dense * sizeof *binder->dense);
     const size_t first = fg_reserve(&total, (size_t)n_passes * each);
 
     char *memory = step->memory = ensure(step->memory, &step->memory_bytes, total);
@@ -92,6 +93,7 @@ static fg_status allocate_passes(fg_step *step, int n_passes, const fg_needs *ne
         return FG_ERR_NOMEM;
     step->passes = step->memory;
     binder->scatters = (fg_scatter *)(memory + first_scatter);
+    binder->dense = (fg_dense_gradient *)(memory + first_dense);
     for (int i = 0; i < n_passes; i++) {
         char *own = memory + first + (size_t)i * each;
         step->passes[i].signature = (fg_signature *)(own + signature);

@@ -49,6 +49,17 @@ typedef struct fg_scatter {
     fg_order planned;
 } fg_scatter;
 
+/* The gradient of a dense input, to which a kernel adds at offsets that it computes. If each item
+ * has entries of its own, that may be direct, and the back end only clears the tensor first.
+ * Otherwise it keeps copies of all such sums in f64, each for a share of the items that the shapes
+ * fix, and merges them afterwards. The parameter's binding is then an offset into a copy. */
+typedef struct fg_dense_gradient {
+    void *data;
+    fg_dtype dtype;
+    bool is_direct;
+    int64_t size, first_sum;
+} fg_dense_gradient;
+
 /* A pass is one run of a traced kernel over the items. */
 typedef struct fg_pass {
     fg_signature *signature;
@@ -70,6 +81,10 @@ typedef struct fg_pass {
 
     const fg_scatter *scatters; /* launch() runs these next, in order, and counts them. */
     int n_scatters;
+
+    const fg_dense_gradient *dense;
+    int n_dense;
+    int64_t n_dense_sums; /* One copy has so many. */
 
     void *schedule; /* These FG_SCHEDULE_BYTES are the back end's own. */
 

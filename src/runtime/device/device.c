@@ -115,3 +115,12 @@ fg_status fg_device_set_stream(fg_device *device, void *stream)
     pthread_mutex_unlock(&device->lock);
     return status;
 }
+
+fg_status fg_device_set_max_steps(fg_device *device, int64_t steps)
+{
+    FG_REQUIRE(device);
+    if (steps < 0 || steps >= FG_MAX_LOOP_STEPS)
+        return FG_FAIL(FG_ERR_ARGUMENT, "a limit on steps must be from 0 to 2^40 - 1");
+    device->max_steps = steps;
+    return FG_OK;
+}

@@ -35,6 +35,7 @@ struct fg_device {
     fg_key target; /* This covers all but the signature that a kernel's code depends on. */
     bool strict;   /* A call fails where it would fall back to the interpreter. */
 
+    _Atomic int64_t max_steps;
     atomic_int references; /* The handle, its tensors and its prepared calls hold these. */
     atomic_bool is_shared; /* Other code has had the handle's stream, or memory that it works on. */
     _Atomic uint64_t counters[FG_COUNTER_COUNT];

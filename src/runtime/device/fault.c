@@ -13,7 +13,11 @@ static void keep_if_first(fg_fault *record, long long source, long long position
 {
     while (__atomic_exchange_n(&record->lock, 1, __ATOMIC_ACQUIRE))
         sched_yield();
-    if (!record->source || position < record->position) {
+    /* Loops that are stopped leave wrong values, whose faults mean nothing. */
+    const bool stops = llabs(source) == FG_FAULT_OF_STEPS;
+    const bool was_stopped = __atomic_load_n(&record->stops, __ATOMIC_RELAXED);
+    if (stops != was_stopped ? stops : !record->source || position < record->position) {
+        __atomic_store_n(&record->stops, stops, __ATOMIC_RELAXED);
         record->source = source;
         record->position = position;
         record->value = value;
@@ -64,10 +68,23 @@ void fg_fault_release(fg_device *device)
 static fg_status describe(fg_fault first)
 {
     const char *unit = first.source < 0 ? "row" : "item";
+    if (llabs(first.source) == FG_FAULT_OF_STEPS)
+        return FG_FAIL(FG_ERR_LIMIT,
+                       "a while loop of %s %lld did not end within %lld steps, so the outputs mean "
+                       "nothing; FUSEGRAD_MAX_STEPS or fg_device_set_max_steps() allows more",
+                       unit, first.position, first.limit);
+    if (llabs(first.source) == FG_FAULT_OF_COUNT && first.value > 0)
+        return FG_FAIL(FG_ERR_INDEX,
+                       "a loop's count for %s %lld is %lld, past the limit of 2^40 steps; it "
+                       "contributed zero",
+                       unit, first.position, first.value);
     if (first.value == FG_NAN_INDEX || first.value == FG_FRACTIONAL_INDEX)
         return FG_FAIL(
             FG_ERR_INDEX, "the %s of %s %lld is %s; it contributed zero",
-            llabs(first.source) == 1 ? "label" : "index", unit, first.position,
+            llabs(first.source) == 1                   ? "label"
+            : llabs(first.source) == FG_FAULT_OF_COUNT ? "count of steps"
+                                                       : "index",
+            unit, first.position,
             first.value == FG_NAN_INDEX ? "NaN" : "not a whole number (to round it, use to_int)");
     if (llabs(first.source) == 1)
         return FG_FAIL(
@@ -89,6 +106,7 @@ static bool take(fg_fault *first, fg_device *device)
     memcpy(first, record, offsetof(fg_fault, report));
 
     /* The count is read last, so it includes every fault that found the mailbox full. */
+    __atomic_store_n(&record->stops, 0, __ATOMIC_RELAXED);
     __atomic_store_n(&record->source, 0, __ATOMIC_SEQ_CST);
     device->faults_reported = device->mailbox ? __atomic_load_n(&record->count, __ATOMIC_SEQ_CST)
                                               : device->faults_reported + 1;

@@ -46,6 +46,11 @@ void fg_cascade_save(fg_cascade *c, double *row);
 /* Keys are from 0 to `largest`. The result lies in `room`, which has 4 * count elements. */
 fg_order fg_order_by_key(const int32_t *keys, int64_t count, int32_t largest, int32_t *room);
 
+/* Dense gradients. The second merges the copies in place, pairwise. */
+
+void fg_clear_direct_gradients(const fg_pass *pass);
+void fg_store_dense_gradients(const fg_pass *pass, double *sums, int64_t n_copies);
+
 /* Finishing a mean: see jit/lower/means.c. */
 
 /* This is valid once the earlier passes have run. */
