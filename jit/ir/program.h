@@ -145,7 +145,9 @@ enum {
     X(WRITE,         write,         "pvI",  FG_HAS_EFFECT) \
     X(WRITE_STRIDED, write_strided, "pvii", FG_HAS_EFFECT) \
     X(WRITE_STRUCTS, write_structs, "pip",  FG_HAS_EFFECT) \
-    X(ADD_LANES,     add_lanes,     "prNI", FG_HAS_EFFECT) /* It adds each at its offset, or all at one. */ \
+    /* These add the first so many lanes, or the sums of so many vectors, each at its own offset. */ \
+    X(ADD_LANES,     add_lanes,     "prni", FG_HAS_EFFECT) \
+    X(ADD_VECTORS,   add_vectors,   "pppi", FG_HAS_EFFECT) \
     X(PREFETCH,      prefetch,      "p",    FG_HAS_EFFECT) \
     /* A CUDA thread's group of consecutive items, which its loop goes through. */ \
     X(LOAD_GROUP,    load_group,    "N",    FG_HAS_SLOT) \

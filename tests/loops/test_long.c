@@ -109,6 +109,24 @@ START_TEST(the_threads_change_no_bit)
 }
 END_TEST
 
+START_TEST(each_instruction_set_adds_up_a_tables_gradient)
+{
+    if (!choose_instruction_set(_i))
+        return;
+    for (fg_dtype dtype = FG_F32; dtype <= FG_F64; dtype++) {
+        solution got[2];
+        for (int device = ON_INTERP; device <= ON_CPU; device++) {
+            use_device(device, 1);
+            got[device] = solve(
+                &(problem){traced(kernel_sum, 2, NULL),
+                           FG_SUM,
+                           {random_tensor(dtype, SHAPE(37)), random_tensor(dtype, SHAPE(19))}});
+        }
+        ASSERT_VALUES(got[ON_CPU].grads[0], values_of(got[ON_INTERP].grads[0]), rounding_of(dtype));
+    }
+}
+END_TEST
+
 START_TEST(a_prepared_call_allocates_nothing_and_starts_from_zero)
 {
     use_device(_i, 1);
@@ -139,5 +157,7 @@ void add_tests(TCase *tests)
         tcase_add_test(tests, a_replay_may_itself_need_replays);
         tcase_add_test(tests, twenty_million_steps_fit_in_the_tape);
         tcase_add_test(tests, the_threads_change_no_bit);
+        tcase_add_loop_test(tests, each_instruction_set_adds_up_a_tables_gradient, 0,
+                            N_INSTRUCTION_SETS);
     }
 }

@@ -60,7 +60,7 @@ static void write_prelude(fg_writer *w)
         fg_paste(w, "tables.h");
     if (u.in_structs)
         fg_paste(w, "structs.h");
-    if (u.ops[FG_IR_ADD_LANES])
+    if (u.ops[FG_IR_ADD_LANES] || u.ops[FG_IR_ADD_VECTORS])
         fg_paste(w, "dense.h");
     if (u.ops[FG_IR_CHECK])
         fg_paste(w, "fault.h");
@@ -142,7 +142,8 @@ static void put_own_op(fg_writer *w, const fg_instruction *it)
                it->slot);
         return;
     case FG_IR_ADD_LANES:
-        fg_put(w, it, it->operands[2] ? "add_each_lane($0, $1, $2, $3)" : "add_all_lanes($0, $1)");
+    case FG_IR_ADD_VECTORS:
+        fg_put(w, it, "%s($0, $1, $2, $3)", fg_ir_info(it->op).name);
         return;
     case FG_IR_TILE_OFFSET:
         fg_put(w, it, "fg_tile_offset($0, $1)");

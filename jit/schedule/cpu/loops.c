@@ -293,10 +293,12 @@ void fg_build_tile_loops(fg_vectorizer *v)
     fg_open_cursors(v);
     fg_choose_unguarded_phases(v);
     fg_begin_tile_sums(v);
+    fg_open_queues(v);
     if (is_row_code)
         build_blocks(v);
     else
         build_lines(v);
+    fg_close_queues(v);
     fg_end_tile_sums(v);
 }
 

@@ -43,21 +43,66 @@ static fg_ref take(fg_vectorizer *v, const fg_instruction *it)
     return OP(v, TAKE, it->type, start, fg_image_of(v, offset.rest));
 }
 
-static fg_ref add_at(fg_vectorizer *v, const fg_instruction *it)
+/* Dense gradients. Where all lanes add at one offset, their sum would end a long chain of dependent
+ * instructions in every step. So such terms wait in a queue, until a vector's worth of them can be
+ * summed together. */
+
+static fg_ref sums_for(fg_vectorizer *v, fg_ref add)
 {
-    const int slot = (int)it->slot;
+    const int slot = (int)v->from->code[add].slot;
     const fg_parameter gradient = fg_parameter_in(v->from, slot);
     const fg_type type = FG_POINTER + FG_TYPE_SCALAR + gradient.dtype;
-    const fg_ref sums = gradient.is_direct ? BINDING(v, slot, data, type)
-                                           : plus(v, TILE(v, dense_sums, type),
-                                                  BINDING(v, slot, integer, FG_TYPE_INDEX));
-    const split_offset offset = split(v, it->operands[0]);
-    const fg_ref terms = fg_image_of(v, it->operands[1]);
-    if (!offset.rest)
-        return EFFECT(v, ADD_LANES, moved(v, sums, offset), of_items(v, terms));
-    return EFFECT(v, ADD_LANES, moved(v, sums, offset), terms, fg_image_of(v, offset.rest),
-                  v->at.n);
+    if (gradient.is_direct)
+        return BINDING(v, slot, data, type);
+    return plus(v, TILE(v, dense_sums, type), BINDING(v, slot, integer, FG_TYPE_INDEX));
 }
+
+void fg_open_queues(fg_vectorizer *v)
+{
+    FG_EACH_OP (add, v, v->at.function, ADD_AT) {
+        const fg_instruction offsets = {FG_IR_ARRAY, FG_POINTER + FG_TYPE_INDEX,
+                                        .integer = v->lanes, .name = "offsets"};
+        fg_queue *queue = &v->images[add].queue;
+        *queue = (fg_queue){array(v, "terms", v->lanes)};
+        queue->offsets = fg_append(v->to, offsets);
+        queue->length = variable(v, "queued", literal(v, 0));
+    }
+}
+
+static void empty_queue(fg_vectorizer *v, fg_ref add, fg_ref length)
+{
+    const fg_queue *queue = &v->images[add].queue;
+    EFFECT(v, ADD_VECTORS, sums_for(v, add), queue->terms, queue->offsets, length);
+}
+
+void fg_close_queues(fg_vectorizer *v)
+{
+    FG_EACH_OP (add, v, v->at.function, ADD_AT) {
+        if (v->images[add].queue.is_used)
+            empty_queue(v, add, v->images[add].queue.length);
+    }
+}
+
+static fg_ref add_at(fg_vectorizer *v, fg_ref add)
+{
+    const split_offset offset = split(v, v->from->code[add].operands[0]);
+    const fg_ref terms = fg_image_of(v, v->from->code[add].operands[1]);
+    if (offset.rest)
+        return EFFECT(v, ADD_LANES, moved(v, sums_for(v, add), offset), terms,
+                      fg_image_of(v, offset.rest), v->at.n);
+    fg_queue *queue = &v->images[add].queue;
+    queue->is_used = true;
+    EFFECT(v, SET, element(v, queue->terms, queue->length), of_items(v, terms));
+    EFFECT(v, SET, element(v, queue->offsets, queue->length), offset.scalar);
+    EFFECT(v, SET, queue->length, plus(v, queue->length, literal(v, 1)));
+    open_if(v, less(v, literal(v, v->lanes - 1), queue->length), FG_UNLIKELY);
+    empty_queue(v, add, literal(v, v->lanes));
+    EFFECT(v, SET, queue->length, literal(v, 0));
+    close_region(v);
+    return 0;
+}
+
+/* Loops */
 
 void fg_declare_tapes(fg_vectorizer *v)
 {
@@ -79,7 +124,7 @@ fg_ref fg_translate_step_op(fg_vectorizer *v, fg_ref ref)
     case FG_IR_TAKE:
         return take(v, it);
     case FG_IR_ADD_AT:
-        return add_at(v, it);
+        return add_at(v, ref);
     case FG_IR_TAPE:
         return v->images[ref].value;
     case FG_IR_ELEMENT:

@@ -30,12 +30,19 @@ typedef struct fg_cursor {
     bool is_read;
 } fg_cursor;
 
+/* Terms that wait to be added to a dense gradient: see steps.c. */
+typedef struct fg_queue {
+    fg_ref terms, offsets, length;
+    bool is_used;
+} fg_queue;
+
 /* What an instruction of the outlined program has become. */
 typedef struct fg_image {
     fg_ref value;
     /* A row's accumulator has the sum of its earlier blocks here, and one over axes its scaled
      * form. */
     fg_ref second_sum;
+    fg_queue queue;    /* Only an add_at has one. */
     fg_ref scalar;     /* See scalars.c. */
     fg_ref definition; /* In the outlined program, a field is set to this. */
 } fg_image;
@@ -138,6 +145,8 @@ fg_ref fg_find_scalar(fg_vectorizer *v, fg_ref ref);
 /* steps.c */
 
 void fg_declare_tapes(fg_vectorizer *v);
+void fg_open_queues(fg_vectorizer *v);
+void fg_close_queues(fg_vectorizer *v);
 
 /* This is for a take, an add_at, a tape, its element, a give_up or an any_item. */
 fg_ref fg_translate_step_op(fg_vectorizer *v, fg_ref ref);
