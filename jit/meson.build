@@ -52,6 +52,7 @@ jit_sources = files(
   'lower/functions/integers.c',
   'lower/functions/lgamma.c',
   'lower/functions/logarithm.c',
+  'lower/functions/random.c',
   'lower/functions/routines.c',
   'lower/functions/trigonometry.c',
   'lower/lift.c',

@@ -98,12 +98,13 @@ FG_API fg_expr fg_i1e(fg_expr x); /**< Bessel I1(x)*exp(-|x|) */
 
 /* These integers have 64 bits, wrap around and have no slope. Adding, subtracting, multiplying,
  * negating, comparing or choosing among them and plain whole numbers up to 2^53 is exact, in an f32
- * call too. The last three apply fg_to_int() first. docs/numerics.md covers integer inputs. */
+ * call too. The last four apply fg_to_int() first. docs/numerics.md covers integer inputs. */
 FG_API fg_expr fg_index(fg_expr input); /**< the item's row-major position; pass any input */
 FG_API fg_expr fg_to_int(fg_expr x);    /**< toward zero, saturating; NaN gives 0 */
 FG_API fg_expr fg_int_div(fg_expr a, fg_expr b);        /**< rounds down; 0 if b is 0 */
 FG_API fg_expr fg_int_mod(fg_expr a, fg_expr b);        /**< has the sign of b; 0 if b is 0 */
 FG_API fg_expr fg_uniform(fg_expr seed, fg_expr index); /**< in [0, 1) */
+FG_API fg_expr fg_normal(fg_expr seed, fg_expr index);  /**< standard normal, and finite */
 
 /**
  * The derivative of `y` in `x`, for one item. It can be differentiated again.
@@ -136,7 +137,7 @@ FG_API fg_expr fg_custom(fg_expr value, int n_operands, const fg_expr *operands,
     X(sin, 1) X(cos, 1) X(tan, 1) X(asin, 1) X(acos, 1) X(atan, 1) X(atan2, 2) \
     X(sinh, 1) X(cosh, 1) X(tanh, 1) \
     X(erf, 1) X(erfc, 1) X(lgamma, 1) X(digamma, 1) X(i0e, 1) X(i1e, 1) \
-    X(index, 1) X(to_int, 1) X(int_div, 2) X(int_mod, 2) X(uniform, 2)
+    X(index, 1) X(to_int, 1) X(int_div, 2) X(int_mod, 2) X(uniform, 2) X(normal, 2)
 /* clang-format on */
 
 #ifndef __cplusplus
@@ -217,6 +218,7 @@ static inline fg_expr fg_expr_itself_(fg_expr e)
 #define fg_int_div(a, b) fg_int_div(FG_EXPR(a), FG_EXPR(b))
 #define fg_int_mod(a, b) fg_int_mod(FG_EXPR(a), FG_EXPR(b))
 #define fg_uniform(a, b) fg_uniform(FG_EXPR(a), FG_EXPR(b))
+#define fg_normal(a, b) fg_normal(FG_EXPR(a), FG_EXPR(b))
 
 #endif
 #endif

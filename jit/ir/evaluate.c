@@ -38,6 +38,8 @@ static fg_cell evaluate_on_integers(fg_op op, int64_t a, int64_t b, fg_dtype dty
         return (fg_cell){.real = a == b};
     case FG_OP_UNIFORM:
         return (fg_cell){.real = fg_random(a, b)};
+    case FG_OP_NORMAL:
+        return fg_cell_of(fg_random_normal(a, b), FG_REAL, dtype);
     case FG_OP_TO_DOUBLE:
         return (fg_cell){.real = (double)a};
     default:

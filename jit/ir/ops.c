@@ -50,6 +50,11 @@ static double uniform(double seed, double index)
     return fg_random(fg_saturate(seed), fg_saturate(index));
 }
 
+static double normal(double seed, double index)
+{
+    return fg_random_normal(fg_saturate(seed), fg_saturate(index));
+}
+
 const fg_op_info fg_ops[FG_OP_COUNT] = {
 #define X(id, text, operands, ...) [FG_OP_##id] = {.name = #text, .arity = (operands), __VA_ARGS__},
     FG_PUBLIC_OPS(X) FG_INTERNAL_OPS(X) FG_MACHINE_OPS(X)

@@ -73,7 +73,8 @@ enum { FG_MAX_ARITY = 3 };
     X(TO_INT,        to_int,        1, .eval.one = truncated, .algorithm = fg_algorithm_to_int, .flat = true, .typing = FG_REAL_TO_INT) \
     X(INT_DIV,       int_div,       2, .eval.two = whole_quotient, .algorithm = fg_algorithm_int_div, .flat = true, .typing = FG_INTEGRAL) \
     X(INT_MOD,       int_mod,       2, .eval.two = whole_remainder, .algorithm = fg_algorithm_int_mod, .flat = true, .typing = FG_INTEGRAL) \
-    X(UNIFORM,       uniform,       2, .eval.two = uniform, .algorithm = fg_algorithm_uniform, .flat = true, .typing = FG_INT_TO_REAL, .bounded = true)
+    X(UNIFORM,       uniform,       2, .eval.two = uniform, .algorithm = fg_algorithm_uniform, .flat = true, .typing = FG_INT_TO_REAL, .bounded = true) \
+    X(NORMAL,        normal,        2, .eval.two = normal, .algorithm = fg_algorithm_normal, .inlined = true, .flat = true, .typing = FG_INT_TO_REAL, .bounded = true)
 
 #define FG_INTERNAL_OPS(X) \
     /* Leaves. */ \

@@ -61,7 +61,7 @@ class Uses:
     indices: set[Kind] = field(default_factory=set)
     beside_wide: set[Kind] = field(default_factory=set)  # these meet a rounded integer constant
     ranks: set[tuple[int, int]] = field(default_factory=set)  # a table, and its subscripts' count
-    seeds: set[int] = field(default_factory=set)  # these reach fg.uniform()
+    seeds: set[int] = field(default_factory=set)  # these reach fg.uniform() or fg.normal()
     divided: set[int] = field(default_factory=set)  # these reach fg.int_div() or fg.int_mod()
     valued: set[int] = field(default_factory=set)  # more than the low 64 bits of these counts
 
@@ -69,7 +69,7 @@ class Uses:
         if builder in _MODULAR and result.least != REAL:
             return
         for kind in operands:
-            (self.seeds if builder == "uniform" else self.valued).update(kind.arguments)
+            (self.seeds if builder in ("uniform", "normal") else self.valued).update(kind.arguments)
             if builder in ("int_div", "int_mod"):
                 self.divided.update(kind.arguments)
 
@@ -78,7 +78,7 @@ class Uses:
         if not 2**53 < abs(constant) < 2**64:
             return
         is_rounded = float(constant) != constant
-        if builder in ("uniform", "int_div", "int_mod") and is_rounded:
+        if builder in ("uniform", "normal", "int_div", "int_mod") and is_rounded:
             self.beside_wide.add(Kind(INTEGER))
         elif builder in ("add", "sub", "eq", "ne") or (builder in _ORDERS and is_rounded):
             self.beside_wide.add(kind_of_result("add", operands))

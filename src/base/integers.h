@@ -1,5 +1,5 @@
 /* Integer helpers. Those behind ops fold constants and serve the interpreter. Kernels have the same
- * from jit/lower/functions/integers.c. */
+ * from jit/lower/functions/integers.c and random.c. */
 #ifndef FG_BASE_INTEGERS_H
 #define FG_BASE_INTEGERS_H
 
@@ -55,6 +55,17 @@ static inline double fg_random(int64_t seed, int64_t index)
 {
     const uint64_t bits = fg_mix(fg_mix((uint64_t)seed + FG_GOLDEN) + (uint64_t)index * FG_GOLDEN);
     return (double)(bits >> 40) * 0x1p-24;
+}
+
+/* Box and Muller's transform. Its two fractions lie on a lattice of 2^63 points, which costs one
+ * product in place of a second hash. Each is signed, so that it keeps its digits near 1 too. */
+static inline double fg_random_normal(int64_t seed, int64_t index)
+{
+    const uint64_t start = fg_mix((uint64_t)seed - FG_GOLDEN);
+    const uint64_t bits = fg_mix(start + (uint64_t)index * FG_GOLDEN) | 1;
+    const double u = (double)(int64_t)bits * 0x1p-64;
+    const double turn = (double)(int64_t)(bits * FG_GOLDEN) * 0x1p-64;
+    return sqrt(-2 * (u < 0 ? log1p(u) : log(u))) * sin(M_PI * turn);
 }
 
 static inline int64_t fg_least(int64_t a, int64_t b)

@@ -12,6 +12,7 @@ static const char *const FORMULAS[] = {
     "gelu(a*x) + silu(x) + softplus(a - x) + sigmoid(x) + logaddexp(a, x) + xlogy(x, a) + abs(x)^a",
     "a*floor(x) + sign(x)*x + stop_gradient(a)*x + not(and(x < 1, or(x == a, x >= -1)))",
     "a*int_div(to_int(9*x) - 1, 4) + x*int_mod(-to_int(9*x)*3, 5) + uniform(7, 99*x)",
+    "a*normal(7, 99*x) + x*uniform(7, 99*x)",
 };
 
 static const unsigned FLAGS[] = {FG_INPUT_SHARED | FG_INPUT_GRADIENT, FG_INPUT_GRADIENT};

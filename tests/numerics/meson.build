@@ -13,7 +13,7 @@ contract_file = custom_target(
   build_by_default: true,
 )
 
-foreach name : ['values', 'slopes', 'curvature', 'integers', 'contract']
+foreach name : ['values', 'slopes', 'curvature', 'integers', 'normal', 'contract']
   program = executable(
     'test_numerics_' + name,
     'test_@0@.c'.format(name),

@@ -288,6 +288,7 @@ static const reference references[] = {
     {.name = "int_div"},
     {.name = "int_mod"},
     {.name = "uniform"},
+    {.name = "normal"},
 };
 
 const reference *find_reference(const char *name)

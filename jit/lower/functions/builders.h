@@ -48,6 +48,11 @@ static inline fg_expr with_bits(fg_kind kind, uint64_t bits)
     return fg_primitive((fg_node){FG_OP_BITS, kind, .payload = bits}, &(fg_expr){0});
 }
 
+static inline fg_expr integer(uint64_t bits)
+{
+    return with_bits(FG_INT, bits);
+}
+
 /* The bits of a number in the variant's type. */
 static inline fg_expr word_of(double number)
 {

@@ -1,13 +1,6 @@
 /* The integer ops, which are defined for all operands. Constant folding and the interpreter compute
  * the same on the host: see src/base/integers.h. */
-#include "src/base/integers.h"
-
 #include "jit/lower/functions/builders.h"
-
-static fg_expr integer(uint64_t bits)
-{
-    return with_bits(FG_INT, bits);
-}
 
 static fg_expr truncated(fg_expr x)
 {
@@ -75,23 +68,4 @@ fg_expr fg_algorithm_int_div(const fg_expr *x)
 fg_expr fg_algorithm_int_mod(const fg_expr *x)
 {
     return unless_zero(x[1], fg_sub(x[0], fg_mul(fg_algorithm_int_div(x), x[1])));
-}
-
-/* Random numbers */
-
-/* SplitMix64's output function. */
-static fg_expr mix(fg_expr z)
-{
-    z = fg_mul(bit_xor(z, shift_right(z, 30)), integer(FG_FIRST_MIXER));
-    z = fg_mul(bit_xor(z, shift_right(z, 27)), integer(FG_SECOND_MIXER));
-    return bit_xor(z, shift_right(z, 31));
-}
-
-/* It keeps 24 bits, so that f32 and f64 calls draw the same numbers. */
-fg_expr fg_algorithm_uniform(const fg_expr *x)
-{
-    const fg_expr seed = x[0], index = x[1], golden = integer(FG_GOLDEN);
-    const fg_expr start = mix(fg_add(seed, golden));
-    const fg_expr bits = mix(fg_add(start, fg_mul(index, golden)));
-    return fg_mul(PRIMITIVE(SMALL_TO_REAL, FG_REAL, shift_right(bits, 40)), 0x1p-24);
 }
