@@ -5,7 +5,7 @@ endif
 
 bench_sources = files('ours/gpu.c', 'ours/job.c')
 bench_deps = [fusegrad_dep, m_dep, cc.find_library('dl', required: false)]
-families = files('ours/decoding.c', 'ours/families.c', 'ours/fitting.c', 'ours/prewritten.c', 'ours/sparse.c', 'ours/training.c', 'ours/workloads.c')
+families = files('ours/decoding.c', 'ours/families.c', 'ours/fitting.c', 'ours/loops.c', 'ours/prewritten.c', 'ours/sparse.c', 'ours/training.c', 'ours/workloads.c')
 executable('fusegrad-bench', bench_sources, families, 'ours/main.c', dependencies: bench_deps)
 executable('fusegrad-sample', 'ours/job.c', families, 'budgets/sample.c', dependencies: bench_deps)
 if mpi_dep.found()

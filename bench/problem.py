@@ -17,6 +17,8 @@ from numpy.typing import NDArray
 import bfloat16
 import decoding
 import fitting
+import loop_reference
+import loops
 import prewritten
 import sparse
 import training
@@ -40,7 +42,16 @@ class Problem:
         self._block_items = work.items // work.copies
         self._dtype = bfloat16.BITS if work.dtype == bfloat16.NAME else np.dtype(work.dtype)
         stamp = folder / "recipe"
-        families = (workloads, prewritten, training, decoding, sparse, fitting)
+        families = (
+            workloads,
+            prewritten,
+            training,
+            decoding,
+            sparse,
+            fitting,
+            loops,
+            loop_reference,
+        )
         formulas = "".join(map(inspect.getsource, families))
         recipe = f"# {work}, by {reference.name}\n{formulas}"
         if not stamp.exists() or stamp.read_text() != recipe:
@@ -130,6 +141,8 @@ def make_inputs(work: Work, items: int) -> workloads.Arrays:
         return training.make_inputs(work.kind, items, *work.sizes)
     if work.kind in fitting.KINDS:
         return fitting.make_inputs(work.kind, items)
+    if work.kind in loops.KINDS:
+        return loops.make_inputs(work.kind, items, *work.sizes)
     if work.kind in sparse.KINDS:
         return sparse.make_inputs(work.kind, items, *work.sizes)
     if work.kind == decoding.KIND:

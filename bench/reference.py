@@ -11,6 +11,8 @@ import numpy as np
 import bfloat16
 import decoding
 import fitting
+import loop_reference
+import loops
 import sparse
 from workloads import Arrays
 
@@ -30,6 +32,8 @@ class Reference:
         wide = [array.astype("float64") if array.dtype.kind == "f" else array for array in values]
         if kind in fitting.KINDS:
             return fitting.reference(kind, wide)
+        if kind in loops.KINDS:
+            return loop_reference.compute(kind, wide)
         return _by_torch(kind, wide) if self.name == "PyTorch" else self._interpret(kind, wide)
 
     def _interpret(self, kind: str, inputs: Arrays) -> Arrays:

@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 
+import loop_rows
 import prewritten_rows
 import solver_rows
 import training_rows
@@ -168,6 +169,7 @@ GPU_ROWS = (
 GROUPS: dict[str, dict[str, tuple[Row, ...]]] = {
     "cpu": {
         "traced": CPU_ROWS,
+        "loops": loop_rows.CPU_ROWS,
         "prewritten": prewritten_rows.CPU_ROWS,
         "training": training_rows.CPU_ROWS,
         "solvers": solver_rows.CPU_ROWS,

@@ -183,6 +183,7 @@ void job_free(job *j)
     fg_kv_cache_free(j->cache);
     fg_optimizer_free(j->optimizer);
     fg_layer_free(j->model);
+    fg_function_free(j->addition);
     fg_function_free(j->function);
     fg_device_close(j->device);
 }

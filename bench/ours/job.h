@@ -31,6 +31,10 @@ typedef struct job {
 
     fg_tensor *statistics; /* from attention's forward pass to its backward pass */
 
+    /* For a loss of two calls: the second call's results, and what adds them to the first's. */
+    tensor_list partials;
+    fg_function *addition;
+
     /* For whole models. */
     fg_layer *model;
     fg_optimizer *optimizer;

@@ -258,7 +258,7 @@ static fg_status trace_xent(fg_function **out)
 
 /* The calls. */
 
-static fg_status call_loss(const job *j)
+fg_status call_loss(const job *j)
 {
     return fg_value_and_grad(j->function, j->reduction, j->inputs.count, j->inputs.at, j->loss,
                              j->grads, NULL);

@@ -13,6 +13,9 @@ typedef struct workload {
     unsigned max_launches; /**< in one call; 0 where the library promises no number */
 } workload;
 
+/** The job's loss and gradients, by one call of its function. */
+fg_status call_loss(const job *j);
+
 /* These give NULL if there is none. */
 const workload *find_among(size_t count, const workload *workloads, const char *kind);
 const workload *find_workload(const char *kind);
