@@ -11,6 +11,7 @@ runtime_sources = files(
   'backends/cpu/tiling.c',
   'backends/cpu/workers.c',
   'backends/cuda/cuda.c',
+  'backends/cuda/dense.c',
   'backends/cuda/driver.c',
   'backends/cuda/gpu.c',
   'backends/cuda/grid.c',

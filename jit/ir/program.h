@@ -319,6 +319,8 @@ typedef struct fg_traits {
     bool finishes;   /* One block must run last, to store shared outputs or post a fault. */
     bool is_cheap;   /* A sweep may take several groups at a time. */
     bool is_huge;    /* It gives up some speed to compile in linear time. */
+
+    uint32_t tape_bytes; /* So much of a CUDA thread's workspace is for tapes. */
 } fg_traits;
 
 typedef struct fg_program {

@@ -96,8 +96,8 @@ START_TEST(a_loop_that_never_ends_stops_the_whole_call)
     double *endless = zeros(N);
     for (int i = 0; i < N; i++)
         endless[i] = INFINITY;
-    ASSERT_FAILS(halve(tensor_of(FG_F64, SHAPE(_i == ON_CUDA ? 3 : N), endless), 1e12),
-                 FG_ERR_LIMIT, "did not end within 1000 steps");
+    ASSERT_FAILS(halve(tensor_of(FG_F64, SHAPE(N), endless), 1e12), FG_ERR_LIMIT,
+                 "did not end within 1000 steps");
 }
 END_TEST
 

@@ -50,7 +50,11 @@ static void write_configuration(fg_writer *w)
         {"RANK", signature->rank},
         {"GROUP", footprint->group},
         {"HOLDS_ROWS", footprint->holdable_inputs != 0},
-        {"WORKSPACE_BYTES", footprint->workspace_bytes},
+        {"WORKSPACE_BYTES", fg_bytes_for_frames(w->program)},
+        {"TAPE_BYTES", traits->tape_bytes},
+        {"HAS_LOOPS", footprint->has_loops},
+        {"SUMS_DENSE_COPIES", fg_sums_dense_copies(signature)},
+        {"IS_FAST", signature->fast},
         {"WORKSPACE_SUMS", traits->n_sums},
         {"SWEEPS", footprint->n_sweeps},
         {"ROW_REDUCTIONS", footprint->n_row_reductions},
@@ -78,6 +82,8 @@ static void write_arguments(fg_writer *w)
         const char *type = fg_dtype_type(parameter.dtype);
         if (parameter.scope == FG_SCOPE_NUMBER)
             fg_line(w, "%s p%d;", parameter.dtype == FG_I64 ? type : "double", slot);
+        else if (fg_has_dense_copies(parameter))
+            fg_line(w, "i64 p%d;", slot);
         else if (parameter.access != FG_SUPPLIED)
             fg_line(w, fg_has_strides(parameter) ? "view<%s> p%d;" : "%s *p%d;", type, slot);
     }
@@ -265,6 +271,8 @@ static void write_driver(fg_writer *w)
     write_store_axis_sums(w);
     fg_paste(w, fg_loops_of(signature).depth > 1 ? "rows.cuh" : "items.cuh");
     fg_paste(w, "kernel.cuh");
+    if (fg_sums_dense_copies(signature))
+        fg_paste(w, "dense_sums.cuh");
     if (fg_has_scatters(signature))
         fg_paste(w, "scatter.cuh");
     if (fg_has_scatters(signature) && signature->fast)

@@ -27,6 +27,9 @@ static void put_load(fg_writer *w, const fg_instruction *it, fg_parameter parame
         fg_put(w, it, "%s(a.p%u, at)", is_index ? "offset_of" : "of_row", it->slot);
     else if (fg_is_column_index(parameter))
         fg_put(w, it, "at.index[0] + k");
+    else if (is_index &&
+             parameter.index_kind >= FG_INDEX_ELEMENTS) /* It must be safe to read at. */
+        fg_put(w, it, "k < at.count ? index_of(a.p%u, at, k) : 0", it->slot);
     else if (is_index)
         fg_put(w, it, "index_of(a.p%u, at, k)", it->slot);
     else
@@ -59,6 +62,16 @@ static void put_access(fg_writer *w, const fg_instruction *it)
         return;
     case FG_IR_CHECK:
         fg_put(w, it, "check_fault((fg_fault *)a.p%u, $0, $1, $2, $3)", it->slot);
+        return;
+    case FG_IR_GIVE_UP:
+        fg_put(w, it, "give_up((fg_fault *)a.p%u, $0, $1, $2, $3)", it->slot);
+        return;
+    case FG_IR_STOPPED:
+        fg_put(w, it, "has_stopped((fg_fault *)a.p%u)", it->slot);
+        return;
+    case FG_IR_ADD_AT:
+        fg_put(w, it, parameter.is_direct ? "a.p%u[(i64)$0] += $1" : "at.warp.add(a.p%u + $0, $1)",
+               it->slot);
         return;
     case FG_IR_LOAD_GROUP:
         if (it->width > 1)
@@ -103,6 +116,16 @@ void fg_put_cuda_op(fg_writer *w, const fg_instruction *it)
         return;
     case FG_IR_ITEM_EXISTS:
         fg_put(w, it, "k < at.count");
+        return;
+    case FG_IR_SPLAT:
+    case FG_IR_ANY_ITEM:
+        fg_put(w, it, "$0");
+        return;
+    case FG_IR_ANY_LANE:
+        fg_put(w, it, "at.warp.any($0)");
+        return;
+    case FG_IR_TAPE:
+        fg_put(w, it, "tape_room{a, %u}", (unsigned)it->integer);
         return;
     case FG_IR_FIELD:
         fg_put(w, it, "%c->", "src"[it->frame]);

@@ -3,17 +3,27 @@
  * A thread takes a group of consecutive items at a time, and hand-written loops in
  * jit/emit/cuda/prelude decide which. An item loop's loads move out before the loop over the group,
  * and its stores after it, so that each is one wide access. A large program may have thousands of
- * each, which would all spill. If its group is one item, they stay where they are. */
+ * each, which would all spill. If its group is one item, they stay where they are.
+ *
+ * A program with users' loops has groups of one item. A thread takes only the steps that its item
+ * needs, unless the function adds to a warp's dense sums: the warp then goes in lockstep. */
 #include "jit/ir/infix.h"
 #include "jit/schedule/cuda/resources.h"
 
 enum { MIN_ASSEMBLY_RUN = 8 };
+
+/* What users' loops need to know of the function at hand. */
+struct loop_state {
+    bool is_in_lockstep;
+    uint32_t tape_bytes; /* Its tapes so far have this much of a thread's room. */
+};
 
 typedef struct grouper {
     fg_program *to;
     const fg_program *from;
     fg_ref *copies;
     fg_ref *groups; /* Each slot has its group here, in the function at hand. */
+    struct loop_state *loops;
 } grouper;
 
 static fg_instruction translated(const grouper *g, fg_ref ref)
@@ -24,11 +34,41 @@ static fg_instruction translated(const grouper *g, fg_ref ref)
     return it;
 }
 
+/* A tape's length gives way to its offset, and its slots are a warp's width apart. */
+static fg_instruction adapted_to_warp(const grouper *g, fg_instruction it)
+{
+    if (it.op == FG_IR_TAPE) {
+        const uint32_t offset = g->loops->tape_bytes;
+        g->loops->tape_bytes += fg_cuda_tape_bytes(g->to, &it);
+        it.integer = offset;
+    } else if (it.op == FG_IR_ELEMENT) {
+        const fg_instruction width = {FG_IR_INTEGER, FG_TYPE_INDEX, .integer = FG_WARP_THREADS};
+        const fg_ref apart = fg_append(g->to, width);
+        it.operands[1] = FG_APPEND_OP(g->to, TIMES, FG_TYPE_INDEX, it.operands[1], apart);
+    } else if (it.op == FG_IR_ANY_ITEM && g->loops->is_in_lockstep) {
+        it.op = FG_IR_ANY_LANE;
+    } else if (it.op == FG_IR_STOPPED && g->loops->is_in_lockstep) {
+        it.type = FG_MASK;
+        return (fg_instruction){FG_IR_ANY_LANE, FG_TYPE_INDEX, .operands = {fg_append(g->to, it)}};
+    }
+    return it;
+}
+
 static void copy(const grouper *g, fg_ref ref, uint8_t flags)
 {
-    fg_instruction it = translated(g, ref);
+    fg_instruction it = adapted_to_warp(g, translated(g, ref));
     it.flags |= flags;
-    g->copies[ref] = fg_append(g->to, it);
+    g->copies[ref] = fg_append_any(g->to, it);
+}
+
+static bool adds_to_dense_copies(const fg_program *from, fg_ref function)
+{
+    bool adds = false;
+    FG_EACH_INSIDE (ref, from, function) {
+        const fg_instruction *it = &from->code[ref];
+        adds |= it->op == FG_IR_ADD_AT && fg_has_dense_copies(fg_parameter_in(from, (int)it->slot));
+    }
+    return adds;
 }
 
 static bool adds_to_total(const grouper *g, fg_ref ref)
@@ -116,7 +156,8 @@ static void compute_item(const grouper *g, fg_ref loop, bool only_scales)
 {
     FG_EACH_INSIDE (ref, g->from, loop) {
         const fg_instruction *it = &g->from->code[ref];
-        if (is_term_or_check(it) || (it->op == FG_IR_STORE && only_scales))
+        const bool writes = it->op == FG_IR_STORE || it->op == FG_IR_ADD_AT;
+        if (is_term_or_check(it) || (writes && only_scales))
             continue;
         if (it->op == FG_IR_LOAD && is_grouped(g, it))
             g->copies[ref] =
@@ -193,6 +234,7 @@ static void build_function(const grouper *g, fg_ref function)
 {
     fg_instruction own = g->from->code[function];
     g->copies[function] = fg_open_region(g->to, own);
+    *g->loops = (struct loop_state){adds_to_dense_copies(g->from, function)};
     if (own.role == FG_ITEM_LOOP)
         build_item_loop(g, function + 1, false);
     else if (own.role == FG_PART && g->to->traits.is_huge)
@@ -205,6 +247,7 @@ static void build_function(const grouper *g, fg_ref function)
     if (own.role == FG_ITEM_LOOP && own.binds == 0 && g->from->signature->is_mean &&
         g->from->traits.n_totals > 0) {
         own.ordinal++;
+        *g->loops = (struct loop_state){0};
         fg_open_region(g->to, own);
         build_item_loop(g, function + 1, true);
         fg_close_region(g->to);
@@ -229,7 +272,8 @@ fg_status fg_group_items(fg_program *program, const fg_program *before)
 {
     FG_TRY(fg_choose_resources(program, before));
     const grouper g = {program, before, fg_allocate(before->count, sizeof *g.copies),
-                       fg_allocate(program->signature->n_parameters, sizeof *g.groups)};
+                       fg_allocate(program->signature->n_parameters, sizeof *g.groups),
+                       &(struct loop_state){0}};
     const bool has_memory = g.copies && g.groups;
     if (has_memory)
         group_items(&g);

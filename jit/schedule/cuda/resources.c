@@ -22,6 +22,15 @@ size_t fg_cuda_argument_bytes(const fg_signature *signature)
     return bytes;
 }
 
+bool fg_sums_dense_copies(const fg_signature *signature)
+{
+    for (int slot = 0; slot < signature->n_parameters; slot++) {
+        if (fg_has_dense_copies(signature->parameters[slot]))
+            return true;
+    }
+    return false;
+}
+
 /* Enough to give the widest operand 16-byte loads, unless so many would strain the registers. */
 static uint32_t choose_group(const fg_program *program)
 {
@@ -31,7 +40,7 @@ static uint32_t choose_group(const fg_program *program)
         return (uint32_t)program->spliced_into->group;
     FG_EACH_SLOT (slot, program)
         widest = fg_greatest(widest, fg_cuda_packed_bytes(fg_parameter_in(program, slot)));
-    if (widest >= 16 || cost > MAX_GROUPED_COST)
+    if (widest >= 16 || cost > MAX_GROUPED_COST || program->traits.is_sequential)
         return 1;
     return widest > 0 && widest <= 2 && cost <= MAX_CHEAP_COST ? 8 : 4;
 }
@@ -50,7 +59,7 @@ fg_instruction fg_lay_out_field(const fg_program *program, fg_instruction field,
                                 uint32_t frame_bytes[FG_N_FRAMES])
 {
     const uint32_t size = bytes_of(program, field.type);
-    field.field.copies = program->footprint.workspace_bytes ? FG_WARP_THREADS : 1;
+    field.field.copies = fg_bytes_for_frames(program) ? FG_WARP_THREADS : 1;
     field.field.offset = (uint32_t)fg_round_up(frame_bytes[field.frame], size);
     frame_bytes[field.frame] = field.field.offset + size * field.field.copies;
     return field;
@@ -79,6 +88,23 @@ static void choose_workspace(fg_program *program, const fg_program *outlined)
     const uint32_t sum_bytes = (FG_REALS_PER_SUM * traits->n_sums + 1) * bytes_of(program, FG_REAL);
     program->footprint.workspace_bytes =
         (uint32_t)fg_round_up(sum_bytes + frame_bytes + EMPTY_FRAME_BYTES, 4);
+}
+
+uint32_t fg_cuda_tape_bytes(const fg_program *program, const fg_instruction *tape)
+{
+    return (uint32_t)fg_round_up(tape->integer * bytes_of(program, fg_pointee(tape->type)), 8);
+}
+
+/* No tape outlives its function, so the functions share their room. */
+static void add_tapes(fg_program *program, const fg_program *outlined)
+{
+    uint32_t own = 0, *most = &program->traits.tape_bytes;
+    FG_EACH_INSTRUCTION (it, outlined) {
+        own = it->op == FG_IR_FUNCTION ? 0 : own;
+        own += it->op == FG_IR_TAPE ? fg_cuda_tape_bytes(program, it) : 0;
+        *most = (uint32_t)fg_greatest(*most, own);
+    }
+    program->footprint.workspace_bytes += *most;
 }
 
 /* The contiguous inputs that more than one sweep loads, with a bit for each of the first slots. */
@@ -112,8 +138,14 @@ fg_status fg_choose_resources(fg_program *program, const fg_program *outlined)
                        FG_CUDA_MAX_SPLICED_BYTES - (int)sizeof(fg_launch));
     footprint->group = choose_group(program);
     choose_workspace(program, outlined);
-    footprint->holdable_inputs = traits->is_large ? 0 : find_holdable_inputs(outlined);
-    traits->is_cheap = footprint->cost <= MAX_CHEAP_COST && !footprint->workspace_bytes;
+    add_tapes(program, outlined);
+
+    /* A warp's lanes would part ways in a sweep that holds rows or takes batches. */
+    const bool is_in_lockstep = fg_sums_dense_copies(program->signature);
+    footprint->holdable_inputs =
+        traits->is_large || is_in_lockstep ? 0 : find_holdable_inputs(outlined);
+    traits->is_cheap =
+        footprint->cost <= MAX_CHEAP_COST && !footprint->workspace_bytes && !is_in_lockstep;
     footprint->arguments_in_memory =
         fg_cuda_argument_bytes(program->signature) > FG_CUDA_MAX_ARGUMENT_BYTES;
     FG_EACH_SLOT (slot, program) {

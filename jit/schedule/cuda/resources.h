@@ -12,6 +12,23 @@ fg_status fg_choose_resources(fg_program *program, const fg_program *outlined);
 fg_instruction fg_lay_out_field(const fg_program *program, fg_instruction field,
                                 uint32_t frame_bytes[FG_N_FRAMES]);
 
+/* The bytes that one thread has of a tape. */
+uint32_t fg_cuda_tape_bytes(const fg_program *program, const fg_instruction *tape);
+
+/* Frames and sums are in the workspace if it has any bytes for them. */
+static inline uint32_t fg_bytes_for_frames(const fg_program *program)
+{
+    return program->footprint.workspace_bytes - program->traits.tape_bytes;
+}
+
+/* Whether the kernel adds to this parameter in the copies that its warps have. */
+static inline bool fg_has_dense_copies(fg_parameter parameter)
+{
+    return fg_is_dense_gradient(parameter) && !parameter.is_direct;
+}
+
+bool fg_sums_dense_copies(const fg_signature *signature);
+
 /* The elements that an item's loads or stores move as one, beginning at this parameter's; or 0. */
 static inline int fg_cuda_packed_width(fg_parameter parameter)
 {

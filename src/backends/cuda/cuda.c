@@ -8,6 +8,7 @@
 
 _Static_assert(sizeof(fg_grid) <= FG_SCHEDULE_BYTES, "a pass has room for its grid");
 _Static_assert((int)FG_MAX_ENTRY_POINTS <= (int)FG_N_ENTRIES, "code has room for its entries");
+_Static_assert(FG_N_ENTRIES <= 8, "a byte has a bit for each entry");
 
 static void arrange(const fg_device *device, fg_pass *pass)
 {
@@ -18,17 +19,20 @@ static void arrange(const fg_device *device, fg_pass *pass)
 static fg_status aim(fg_target *target, const fg_device *device)
 {
     (void)device;
-    *target = (fg_target){FG_ON_CUDA, .features = FG_FEATURE_FMA | FG_FEATURE_DIVISION |
-                                                  FG_FEATURE_SATURATION | FG_FEATURE_ROUGH_INVERSE |
-                                                  FG_FEATURE_LIBM};
+    *target = (fg_target){FG_ON_CUDA,
+                          .features = FG_FEATURE_FMA | FG_FEATURE_DIVISION | FG_FEATURE_SATURATION |
+                                      FG_FEATURE_ROUGH_INVERSE | FG_FEATURE_LIBM,
+                          .has_small_tapes = true};
     return FG_OK;
 }
 
-static uint8_t count_entries(const fg_signature *signature)
+static uint8_t find_entries(const fg_signature *signature)
 {
-    return !fg_has_scatters(signature) ? FG_ENTRY_SORT
-           : !signature->fast          ? FG_ENTRY_CLEAR
-                                       : FG_N_ENTRIES;
+    const int end = !fg_has_scatters(signature) ? FG_ENTRY_SORT
+                    : !signature->fast          ? FG_ENTRY_CLEAR
+                                                : FG_N_ENTRIES;
+    const unsigned absent = fg_sums_dense_copies(signature) ? 0 : 1U << FG_ENTRY_SUM_COPIES;
+    return (uint8_t)(((1U << end) - 1) & ~absent);
 }
 
 static bool has_latch(const fg_signature *signature)
@@ -36,7 +40,7 @@ static bool has_latch(const fg_signature *signature)
     return signature->parameters[signature->n_parameters - 1].role == FG_ROLE_FAULT;
 }
 
-/* A byte after NVRTC's output says how many entry points the emitter gave it. */
+/* A byte after NVRTC's output has a bit for each entry point that the emitter gave it. */
 static fg_status compile(fg_text *binary, const fg_source *source, const fg_program *program,
                          fg_device *device)
 {
@@ -44,7 +48,7 @@ static fg_status compile(fg_text *binary, const fg_source *source, const fg_prog
     const fg_signature *signature = program->signature;
     const unsigned options =
         (signature->fast ? FG_NVRTC_FAST_MATH : 0) | (program->traits.is_huge ? FG_NVRTC_HUGE : 0);
-    const uint8_t entries = program->spliced_into ? has_latch(signature) : count_entries(signature);
+    const uint8_t entries = program->spliced_into ? has_latch(signature) : find_entries(signature);
     FG_TRY(fg_driver_refuse_fork());
     fg_text log = {0};
     const fg_status status = fg_nvrtc_compile(&g->nvrtc, source->text.data, options, binary, &log);
@@ -80,13 +84,15 @@ static fg_status fit_to_card(const fg_gpu *g, fg_cuda_code *c)
 static fg_status load_module(const fg_gpu *g, fg_cuda_code *c, const uint8_t *binary, size_t bytes)
 {
     static const char *const names[FG_N_ENTRIES] = {
-        [FG_ENTRY_KERNEL] = "fg_kernel",      [FG_ENTRY_COPY_ARGUMENTS] = "fg_copy_arguments",
-        [FG_ENTRY_SORT] = "fg_sort",          [FG_ENTRY_SUM_RUNS] = "fg_sum_runs",
-        [FG_ENTRY_SUM_KEYS] = "fg_sum_keys",  [FG_ENTRY_CLEAR] = "fg_clear",
-        [FG_ENTRY_ADD_TERMS] = "fg_add_terms"};
+        [FG_ENTRY_KERNEL] = "fg_kernel",       [FG_ENTRY_COPY_ARGUMENTS] = "fg_copy_arguments",
+        [FG_ENTRY_SORT] = "fg_sort",           [FG_ENTRY_SUM_RUNS] = "fg_sum_runs",
+        [FG_ENTRY_SUM_KEYS] = "fg_sum_keys",   [FG_ENTRY_CLEAR] = "fg_clear",
+        [FG_ENTRY_ADD_TERMS] = "fg_add_terms", [FG_ENTRY_SUM_COPIES] = "fg_sum_copies"};
     FG_TRY(FG_DRIVER(g, cuModuleLoadData, &c->module, binary));
-    for (int i = 0; i < fg_least(binary[bytes - 1], FG_N_ENTRIES); i++)
-        FG_TRY(FG_DRIVER(g, cuModuleGetFunction, &c->entries[i], c->module, names[i]));
+    for (int i = 0; i < FG_N_ENTRIES; i++) {
+        if (binary[bytes - 1] >> i & 1)
+            FG_TRY(FG_DRIVER(g, cuModuleGetFunction, &c->entries[i], c->module, names[i]));
+    }
     return fit_to_card(g, c);
 }
 
@@ -152,6 +158,7 @@ static fg_status queue_pass(fg_device *device, const fg_pass *pass, char *scratc
     char *in_memory = scratch + grid->arguments;
     void *arguments = g->arguments;
 
+    FG_TRY(fg_cuda_clear_dense(g, pass, scratch));
     fg_grid_pack_arguments(pass, 0, g->arguments);
     if (pass->kernel->footprint.arguments_in_memory) {
         FG_TRY(copy_arguments(g, c, in_memory, grid->argument_bytes));
@@ -164,6 +171,7 @@ static fg_status queue_pass(fg_device *device, const fg_pass *pass, char *scratc
         if (launch > 0) /* the runtime counts the first */
             fg_device_count(device, FG_COUNTER_LAUNCHES);
     }
+    FG_TRY(fg_cuda_store_dense(device, pass, scratch));
     return fg_cuda_scatter(device, pass, scratch + grid->bytes);
 }
 

@@ -51,7 +51,9 @@ static int64_t count_resident_blocks(const fg_grid_request *request, int64_t sha
 int64_t fg_blocks_for(const fg_grid_request *request, int64_t portions, int64_t shared_bytes)
 {
     const int64_t processors = request->gpu->processors;
-    const int64_t least_each = request->pass->kernel->footprint.n_totals ? MIN_SUMMING_PORTIONS : 1;
+    const fg_footprint *footprint = &request->pass->kernel->footprint;
+    const int64_t least_each =
+        footprint->n_totals && !footprint->has_loops ? MIN_SUMMING_PORTIONS : 1;
     const int64_t on_each = fg_least(fg_divide_up(portions, processors * least_each),
                                      count_resident_blocks(request, shared_bytes));
     return fg_greatest(fg_least(fg_least(processors * on_each, portions), request->most_blocks), 1);
@@ -64,7 +66,8 @@ void fg_grid_plan(fg_grid *grid, const fg_gpu *gpu, const fg_pass *pass)
     const int64_t total_bytes = pass->kernel->footprint.n_totals * real;
     const int64_t most_blocks =
         fg_least(fg_least(FG_MAX_BLOCKS, MAX_PARTIAL_BYTES / fg_greatest(total_bytes, 1)),
-                 fg_workspace_blocks(gpu, pass, NULL, FG_BLOCK_THREADS));
+                 fg_least(fg_workspace_blocks(gpu, pass, NULL, FG_BLOCK_THREADS),
+                          fg_dense_blocks(gpu, pass)));
     const fg_grid_request request = {gpu,  pass,       group, fg_grid_is_aligned(pass, group),
                                      real, most_blocks};
 
@@ -76,6 +79,7 @@ void fg_grid_plan(fg_grid *grid, const fg_gpu *gpu, const fg_pass *pass)
     else
         fg_plan_item_grid(grid, &request);
     grid->total_partials = fg_reserve(&grid->bytes, (size_t)(grid->blocks * total_bytes));
+    fg_plan_dense_copies(grid, gpu, pass);
     grid->arguments = fg_reserve(&grid->bytes, grid->argument_bytes + sizeof(fg_argument_piece));
 }
 
@@ -84,7 +88,7 @@ fg_geometry fg_grid_geometry(const fg_pass *pass, void *scratch, unsigned launch
     const fg_grid *grid = pass->schedule;
     char *base = scratch;
     const fg_scratch parts = {scratch, base + grid->total_partials, base + grid->axis_partials,
-                              base + grid->row_partials};
+                              base + grid->row_partials, fg_dense_copies_in(pass, base)};
     fg_geometry g = grid->geometry;
     if (pass->signature->has_rows) {
         g.rows.scratch = parts;

@@ -2,6 +2,7 @@
 #ifndef FG_BACKENDS_CUDA_GRID_H
 #define FG_BACKENDS_CUDA_GRID_H
 
+#include "jit/emit/cuda/prelude/scatter_job.h"
 #include "src/backends/cuda/driver.h"
 #include "src/backends/cuda/gpu.h"
 #include "src/runtime/device/backend.h"
@@ -23,6 +24,9 @@ typedef struct fg_grid {
     size_t argument_bytes;
     size_t total_partials, axis_partials, row_partials, arguments; /* offsets into the scratch */
     size_t bytes;                                                  /* of the scratch */
+
+    size_t dense_sums; /* This is an offset too. */
+    unsigned dense_copies;
 } fg_grid;
 
 void fg_grid_plan(fg_grid *grid, const fg_gpu *gpu, const fg_pass *pass);
@@ -74,6 +78,8 @@ typedef enum fg_entry {
     FG_ENTRY_KERNEL,
     FG_ENTRY_COPY_ARGUMENTS,
 
+    FG_ENTRY_SUM_COPIES, /* only with dense gradients that are not direct */
+
     FG_ENTRY_SORT, /* from here on, only with scatters */
     FG_ENTRY_SUM_RUNS,
     FG_ENTRY_SUM_KEYS,
@@ -103,7 +109,23 @@ int64_t fg_workspace_blocks(const fg_gpu *g, const fg_pass *pass, const fg_templ
 /* As fg_backend has it. */
 size_t fg_workspace_bytes(const fg_device *device, const fg_pass *pass, const fg_template *t);
 
+/* A pass's dense gradients. jit/emit/cuda/prelude/lockstep.cuh says how they are summed. */
+
+/* The most blocks that there is memory for. It is at least 1. */
+int64_t fg_dense_blocks(const fg_gpu *g, const fg_pass *pass);
+
+/* Reserves the copies, once the grid has its blocks. */
+void fg_plan_dense_copies(fg_grid *grid, const fg_gpu *g, const fg_pass *pass);
+fg_dense_copies fg_dense_copies_in(const fg_pass *pass, char *scratch);
+
+/* These go before and after the kernel, between fg_gpu_enter() and fg_gpu_leave(). The second
+ * counts its launches. */
+fg_status fg_cuda_clear_dense(const fg_gpu *g, const fg_pass *pass, char *scratch);
+fg_status fg_cuda_store_dense(fg_device *device, const fg_pass *pass, char *scratch);
+
 /* Launching a pass's scatters. jit/emit/cuda/prelude/scatter.cuh says how they are summed. */
+
+enum fg_sum_type fg_sum_type_of(fg_dtype dtype);
 
 size_t fg_cuda_scatter_bytes(const fg_pass *pass);
 

@@ -1,4 +1,3 @@
-#include "jit/emit/cuda/prelude/scatter_job.h"
 #include "src/backends/cuda/gpu.h"
 #include "src/backends/cuda/grid.h"
 #include "src/base/base.h"
@@ -47,7 +46,7 @@ static void plan_sort(batch *b, fg_scatter_job *job)
     }
 }
 
-static enum fg_sum_type sum_type(fg_dtype dtype)
+enum fg_sum_type fg_sum_type_of(fg_dtype dtype)
 {
     if (fg_is_half(dtype))
         return dtype == FG_F16 ? FG_SUMS_F16 : FG_SUMS_BF16;
@@ -71,7 +70,7 @@ static void add_job(batch *b, const fg_scatter *s, const fg_pass *pass)
         .n_keys = (int)s->n_keys,
         .n_units = (int)s->n_units,
         .width = (int)s->width,
-        .type = sum_type(s->dtype),
+        .type = fg_sum_type_of(s->dtype),
         .divisor = pass->divisor,
         .stored_divisor = pass->stored_divisor,
         .sorted_keys = s->planned.keys,

@@ -14,6 +14,10 @@
 
 constexpr int PIECE_BITS = 16, VALUE_PIECES = 0, LIMIT_PIECES = 4, SOURCE_PIECE = 8;
 
+/* Loops that are stopped leave wrong values, whose bad indices mean nothing. So where there are
+ * loops, a bad index counts as this much later than it is, and one that never ends goes first. */
+constexpr integer INDEX_DELAY = FG_HAS_LOOPS ? 1ULL << (63 - PIECE_BITS) : 0;
+
 static __device__ __noinline__ void report_fault(fg_fault *record, int source, integer position,
                                                  integer value, integer limit)
 {
@@ -29,7 +33,27 @@ INLINE void check_fault(fg_fault *record, real source, integer position, integer
                         integer limit)
 {
     if (__builtin_expect(source != 0, 0))
-        report_fault(record, (int)source, position, value, limit);
+        report_fault(record, (int)source, position + INDEX_DELAY, value, limit);
+}
+
+/* For a while loop that has passed its limit. */
+INLINE void give_up(fg_fault *record, real source, integer position, integer value, integer limit)
+{
+    if (source == 0)
+        return;
+    report_fault(record, (int)source, position, value, limit);
+    atomicExch(&record->stops, 1);
+}
+
+INLINE bool has_stopped(const fg_fault *record)
+{
+#if __CUDA_ARCH__ >= 700
+    int stops;
+    asm volatile("ld.relaxed.gpu.s32 %0, [%1];" : "=r"(stops) : "l"(&record->stops));
+    return stops;
+#else
+    return *(const volatile int *)&record->stops;
+#endif
 }
 
 INLINE integer join_pieces(const volatile integer *pieces)
@@ -55,7 +79,7 @@ INLINE void latch_fault(volatile fg_fault *record)
     __threadfence_system();
     if (!mailbox->source) {
         __threadfence_system();
-        mailbox->position = ~tagged_source >> PIECE_BITS;
+        mailbox->position = ~tagged_source >> PIECE_BITS & ~INDEX_DELAY;
         mailbox->value = join_pieces(record->pending + VALUE_PIECES);
         mailbox->limit = join_pieces(record->pending + LIMIT_PIECES);
         __threadfence_system();
@@ -63,6 +87,8 @@ INLINE void latch_fault(volatile fg_fault *record)
     }
     for (int i = 0; i <= SOURCE_PIECE; i++)
         record->pending[i] = 0;
+    if (FG_HAS_LOOPS)
+        record->stops = 0;
 }
 
 #endif

@@ -2,10 +2,7 @@
 #ifndef FG_JIT_CUDA_MEMORY_CUH
 #define FG_JIT_CUDA_MEMORY_CUH
 
-#include "jit/ir/geometry.h"
-#include "scalar.cuh"
-
-#define FG_LANE (threadIdx.x % FG_WARP_THREADS)
+#include "lockstep.cuh"
 
 template <typename T> struct view {
     T *data;
@@ -38,6 +35,14 @@ struct place {
     i64 origin;         /* an offset that these count from */
     int count;          /* less than FG_GROUP at the end of a row */
     bool is_packed;
+    lockstep warp;
+
+    __device__ place among(lockstep others) const
+    {
+        place at = *this;
+        at.warp = others;
+        return at;
+    }
 
     __device__ place at_group(i64 number, i64 columns, bool is_aligned) const
     {

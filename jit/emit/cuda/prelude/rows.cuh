@@ -96,11 +96,12 @@ template <int N> struct sweeper {
             if (w.g.team == FG_BLOCK_THREADS)
                 run_batches(sources, is_aligned, min(end, columns / FG_GROUP));
         }
+        lockstep warp = row_at.warp;
 #pragma unroll 1
-        for (; number < end; number += w.g.team) {
+        for (; warp.keeps(number < end); number += w.g.team) {
             const operands in =
                 item_loop<N>::load(sources, w.own, row_at.at_group(number, columns, is_aligned));
-            run_group(row_at.at_group(number, columns, w.g.aligned), in);
+            run_group(row_at.at_group(number, columns, w.g.aligned).among(warp), in);
         }
     }
 
@@ -123,9 +124,9 @@ template <int N> struct sweeper {
 };
 
 /* The last row code writes the row's results, so only one thread runs it. */
-INLINE void close_row(worker &w, const arguments &a, const row_place &here, reals reduced)
+INLINE void close_row(worker &w, const arguments &a, const place &at, reals reduced)
 {
-    row_code<FG_SWEEPS>::run(a, w.own, here.at, reduced, w.totals.clear_terms());
+    row_code<FG_SWEEPS>::run(a, w.own, at, reduced, w.totals.clear_terms());
     w.totals.add_terms();
 }
 
@@ -159,7 +160,7 @@ template <int N>
 INLINE void replay_row(worker &w, const arguments &a, const row_place &here, reals reduced)
 {
     if constexpr (N == FG_SWEEPS) {
-        close_row(w, a, here, reduced);
+        close_row(w, a, here.at, reduced);
     } else {
         row_code<N>::run(a, w.own, here.at, reduced, reals());
         row_sums<item_loop<N>> sums(a);
@@ -168,28 +169,37 @@ INLINE void replay_row(worker &w, const arguments &a, const row_place &here, rea
     }
 }
 
+INLINE bool leads_team(const geometry &g)
+{
+    return (threadIdx.x & (g.team - 1)) == 0;
+}
+
 /* From row code N on: to the end, or for a split row through this launch's sweep. */
 template <int N>
 INLINE void run_row(worker &w, const arguments &a, const arguments &held, const row_place &here,
                     reals reduced)
 {
     const geometry &g = w.g;
+    lockstep warp = lockstep::of_warp(g.scratch.dense);
     if constexpr (N == FG_SWEEPS) {
         /* A row's output may overwrite an input that every member reads. */
         if (g.team > FG_WARP_THREADS)
             __syncthreads();
         else
             __syncwarp();
-        if (here.exists && (threadIdx.x & (g.team - 1)) == 0)
-            close_row(w, a, here, reduced);
+        if (warp.keeps(here.exists && leads_team(g)))
+            close_row(w, a, here.at.among(warp), reduced);
     } else {
         row_sums<item_loop<N>> sums(a);
-        if (here.exists) {
-            row_code<N>::run(a, w.own, here.at, reduced, reals());
+        if (warp.keeps(here.exists)) {
+            /* Only one run of a row's code adds to dense sums. For a split row, that is the replay.
+             */
+            const lockstep once = warp.adding_if(leads_team(g) && g.chunks == 1);
+            row_code<N>::run(a, w.own, here.at.among(once), reduced, reals());
             if (N < g.sweep)
                 add_chunks<N>(g, sums, here, FG_BLOCK_THREADS);
             else
-                sweeper<N>{w, a, sums, here.at}.run(held);
+                sweeper<N>{w, a, sums, here.at.among(warp)}.run(held);
         }
         const reals next = sums.merge(g.team);
         if (g.chunks == 1 || N < g.sweep)
@@ -239,7 +249,12 @@ INLINE void run_loops(const geometry &g, const arguments &a, locals &own)
     /* One block closes all split rows, so that the totals do not depend on which it is. */
     if (is_split && !is_last_block(g.scratch.tickets, gridDim.x))
         return;
-    for (i64 number = threadIdx.x; is_split && number < g.rows; number += FG_BLOCK_THREADS)
-        replay_row<0>(w, a, locate(g, number), reals());
+    lockstep warp = lockstep::of_warp(g.scratch.dense);
+    for (i64 number = threadIdx.x; is_split && warp.keeps(number < g.rows);
+         number += FG_BLOCK_THREADS) {
+        row_place here = locate(g, number);
+        here.at.warp = warp;
+        replay_row<0>(w, a, here, reals());
+    }
     finish_totals(g.scratch, a, own, w.totals, band, is_split ? 1 : g.bands);
 }

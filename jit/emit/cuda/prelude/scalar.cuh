@@ -12,6 +12,7 @@
 #endif
 
 typedef long long i64;
+typedef unsigned long long u64;
 typedef unsigned long long integer; /* two's complement, unsigned so that it wraps */
 typedef bool mask;
 

@@ -27,9 +27,8 @@ static_assert(sizeof(warp_workspace) <= FG_WARP_THREADS * FG_WORKSPACE_BYTES);
 
 INLINE warp_workspace &workspace_of(const arguments &a)
 {
-    const i64 warp = ((i64)blockIdx.x * blockDim.x + threadIdx.x) / FG_WARP_THREADS;
     return *(warp_workspace *)((char *)a.launch.workspace +
-                               warp * FG_WARP_THREADS * FG_WORKSPACE_BYTES);
+                               warp_in_grid() * FG_WARP_THREADS * FG_WORKSPACE_BYTES);
 }
 
 /* A pointer to one thread's reals. */
@@ -79,6 +78,20 @@ struct own_locals {
 };
 
 #endif
+
+/* The tapes of users' loops follow the workspaces of the whole grid, and are laid out likewise.
+ * This converts to a thread's first slot, after its `earlier` bytes of other tapes. */
+struct tape_room {
+    const arguments &a;
+    unsigned earlier;
+
+    template <typename T> __device__ __forceinline__ operator T *() const
+    {
+        char *tapes = (char *)a.launch.workspace + (i64)gridDim.x * blockDim.x * FG_WORKSPACE_BYTES;
+        return (T *)(tapes + (warp_in_grid() * FG_TAPE_BYTES + earlier) * FG_WARP_THREADS) +
+               FG_LANE;
+    }
+};
 
 /* For a pre-written kernel, in place of blockIdx.x. A launch has only as many blocks as there are
  * workspaces for, and so may be a piece of the whole grid. */
