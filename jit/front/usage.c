@@ -124,7 +124,7 @@ static void trace_lineage(lineage *own, const fg_node *node, const lineage *earl
     own->values = own->sources;
     own->values.has_column = node->op == FG_OP_COLUMN;
     own->is_algebraic = fg_has_double_form(node->op) || info->arity == 0 || reads ||
-                        converts(node->op) || fg_is_identity(node->op);
+                        converts(node->op) || fg_is_identity(node->op) || node->op == FG_OP_STATE;
 
     for (int k = 0; k < (node->op == FG_OP_KEEP ? 1 : info->arity); k++) {
         const lineage *operand = &earlier[node->operands[k]];
@@ -186,16 +186,21 @@ static fg_status note_column_test(fg_usage *usage, const fg_node *node, const li
     return FG_APPEND(usage->column_tests, test);
 }
 
+static fg_status note_term(fg_usage *usage, const lineage *term)
+{
+    bool is_new = term->is_algebraic && has_inputs(&term->values);
+    for (int i = 0; is_new && i < usage->algebraic_terms.count; i++)
+        is_new = !have_same_inputs(&usage->algebraic_terms.at[i], &term->values);
+    return is_new ? FG_APPEND(usage->algebraic_terms, term->values) : FG_OK;
+}
+
 static fg_status note_reduction(fg_usage *usage, const lineage *term, int n_inputs)
 {
     for (int i = 0; i < n_inputs; i++) {
         usage->inputs[i].is_reduced |= fg_is_source(&term->sources, i);
         usage->inputs[i].is_summed |= fg_is_source(&term->values, i);
     }
-    bool is_new = term->is_algebraic && has_inputs(&term->values);
-    for (int i = 0; is_new && i < usage->algebraic_terms.count; i++)
-        is_new = !have_same_inputs(&usage->algebraic_terms.at[i], &term->values);
-    return is_new ? FG_APPEND(usage->algebraic_terms, term->values) : FG_OK;
+    return note_term(usage, term);
 }
 
 static fg_status note_lineages(fg_usage *usage, fg_rooted function, int n_inputs, lineage *lineages)
@@ -212,6 +217,9 @@ static fg_status note_lineages(fg_usage *usage, fg_rooted function, int n_inputs
             usage->inputs[i].is_label |= fg_is_source(&own->sources, i);
         if (fg_ops[node->op].reduces_row)
             FG_TRY(note_reduction(usage, &lineages[node->operands[0]], n_inputs));
+        if (node->kind == FG_REAL &&
+            (node->op == FG_OP_STATE || node->op == FG_OP_STEP || node->op == FG_OP_SUM_OVER))
+            FG_TRY(note_term(usage, &lineages[node->operands[fg_ops[node->op].arity - 1]]));
         if (fg_ops[node->op].typing == FG_COMPARISON || (is_sum(node->op) && own->is_compared))
             FG_TRY(note_column_test(usage, node, lineages));
     }
@@ -245,7 +253,9 @@ fg_status fg_usage_find(fg_usage *usage, fg_rooted function, int n_inputs)
     }
     for (fg_ref ref = 0; ref < graph->count; ref++)
         FG_TRY(note_node(usage, graph->nodes, &graph->nodes[ref]));
-    return usage->has_row_ops || usage->n_sites ? find_sources(usage, function, n_inputs) : FG_OK;
+    return usage->has_row_ops || usage->n_sites || usage->has_loops
+               ? find_sources(usage, function, n_inputs)
+               : FG_OK;
 }
 
 fg_status fg_usage_note_weight(fg_usage *usage, const fg_graph *graph, fg_ref weight)

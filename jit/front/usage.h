@@ -46,9 +46,9 @@ typedef struct fg_usage {
     fg_input_usage *inputs;
     fg_site *sites;
     int n_sites;
-    fg_sources *outputs; /* Each root has one, if there are row operations or tables. */
+    fg_sources *outputs; /* Each root has one, if there are row operations, tables or loops. */
     FG_LIST(fg_column_test) column_tests;
-    /* A row reduction whose term is plain arithmetic on inputs has those inputs here. */
+    /* A reduction's term or a state's value that is plain arithmetic on inputs has those here. */
     FG_LIST(fg_sources) algebraic_terms;
     int grad_depth; /* The derivatives that wait for the call nest this deeply. */
     bool uses_index, has_row_ops, has_components, checks_indices;

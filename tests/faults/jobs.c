@@ -88,6 +88,27 @@ static fg_status gathers(workspace *w)
     return note(w, w->y);
 }
 
+static fg_expr looped(const fg_expr *in, void *user)
+{
+    (void)user;
+    fg_expr x = fg_at(in[0], 0), least;
+    fg_loop (t, fg_length(in[0], -1), 1, &x) {
+        const fg_expr v = fg_variable(x);
+        fg_min_over (j, 2, least)
+            least = fg_sin(fg_mul(v, fg_take(in[1], j)));
+        x = fg_add(fg_grad(least, v), fg_element(in[0], t));
+    }
+    return x;
+}
+
+static fg_status loops(workspace *w)
+{
+    FG_TRY(fg_trace(&w->g, looped, 2, NULL));
+    FG_TRY(
+        fg_hvp(w->g, FG_SUM, 2, LIST(w->x, w->vector), LIST(w->x, NULL), LIST(w->y, NULL), NULL));
+    return note(w, w->y);
+}
+
 static fg_status epilogue(workspace *w)
 {
     FG_TRY(fg_matmul(w->x, w->x, &(fg_epilogue)FG_EPILOGUE_INIT(w->f, 1, &w->vector), w->y, NULL));
@@ -367,7 +388,7 @@ static const struct {
     JOB(texts),    JOB(refusals), JOB(derivatives),     JOB(gathers),    JOB(epilogue),
     JOB(kernels),  JOB(teams),    JOB(files),           JOB(disk_cache), JOB(operation),
     JOB(training), JOB(layers),   JOB(decoder_files),   JOB(decoding),   JOB(sparse),
-    JOB(fits),     JOB(minimum),  JOB(joined_training),
+    JOB(fits),     JOB(minimum),  JOB(joined_training), JOB(loops),
 };
 
 int job_count(void)

@@ -86,6 +86,33 @@ START_TEST(an_integer_state_is_exact_in_an_f32_call)
 }
 END_TEST
 
+static void totals(const fg_expr *in, fg_expr *out, void *user)
+{
+    *out = in[1];
+    if (*(const bool *)user) {
+        fg_sum_over (k, 2, *out)
+            *out = fg_element(in[0], k);
+    } else {
+        fg_loop (k, 2, 1, out)
+            *out = fg_add(*out, fg_element(in[0], k));
+    }
+}
+
+START_TEST(sums_and_states_of_wide_integers_keep_their_digits)
+{
+    use_device(_i, 1);
+    for (int n = 0; n < 2; n++) {
+        bool is_sum = n;
+        fg_tensor *total = blank(FG_I64, SHAPE(1));
+        ASSERT_OK(fg_map(traced_many(totals, 2, 1, &is_sum), 2,
+                         LIST(tensor_of(FG_I32, SHAPE(1, 2), VALUES(1e9, 1)),
+                              tensor_of(FG_I64, SHAPE(1), VALUES(0))),
+                         1, &total, NULL));
+        ASSERT_HOLDS(total, 1e9 + 1);
+    }
+}
+END_TEST
+
 static fg_expr weighed_by_place(const fg_expr *in, void *user)
 {
     (void)user;
@@ -171,6 +198,7 @@ void add_tests(TCase *tests)
     add_device_test(tests, reductions_take_ties_nan_infinities_and_no_terms);
     tcase_add_test(tests, reductions_give_the_same_on_plain_numbers);
     add_device_test(tests, an_integer_state_is_exact_in_an_f32_call);
+    add_device_test(tests, sums_and_states_of_wide_integers_keep_their_digits);
     add_device_test(tests, elements_follow_any_strides_and_a_new_length_compiles_nothing);
     add_device_test(tests, an_input_that_is_only_measured_may_have_any_shape);
     add_device_test(tests, a_term_that_never_changes_counts_once_for_each_step);

@@ -1,7 +1,7 @@
 pages = files('../../README.md')
 foreach name : [
   'architecture', 'autograd', 'benchmarks', 'command', 'derivatives', 'devices', 'files', 'fitting',
-  'gpu-bundle', 'guide', 'interop', 'kernels', 'language-models', 'mpi', 'numerics', 'python',
+  'gpu-bundle', 'guide', 'interop', 'kernels', 'language-models', 'loops', 'mpi', 'numerics', 'python',
   'simulator', 'sparse', 'structure', 'training', 'tutorial',
 ]
   pages += files('../../docs' / name + '.md')

@@ -12,6 +12,10 @@ enum { HEADS = 2, N = 3 };
 #include "interop-3.h"
 #include "kernels-2-top.h"
 #include "kernels-4-top.h"
+#include "loops-1-top.h"
+#include "loops-2-top.h"
+#include "loops-3-top.h"
+#include "loops-4-top.h"
 #include "structure-1-top.h"
 
 START_TEST(readme_and_derivatives)
@@ -216,6 +220,23 @@ START_TEST(dlpack)
 }
 END_TEST
 
+START_TEST(loops)
+{
+    fg_tensor *half = F64(SCALAR, 0.5);
+    solution got = solve(
+        &(problem){traced(garch, 4, NULL), FG_SUM, {half, half, half, F64(SHAPE(1, 2), 2, 3)}});
+    ASSERT_VALUES(got.loss, VALUES(4 + log(3) + 3), 1e-15);
+    ASSERT_CLOSE(fg_value(landing_speed((fg_expr[]){fg_const(0.098), fg_const(100)}, NULL)), 10,
+                 1e-6);
+    got = solve(&(problem){traced(nearest, 2, NULL),
+                           FG_SUM,
+                           {F64(SHAPE(1, 3), 1, 0, 0), F64(SHAPE(2, 3), 9, 9, 9, 1, 2, 0)}});
+    ASSERT_HOLDS(got.grads[1], 0, 0, 0, 0, 4, 0);
+    got = solve(&(problem){traced(cube_root_by_newton, 1, NULL), FG_SUM, {F64(SCALAR, 8)}});
+    ASSERT_VALUES(got.grads[0], VALUES(1.0 / 12), 1e-14);
+}
+END_TEST
+
 START_TEST(stand_in)
 {
     const fg_driver *driver;
@@ -232,6 +253,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, readme_and_derivatives);
     tcase_add_test(tests, guide);
     tcase_add_test(tests, callbacks);
+    tcase_add_test(tests, loops);
     tcase_add_test(tests, products);
     tcase_add_test(tests, attention);
     tcase_add_test(tests, dlpack);

@@ -177,7 +177,8 @@ static fg_status check_devices(const fg_request *request, const fg_device *devic
     return FG_OK;
 }
 
-/* Rows are reduced in the call's type, so one of i32 or i64 alone needs f64 to keep its digits. */
+/* Reductions and states have the call's type, so one of i32 or i64 alone needs f64 to keep its
+ * digits. */
 static bool reduces_wide_integers(const fg_function *f, const fg_arguments *a)
 {
     for (int n = 0; n < f->usage.algebraic_terms.count; n++) {
