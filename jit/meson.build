@@ -82,6 +82,7 @@ jit_sources = files(
   'schedule/steps.c',
 )
 jit_headers = files(
+  'autodiff/derivatives.h',
   'autodiff/differentiate.h',
   'autodiff/flow.h',
   'emit/cuda/cuda.h',

@@ -50,6 +50,7 @@ runtime_sources = files(
   'runtime/call/entry_points.c',
   'runtime/call/fault_stamp.c',
   'runtime/call/formula.c',
+  'runtime/call/jacobian.c',
   'runtime/call/open.c',
   'runtime/call/point.c',
   'runtime/call/source.c',

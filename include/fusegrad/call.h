@@ -102,6 +102,22 @@ FG_API fg_status fg_value_grad_hessian(const fg_function *f, fg_reduction reduct
                                        const fg_options *options);
 
 /**
+ * Each item's Jacobian, in the inputs whose positions `wrt` lists, or in all if that is NULL.
+ *
+ * `jacobian` is [*items, R, K], with its last two axes in row-major order. It has a row for each
+ * output or component of one, and a column for each of those inputs or component of one. A table
+ * has columns for the one row that the item reads. `values` is [*items, R], and may be NULL.
+ */
+FG_API fg_status fg_jacobian(const fg_function *f, int n_inputs, fg_tensor *const *inputs,
+                             int n_wrt, const int *wrt, fg_tensor *values, fg_tensor *jacobian,
+                             const fg_options *options);
+
+/** The least shape that this `jacobian` can have, from the shapes of the inputs alone. */
+FG_API fg_status fg_jacobian_shape(const fg_function *f, int n_inputs, fg_tensor *const *inputs,
+                                   int n_wrt, const int *wrt, int *rank,
+                                   int64_t shape[FG_MAX_RANK]);
+
+/**
  * Reduce over `axes`, or over all axes if that is NULL. Negative axes count from the last.
  * `output` has the input's shape with those axes either removed or of length 1.
  */
@@ -149,6 +165,10 @@ FG_API fg_status fg_prepare_value_grad_hessian(fg_call **out, const fg_function 
                                                fg_tensor *const *inputs, fg_tensor *loss,
                                                fg_tensor *const *grads, fg_tensor *hessian,
                                                const fg_options *options);
+FG_API fg_status fg_prepare_jacobian(fg_call **out, const fg_function *f, int n_inputs,
+                                     fg_tensor *const *inputs, int n_wrt, const int *wrt,
+                                     fg_tensor *values, fg_tensor *jacobian,
+                                     const fg_options *options);
 FG_API fg_status fg_prepare_reduce(fg_call **out, fg_reduction reduction, fg_tensor *input,
                                    int n_axes, const int *axes, fg_tensor *output,
                                    const fg_options *options);

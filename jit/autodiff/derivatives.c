@@ -1,4 +1,6 @@
 /* The public ways to a derivative as a graph: of a function, and inside a callback. */
+#include "jit/autodiff/derivatives.h"
+
 #include "jit/autodiff/differentiate.h"
 #include "jit/front/function.h"
 #include "jit/ir/loops.h"
@@ -97,17 +99,6 @@ static bool is_variable(const fg_graph *graph, fg_expr x)
     return true;
 }
 
-/* Forward mode leaves a loop as one that reverse mode can go through later. */
-static fg_status derive_one(fg_expr *slope, fg_expr y, fg_expr x, bool has_loops)
-{
-    const fg_derivative seed = {has_loops ? x : y, fg_const(1)};
-    fg_derivative result = {has_loops ? y : x, fg_const(NAN)};
-    const fg_status status =
-        (has_loops ? fg_push_forward : fg_pull_back)(x.graph, &one_item, 1, &seed, 1, &result);
-    *slope = result.value;
-    return status;
-}
-
 static fg_expr slope_between(fg_graph *graph, fg_ref y, fg_ref x, bool has_loops)
 {
     const fg_ref written[] = {y, x};
@@ -115,9 +106,11 @@ static fg_expr slope_between(fg_graph *graph, fg_ref y, fg_ref x, bool has_loops
     if (fg_regroup(graph, 2, roots) != FG_OK ||
         make_differentiable(graph, roots, (fg_rooted){graph, roots, 2}) != FG_OK)
         return fg_const(NAN);
-    fg_expr slope;
-    derive_one(&slope, fg_graph_expr(graph, roots[0]), fg_graph_expr(graph, roots[1]), has_loops);
-    return keep_structure(graph, slope, (fg_rooted){graph, written, 2});
+    /* Forward mode leaves a loop as one that reverse mode can go through later. */
+    const fg_derivative seed = {fg_graph_expr(graph, roots[has_loops]), fg_const(1)};
+    fg_derivative slope = {fg_graph_expr(graph, roots[!has_loops]), fg_const(NAN)};
+    (has_loops ? fg_push_forward : fg_pull_back)(graph, &one_item, 1, &seed, 1, &slope);
+    return keep_structure(graph, slope.value, (fg_rooted){graph, written, 2});
 }
 
 /* It belongs to the step at hand, whatever it depends on. */
@@ -166,14 +159,18 @@ fg_expr(fg_grad)(fg_expr y, fg_expr x)
     return slope;
 }
 
+/* Jacobians */
+
 typedef struct jacobian {
     const fg_function *f;
     int n_wrt;
     const int *wrt;
-    int n_columns; /* Each component of those inputs has a column. */
+    const int *widths; /* Only fg_function_jacobian() has these. */
+    int n_rows;        /* Each component of each output has one, */
+    int n_columns;     /* and likewise for those inputs. */
     fg_ref *roots;
-    fg_derivative *matrix; /* Each root has a row. */
-    fg_expr *outputs;
+    fg_derivative *rows, *columns;
+    fg_expr *matrix, *outputs;
 } jacobian;
 
 static int input_at(const jacobian *j, int k)
@@ -186,23 +183,106 @@ static int components_at(const jacobian *j, int k)
     return j->f->usage.inputs[input_at(j, k)].components;
 }
 
-static fg_status derive_row(const jacobian *j, fg_graph *graph, int root)
+static int width_at(const jacobian *j, int k)
 {
-    fg_derivative *const row = j->matrix + (ptrdiff_t)root * j->n_columns, *entry = row;
-    for (int k = 0; k < j->n_wrt; k++) {
-        const fg_expr input = fg_trace_input(graph, input_at(j, k));
-        for (int c = 0; c < fg_width(components_at(j, k)); c++)
-            entry++->of = components_at(j, k) ? fg_at(input, c) : input;
-    }
-    const fg_derivative output = {fg_graph_expr(graph, j->roots[root]), fg_const(1)};
-    for (entry = row; j->f->usage.has_loops && entry < row + j->n_columns; entry++) {
-        FG_TRY(fg_graph_status(graph));
-        FG_TRY(derive_one(&entry->value, output.of, entry->of, true));
-    }
-    if (j->f->usage.has_loops)
-        return FG_OK;
-    return fg_pull_back(graph, &one_item, 1, &output, j->n_columns, row);
+    return j->widths ? j->widths[k] : fg_width(components_at(j, k));
 }
+
+/* The input, or the one row that the item reads if it is a table. */
+static fg_expr variable_at(const jacobian *j, fg_graph *graph, int k)
+{
+    for (fg_ref ref = graph->count; ref-- > 0;) {
+        fg_node row = graph->nodes[ref];
+        row.component = 0;
+        if (row.op == FG_OP_TAKE && (int)row.input == input_at(j, k))
+            return fg_graph_expr(graph, fg_graph_intern(graph, row));
+    }
+    return fg_trace_input(graph, input_at(j, k));
+}
+
+/* Reverse mode takes a sweep for each row, and forward mode one for each column. The sweeps share
+ * the values and each op's slope, and the tangents of all columns go round a loop together. */
+static fg_status fill_matrix(const jacobian *j, fg_graph *graph)
+{
+    const fg_batch batch = {.is_differentiated_again = !j->widths};
+    const bool is_forward = j->f->usage.has_loops || (j->widths && j->n_columns < j->n_rows);
+    for (int row = 0; !is_forward && row < j->n_rows; row++) {
+        j->rows[row].value = fg_const(1);
+        FG_TRY(fg_pull_back(graph, &batch, 1, &j->rows[row], j->n_columns, j->columns));
+        for (int column = 0; column < j->n_columns; column++)
+            j->matrix[row * j->n_columns + column] = j->columns[column].value;
+    }
+    for (int column = 0; is_forward && column < j->n_columns; column++) {
+        j->columns[column].value = fg_const(1);
+        FG_TRY(fg_push_forward(graph, &batch, 1, &j->columns[column], j->n_rows, j->rows));
+        for (int row = 0; row < j->n_rows; row++)
+            j->matrix[row * j->n_columns + column] = j->rows[row].value;
+    }
+    return FG_OK;
+}
+
+static fg_status derive(jacobian *j, fg_graph *graph)
+{
+    const fg_function *f = j->f;
+    if (f->usage.has_row_ops)
+        return FG_FAIL(FG_ERR_ARGUMENT, "a function with row operations has no Jacobian for one "
+                                        "item: use fg_vjp(), fg_jvp() or fg_grad()");
+    j->n_rows = f->n_roots - f->is_weighted;
+    for (int k = 0; k < j->n_wrt; k++)
+        j->n_columns += width_at(j, k);
+    const int64_t n_values = (int64_t)j->n_rows * (1 + j->n_columns);
+    FG_TRY(fg_check_count("values and derivatives", n_values, FG_MAX_OUTPUTS));
+    j->roots = fg_allocate((size_t)f->n_roots, sizeof *j->roots);
+    j->rows = fg_allocate((size_t)j->n_rows + (size_t)j->n_columns, sizeof *j->rows);
+    j->matrix = fg_allocate((size_t)n_values, 2 * sizeof *j->matrix);
+    if (!j->roots || !j->rows || !j->matrix)
+        return FG_ERR_NOMEM;
+    j->outputs = j->matrix + n_values;
+    fg_derivative *column = j->columns = j->rows + j->n_rows;
+
+    FG_TRY(make_differentiable(graph, j->roots, fg_function_rooted(f)));
+    for (int row = 0; row < j->n_rows; row++)
+        j->rows[row].of = fg_graph_expr(graph, j->roots[row]);
+    for (int k = 0; k < j->n_wrt; k++) {
+        const fg_expr variable = variable_at(j, graph, k);
+        for (int c = 0; c < width_at(j, k); c++)
+            column++->of = components_at(j, k) ? fg_at(variable, c) : variable;
+    }
+    return fill_matrix(j, graph);
+}
+
+/* Has `build` make a function from the matrix. */
+static fg_status create(fg_function **out, jacobian j,
+                        fg_status (*build)(fg_function **, const jacobian *, fg_graph *))
+{
+    fg_graph graph;
+    fg_graph_open(&graph, FG_MAX_DERIVED_NODES);
+    fg_status status = derive(&j, &graph);
+    if (status == FG_OK)
+        status = build(out, &j, &graph);
+    if (status != FG_OK) {
+        fg_function_free(*out);
+        *out = NULL;
+    }
+    fg_graph_free(&graph);
+    fg_free(j.roots);
+    fg_free(j.rows);
+    fg_free(j.matrix);
+    return status;
+}
+
+fg_status fg_check_wrt(const fg_function *f, int n_wrt, const int *wrt)
+{
+    FG_TRY(fg_check_count("derivatives", n_wrt, FG_MAX_INPUTS));
+    for (int k = 0; wrt && k < n_wrt; k++) {
+        if (wrt[k] < 0 || wrt[k] >= f->n_inputs)
+            return FG_FAIL(FG_ERR_ARGUMENT, "wrt[%d] is %d, but the function has %d inputs", k,
+                           wrt[k], f->n_inputs);
+    }
+    return FG_OK;
+}
+
+/* As a function with an output for each block */
 
 static fg_expr value_of(const jacobian *j, fg_graph *graph, fg_output output)
 {
@@ -220,24 +300,8 @@ static fg_expr block_of(const jacobian *j, fg_output output, int column, int com
     if (size > FG_MAX_COMPONENTS)
         return fg_graph_exceed(NULL, "a derivative would have more than FG_MAX_COMPONENTS entries");
     for (int i = 0; i < size; i++)
-        values[i] = j->matrix[(output.root + i / width) * j->n_columns + column + i % width].value;
+        values[i] = j->matrix[(output.root + i / width) * j->n_columns + column + i % width];
     return output.components || components ? fg_pack(size, values) : values[0];
-}
-
-static fg_status derive(const jacobian *j, fg_graph *graph)
-{
-    const fg_function *f = j->f;
-    FG_TRY(make_differentiable(graph, j->roots, fg_function_rooted(f)));
-    for (int root = 0; root < f->n_roots - f->is_weighted; root++)
-        FG_TRY(derive_row(j, graph, root));
-
-    fg_expr *next = j->outputs + f->n_outputs;
-    for (int i = 0; i < f->n_outputs; i++) {
-        j->outputs[i] = value_of(j, graph, f->outputs[i]);
-        for (int k = 0, column = 0; k < j->n_wrt; column += fg_width(components_at(j, k++)))
-            *next++ = block_of(j, f->outputs[i], column, components_at(j, k));
-    }
-    return FG_OK;
 }
 
 /* "df/dx", or "d(df/dx)/dy". */
@@ -269,32 +333,17 @@ static fg_status name_outputs(fg_function *derivative, const jacobian *j)
     return FG_OK;
 }
 
-static fg_status build(fg_function **out, jacobian *j, fg_graph *graph)
+static fg_status build_blocks(fg_function **out, const jacobian *j, fg_graph *graph)
 {
     const fg_function *f = j->f;
-    const int n_outputs = f->n_outputs * (1 + j->n_wrt);
-    if (f->usage.has_row_ops)
-        return FG_FAIL(FG_ERR_ARGUMENT, "a function with row operations has no Jacobian for one "
-                                        "item: use fg_vjp(), fg_jvp() or fg_grad()");
-    for (int k = 0; k < j->n_wrt; k++) {
-        if (f->usage.inputs[input_at(j, k)].taken || f->usage.inputs[input_at(j, k)].is_dense)
-            return FG_FAIL(FG_ERR_ARGUMENT,
-                           "input %d is a table, and has no Jacobian for one item: use fg_grad() "
-                           "on what fg_take() gave",
-                           input_at(j, k));
-        j->n_columns += fg_width(components_at(j, k));
+    fg_expr *next = j->outputs + f->n_outputs;
+    for (int i = 0; i < f->n_outputs; i++) {
+        j->outputs[i] = value_of(j, graph, f->outputs[i]);
+        for (int k = 0, column = 0; k < j->n_wrt; column += width_at(j, k++))
+            *next++ = block_of(j, f->outputs[i], column, components_at(j, k));
     }
-    const int64_t n_values = (int64_t)(f->n_roots - f->is_weighted) * (1 + j->n_columns);
-    FG_TRY(fg_check_count("values and derivatives",
-                          n_values < INT32_MAX ? (int)n_values : INT32_MAX, FG_MAX_OUTPUTS));
-    j->roots = fg_allocate((size_t)f->n_roots, sizeof *j->roots);
-    j->matrix = fg_allocate((size_t)n_values, sizeof *j->matrix);
-    j->outputs = fg_allocate((size_t)n_outputs, sizeof *j->outputs);
-    if (!j->roots || !j->matrix || !j->outputs)
-        return FG_ERR_NOMEM;
-    FG_TRY(derive(j, graph));
     FG_TRY(fg_function_create(out, graph, f->n_inputs, (const char *const *)f->input_names,
-                              n_outputs, j->outputs));
+                              (int)(next - j->outputs), j->outputs));
     return name_outputs(*out, j);
 }
 
@@ -303,24 +352,63 @@ fg_status fg_function_differentiate(fg_function **out, const fg_function *f, int
 {
     FG_REQUIRE_OUT(out);
     FG_REQUIRE(f);
-    jacobian j = {.f = f, .n_wrt = wrt ? n_wrt : f->n_inputs, .wrt = wrt};
-    FG_TRY(fg_check_count("derivatives", j.n_wrt, FG_MAX_INPUTS));
-    for (int k = 0; wrt && k < n_wrt; k++) {
-        if (wrt[k] < 0 || wrt[k] >= f->n_inputs)
-            return FG_FAIL(FG_ERR_ARGUMENT, "wrt[%d] is %d, but the function has %d inputs", k,
-                           wrt[k], f->n_inputs);
+    const jacobian j = {f, wrt ? n_wrt : f->n_inputs, wrt};
+    FG_TRY(fg_check_wrt(f, j.n_wrt, wrt));
+    for (int k = 0; k < j.n_wrt; k++) {
+        if (f->usage.inputs[input_at(&j, k)].taken || f->usage.inputs[input_at(&j, k)].is_dense)
+            return FG_FAIL(FG_ERR_ARGUMENT,
+                           "input %d is a table, and has no Jacobian for one item: use fg_grad() "
+                           "on what fg_take() gave, or fg_jacobian()",
+                           input_at(&j, k));
     }
+    return create(out, j, build_blocks);
+}
 
-    fg_graph graph;
-    fg_graph_open(&graph, FG_MAX_DERIVED_NODES);
-    const fg_status status = build(out, &j, &graph);
-    if (status != FG_OK) {
-        fg_function_free(*out);
-        *out = NULL;
+/* As one matrix */
+
+static fg_status build_whole(fg_function **out, const jacobian *j, fg_graph *graph)
+{
+    const int n_entries = j->n_rows * j->n_columns;
+    FG_TRY(fg_check_count("entries of a Jacobian", n_entries, FG_MAX_COMPONENTS));
+    j->outputs[0] = value_of(j, graph, (fg_output){0, j->n_rows});
+    j->outputs[1] = fg_pack(n_entries, j->matrix);
+    return fg_function_create(out, graph, j->f->n_inputs, NULL, 2, j->outputs);
+}
+
+static fg_status check_one_row(const fg_usage *usage, int input)
+{
+    int n_keys = 0;
+    for (int site = 0; site < usage->n_sites; site++)
+        n_keys += usage->sites[site].table == input;
+    if (n_keys <= 1 && !usage->inputs[input].is_dense)
+        return FG_OK;
+    return FG_FAIL(FG_ERR_ARGUMENT,
+                   "input %d is read %s, so an item's Jacobian has no fixed columns for it: %s",
+                   input,
+                   usage->inputs[input].has_elements ? "by fg_element()"
+                   : n_keys                          ? "at several indices"
+                                                     : "at an index that changes in a loop",
+                   n_keys ? "pass it once for each index" : "use fg_vjp() or fg_jvp()");
+}
+
+fg_status fg_function_jacobian(const fg_function **out, const fg_function *f, int n_wrt,
+                               const int *wrt, const int *widths)
+{
+    const size_t bytes = (size_t)n_wrt * sizeof *wrt;
+    const fg_key parts[] = {fg_key_of(wrt, bytes), fg_key_of(widths, bytes)};
+    const fg_key recipe = fg_key_of(parts, sizeof parts);
+    for (*out = f->derived; *out; *out = (*out)->derived) {
+        if (memcmp(&(*out)->recipe, &recipe, sizeof recipe) == 0)
+            return FG_OK;
     }
-    fg_graph_free(&graph);
-    fg_free(j.roots);
-    fg_free(j.matrix);
-    fg_free(j.outputs);
-    return status;
+    for (int k = 0; k < n_wrt; k++)
+        FG_TRY(check_one_row(&f->usage, wrt[k]));
+    fg_function *made = NULL, *first = f->derived;
+    FG_TRY(create(&made, (jacobian){f, n_wrt, wrt, widths}, build_whole));
+    made->recipe = recipe;
+    do
+        made->derived = first;
+    while (!atomic_compare_exchange_weak(&((fg_function *)f)->derived, &first, made));
+    *out = made;
+    return FG_OK;
 }

@@ -14,10 +14,8 @@ fg_function *fg_function_retain(const fg_function *f)
     return shared;
 }
 
-void fg_function_free(fg_function *f)
+static void destroy(fg_function *f)
 {
-    if (!f || f->sharers-- > 0)
-        return;
     for (int i = 0; f->input_names && i < f->n_inputs; i++)
         fg_free(f->input_names[i]);
     fg_free(f->input_names);
@@ -29,6 +27,14 @@ void fg_function_free(fg_function *f)
     fg_free(f->output_names);
     fg_graph_free(&f->graph);
     fg_free(f);
+}
+
+void fg_function_free(fg_function *f)
+{
+    for (fg_function *next; f && f->sharers-- == 0; f = next) {
+        next = f->derived;
+        destroy(f);
+    }
 }
 
 static fg_status name_inputs(fg_function *f, const char *const *names)

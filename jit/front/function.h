@@ -29,6 +29,11 @@ struct fg_function {
     char **output_names; /* Only a derivative has these, for printing. */
     fg_key key;          /* This covers the graph and its outputs, but no names. */
     atomic_int sharers;  /* This counts the references beside the first. */
+
+    /* A function owns a list of those that calls have derived from it, which this field links. Each
+     * of them is found by its recipe. */
+    _Atomic(fg_function *) derived;
+    fg_key recipe;
 };
 
 /* Adds a reference, which fg_function_free() drops. The function may be NULL. */

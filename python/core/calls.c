@@ -100,11 +100,58 @@ static PyObject *output_shapes(PyObject *Py_UNUSED(module), PyObject *args)
     return list;
 }
 
+/* A Jacobian's calls take the usual arguments as a tuple, and then the inputs' positions. */
+typedef struct jacobian_call {
+    call c;
+    int n_wrt, wrt[FG_MAX_INPUTS];
+} jacobian_call;
+
+static bool open_jacobian(jacobian_call *j, PyObject *args, layout l)
+{
+    PyObject *usual, *positions;
+    j->c = (call){0};
+    if (!PyArg_ParseTuple(args, "O!O!", &PyTuple_Type, &usual, &PyTuple_Type, &positions))
+        return false;
+    /* The library refuses a count past its limit before it reads the positions. */
+    j->n_wrt = (int)Py_MIN(PyTuple_Size(positions), FG_MAX_INPUTS + 1);
+    for (int k = 0; k < Py_MIN(j->n_wrt, FG_MAX_INPUTS); k++) {
+        if (!PyArg_Parse(PyTuple_GetItem(positions, k), "i", &j->wrt[k]))
+            return false;
+    }
+    return open_call(&j->c, usual, l);
+}
+
+static PyObject *jacobian(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    jacobian_call j;
+    const call *c = &j.c;
+    const bool ok =
+        open_jacobian(&j, args, (layout){1, 0, 1}) &&
+        SUCCEEDED_WITHOUT_GIL(fg_jacobian(c->f, c->n_inputs, c->operands.tensors, j.n_wrt, j.wrt,
+                                          NULL, c->operands.tensors[c->n_inputs], &c->options)) &&
+        mention_fallback(c->device);
+    close_operands(&j.c.operands);
+    return ok ? Py_NewRef(Py_None) : NULL;
+}
+
+static PyObject *jacobian_shape(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    jacobian_call j;
+    shape s;
+    const bool ok = open_jacobian(&j, args, (layout){1}) &&
+                    succeeded(fg_jacobian_shape(j.c.f, j.c.n_inputs, j.c.operands.tensors, j.n_wrt,
+                                                j.wrt, &s.rank, s.extents));
+    close_operands(&j.c.operands);
+    return ok ? from_shape(s.rank, s.extents) : NULL;
+}
+
 PyMethodDef call_methods[] = {
     {"map", map, METH_VARARGS},
     {"loss", loss, METH_VARARGS},
     {"vjp", vjp, METH_VARARGS},
     {"hvp", hvp, METH_VARARGS},
     {"output_shapes", output_shapes, METH_VARARGS},
+    {"jacobian", jacobian, METH_VARARGS},
+    {"jacobian_shape", jacobian_shape, METH_VARARGS},
     {0},
 };

@@ -24,6 +24,7 @@ from ._place import synchronize as synchronize
 from ._transforms import grad as grad
 from ._transforms import hessian as hessian
 from ._transforms import hvp as hvp
+from ._transforms import jacobian as jacobian
 from ._transforms import map as map
 from ._transforms import value_and_grad as value_and_grad
 from ._transforms import value_grad_hessian as value_grad_hessian

@@ -17,6 +17,14 @@ Argnums = int | Sequence[int]
 Reduce = Literal["sum", "mean", "none"]
 
 
+def _positions(argnums: tuple[int, ...], n_args: int) -> tuple[int, ...]:
+    if not all(-n_args <= i < n_args for i in argnums):
+        raise ValueError(f"argnums is {argnums}, but there are {n_args} arguments")
+    if len({i % n_args for i in argnums}) < len(argnums):
+        raise ValueError(f"argnums is {argnums}, which names an argument twice")
+    return tuple(i % n_args for i in argnums)
+
+
 class _Loss:
     """What the calls on a loss share."""
 
@@ -30,10 +38,7 @@ class _Loss:
 
     def _trace(self, function: Traceable, n_args: int) -> Graph:
         graph = trace_loss(function, n_args)
-        if not all(-n_args <= i < n_args for i in self.argnums):
-            raise ValueError(f"argnums is {self.argnums}, but there are {n_args} arguments")
-        if len({i % n_args for i in self.argnums}) < len(self.argnums):
-            raise ValueError(f"argnums is {self.argnums}, which names an argument twice")
+        _positions(self.argnums, n_args)
         return graph
 
     def add_gradients(self, a: Arguments) -> list[Any]:
@@ -176,6 +181,30 @@ def hvp(
         device = a.library.place.device
         _core.hvp(device, graph.function, a.operands + tangents, fast, loss.reduction)
         return loss.finish(a, products)
+
+    return functools.wraps(function)(call)
+
+
+def jacobian(
+    function: Traceable, argnums: Argnums = 0, *, fast: bool = False, dtype: Any = None
+) -> Callable[..., Any]:
+    """A function that gives each sample's Jacobian, as one array of [*samples, outputs, K].
+
+    There is a row for each result or component of one. The K columns are the arguments that
+    `argnums` names or their components, in that order. A table has columns for the one row that
+    the sample reads.
+    """
+    graph_for, asked = Retracer(function, trace).graph, dtype_code(dtype)
+    named = tuple(argnums) if isinstance(argnums, Sequence) else (argnums,)
+
+    def call(*args: Any) -> Any:
+        graph, wrt = graph_for(len(args)), _positions(named, len(args))
+        a = Arguments(args, graph, asked)
+        device = a.library.place.device
+        shape = _core.jacobian_shape((device, graph.function, a.operands), wrt)
+        result, operand = a.library.empty(shape, a.dtype)
+        _core.jacobian((device, graph.function, [*a.operands, operand], fast), wrt)
+        return a.library.finish(result)
 
     return functools.wraps(function)(call)
 

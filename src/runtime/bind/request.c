@@ -41,6 +41,11 @@ fg_argument_name fg_name_of(const fg_request *request, const fg_argument *argume
         return (fg_argument_name){"loss"};
 
     fg_argument_name name;
+    if (request->output_names && role == FG_ROLE_VALUE) {
+        snprintf(name.text, sizeof name.text, "%s",
+                 request->output_names[argument->parameter.position]);
+        return name;
+    }
     snprintf(name.text, sizeof name.text, roles[role].count == ONE ? "%s" : "%s[%d]",
              roles[role].name,
              argument->parameter.position -

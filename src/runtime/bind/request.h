@@ -25,6 +25,7 @@ typedef struct fg_request {
     bool skips_zero_cotangents;
     int n_implicit_inputs;
 
+    const char *const *output_names; /* If set, messages call a map's outputs by these. */
     bool is_callback; /* The runtime sets this for a function that a pre-written kernel calls. */
 } fg_request;
 
