@@ -204,7 +204,7 @@ static fg_status add_moving_weights(const builder *p)
                                   p->s.signature->loss_is_per_row};
     const ptrdiff_t size = gradients.count;
     for (int i = 0; i < size; i++)
-        slopes[i].of = gradients.at[i].of;
+        slopes[i] = (fg_derivative){gradients.at[i].of};
     FG_TRY(fg_pull_back(p->s.graph, &p->s.batch, 1, &weight, gradients.count, slopes));
     for (int i = 0; i < size; i++)
         slopes[i].value = fg_div(slopes[i].value, p->divisor);

@@ -48,7 +48,7 @@ static fg_status differentiate(builder *b, fg_expr *slopes, fg_expr value, int c
     int n_free = 0;
     for (int k = 0; k < count; k++) {
         if (!is_fixed(b, k))
-            free[n_free++].of = input_after_data(b, FG_FIT_EXTRAS + k);
+            free[n_free++] = (fg_derivative){input_after_data(b, FG_FIT_EXTRAS + k)};
     }
     FG_TRY(fg_pull_back(&b->graph, &batch, 1, &(fg_derivative){value, fg_const(1)}, n_free, free));
     for (int k = count; k-- > 0;)
