@@ -56,6 +56,11 @@ FG_API fg_expr fg_row_max(fg_expr e);
 FG_API fg_expr fg_row_min(fg_expr e);
 FG_API fg_expr fg_row_logsumexp(fg_expr e);
 
+/* The column of the maximum or minimum, as an exact integer, or -1 if there are no columns. The
+ * first of any ties gives it, and a NaN wins. */
+FG_API fg_expr fg_row_argmax(fg_expr e);
+FG_API fg_expr fg_row_argmin(fg_expr e);
+
 /** `e` in the column that `label` names. Labels have the shape of the rows, without the columns. */
 FG_API fg_expr fg_row_pick(fg_expr e, fg_expr label);
 

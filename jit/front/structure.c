@@ -275,6 +275,29 @@ fg_expr fg_row_min(fg_expr e)
     return fg_neg(fg_row_max(fg_neg(e)));
 }
 
+/* The least of the integers `k` where `counts` holds, after rounding to the call's type. */
+static fg_expr least_rounded(fg_expr counts, fg_expr k)
+{
+    return fg_to_int(fg_neg(FG_APPLY(ROW_MAX, fg_where(counts, fg_neg(k), -INFINITY))));
+}
+
+/* A row reduces only reals, and f32 rounds the columns past 2^24. Rounding keeps their order, so a
+ * first reduction comes near the winner, and a second finds the distance, which is exact. */
+fg_expr fg_row_argmax(fg_expr e)
+{
+    if (!trace_of_row(e))
+        return fg_const(NAN);
+    const fg_expr wins = fg_or(fg_ge(e, FG_APPLY(ROW_MAX, e)), fg_ne(e, e));
+    const fg_expr near = least_rounded(wins, fg_column(e));
+    const fg_expr first = fg_add(near, least_rounded(wins, fg_sub(fg_column(e), near)));
+    return fg_where(fg_gt(fg_row_length(e), 0), first, -1);
+}
+
+fg_expr fg_row_argmin(fg_expr e)
+{
+    return fg_row_argmax(fg_neg(e));
+}
+
 /* The shift cancels, so it needs no slope. */
 fg_expr fg_row_logsumexp(fg_expr e)
 {

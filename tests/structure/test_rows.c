@@ -380,6 +380,52 @@ START_TEST(a_hessian_in_a_shared_input_passes_through_rows)
 }
 END_TEST
 
+static void places_of_extremes(const fg_expr *in, fg_expr *out, void *user)
+{
+    (void)user;
+    out[0] = fg_row_argmax(in[0]);
+    out[1] = fg_row_argmin(in[0]);
+}
+
+START_TEST(the_first_extreme_or_nan_gives_the_column)
+{
+    use_device(_i, 1);
+    fg_function *f = traced_many(places_of_extremes, 1, 2, NULL);
+    fg_tensor *out[] = {blank(FG_I64, SHAPE(5)), blank(FG_I32, SHAPE(5))};
+    const double *rows = VALUES(1, 7, -2, 7, /**/ 3, 0, 4, -0.0, /**/ INFINITY, -INFINITY, NAN, NAN,
+                                /**/ -INFINITY, -INFINITY, -INFINITY, -INFINITY, /**/ 1, 2, 3, 4);
+    for (fg_dtype dtype = FG_F32; dtype <= FG_F64; dtype++) {
+        ASSERT_OK(fg_map(f, 1, LIST(tensor_of(dtype, SHAPE(5, 4), rows)), 2, out, NULL));
+        ASSERT_HOLDS(out[0], 1, 2, 2, 0, 3);
+        ASSERT_HOLDS(out[1], 2, 1, 2, 0, 0);
+    }
+    ASSERT_OK(fg_map(f, 1, LIST(blank(FG_F32, SHAPE(5, 0))), 2, out, NULL));
+    ASSERT_HOLDS(out[0], -1, -1, -1, -1, -1);
+}
+END_TEST
+
+/* All the columns from in[1] on tie. */
+static fg_expr first_from(const fg_expr *in, void *user)
+{
+    (void)user;
+    const fg_expr is_past = fg_ge(fg_sub(fg_column(in[0]), fg_to_int(in[1])), 0);
+    return fg_row_argmax(fg_add(in[0], is_past));
+}
+
+START_TEST(the_column_of_an_extreme_is_exact_where_f32_is_not)
+{
+    enum { ROUNDS_DOWN = (1 << 24) + 1, ROUNDS_UP = (1 << 24) + 3 };
+    use_device(ON_CPU, 1);
+    fg_tensor *x, *column = blank(FG_I64, SHAPE(2));
+    ASSERT_OK(
+        fg_tensor_create(&x, fg_tensor_device(column), FG_F32, 1, &(int64_t){ROUNDS_UP + 9}, NULL));
+    fg_tensor *firsts = tensor_of(FG_I64, SHAPE(2, 1), VALUES(ROUNDS_DOWN, ROUNDS_UP));
+    ASSERT_OK(fg_map(traced(first_from, 2, NULL), 2, LIST(x, firsts), 1, &column, NULL));
+    ASSERT_HOLDS(column, ROUNDS_DOWN, ROUNDS_UP);
+    fg_tensor_free(x);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_checked_fixture(tests, NULL, clear_rig);
@@ -388,6 +434,8 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, sweeps_share_functions_whether_or_not_they_keep_them);
     add_device_test(tests, rows_may_have_any_rank_and_strides);
     add_device_test(tests, infinities_nan_and_ties_follow_the_contract);
+    add_device_test(tests, the_first_extreme_or_nan_gives_the_column);
+    tcase_add_test(tests, the_column_of_an_extreme_is_exact_where_f32_is_not);
     add_device_test(tests, a_loss_for_each_row_counts_once_and_takes_targets_like_labels);
     add_device_test(tests, an_input_beside_rows_may_be_broadcast_along_any_axes);
     add_device_test(tests, a_row_without_items_gives_them_no_gradient);
