@@ -46,7 +46,7 @@ suites = {
   'jit': ['algorithms', 'formulas', 'in_callback', 'lower', 'passes', 'plan', 'random_graphs', 'trace', 'verifier'],
   'runtime': ['cache', 'calls', 'higher_order', 'layouts', 'means', 'refusals', 'tensors', 'threads'],
   'structure': ['bad_indices', 'components', 'losses', 'mixtures', 'refusals', 'rows', 'tables'],
-  'loops': ['derivatives', 'faults', 'jacobians', 'long', 'random_nests', 'values'],
+  'loops': ['derivatives', 'faults', 'interrupts', 'jacobians', 'long', 'random_nests', 'values'],
   'defaults': ['limits', 'numbers', 'rules', 'shapes'],
   'storage': ['calls', 'formats', 'integers'],
   'interp': ['interp'],

@@ -53,21 +53,22 @@ enum {
 
 typedef enum fg_status {
     FG_OK = 0,
-    FG_ERR_ARGUMENT, /**< a NULL handle, a wrong count, a value out of range */
-    FG_ERR_SHAPE,    /**< shapes that do not broadcast or match */
-    FG_ERR_OVERLAP,  /**< an output shares memory with another tensor, or with itself */
-    FG_ERR_TRACE,    /**< an expression used outside its own trace */
-    FG_ERR_PARSE,    /**< a malformed formula or an unknown name */
-    FG_ERR_LIMIT,    /**< past a stated limit, or a size that overflows */
-    FG_ERR_NOMEM,    /**< out of host or device memory */
-    FG_ERR_DEVICE,   /**< a device is missing or has failed, or tensors are on different ones */
-    FG_ERR_COMPILE,  /**< a kernel could not be built or loaded */
-    FG_ERR_IO,       /**< a file could not be read or written */
-    FG_ERR_GRADIENT, /**< there is no such gradient, or it disagrees with finite differences */
-    FG_ERR_INDEX,    /**< a kernel met an index or a label that is out of range */
-    FG_ERR_FORMAT,   /**< a file is damaged, or does not hold what it should */
-    FG_ERR_STALE,    /**< a variable's tape was reset, or a tensor changed before its backward */
-    FG_ERR_SINGULAR, /**< a matrix has no inverse */
+    FG_ERR_ARGUMENT,    /**< a NULL handle, a wrong count, a value out of range */
+    FG_ERR_SHAPE,       /**< shapes that do not broadcast or match */
+    FG_ERR_OVERLAP,     /**< an output shares memory with another tensor, or with itself */
+    FG_ERR_TRACE,       /**< an expression used outside its own trace */
+    FG_ERR_PARSE,       /**< a malformed formula or an unknown name */
+    FG_ERR_LIMIT,       /**< past a stated limit, or a size that overflows */
+    FG_ERR_NOMEM,       /**< out of host or device memory */
+    FG_ERR_DEVICE,      /**< a device is missing or has failed, or tensors are on different ones */
+    FG_ERR_COMPILE,     /**< a kernel could not be built or loaded */
+    FG_ERR_IO,          /**< a file could not be read or written */
+    FG_ERR_GRADIENT,    /**< there is no such gradient, or it disagrees with finite differences */
+    FG_ERR_INDEX,       /**< a kernel met an index or a label that is out of range */
+    FG_ERR_FORMAT,      /**< a file is damaged, or does not hold what it should */
+    FG_ERR_STALE,       /**< a variable's tape was reset, or a tensor changed before its backward */
+    FG_ERR_SINGULAR,    /**< a matrix has no inverse */
+    FG_ERR_INTERRUPTED, /**< fg_device_interrupt() has ended a call with loops */
 } fg_status;
 
 /** Calls compute in f32 or f64, and in 64-bit integers. Every type is converted as it is loaded

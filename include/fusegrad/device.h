@@ -54,6 +54,20 @@ FG_API const char *fg_device_fallback_reason(const fg_device *device);
 FG_API fg_status fg_device_synchronize(fg_device *device);
 
 /**
+ * End the running call on "cpu" or "interp" soon, if it has loops. It then gives
+ * FG_ERR_INTERRUPTED, and its outputs mean nothing. So does each later one, until
+ * fg_device_resume(): an interrupt that comes before a call has begun is not lost. Calls without
+ * loops, and those on "cuda", go on.
+ *
+ * Any thread or signal handler may call this, and it never waits. NULL is ignored.
+ */
+FG_API void fg_device_interrupt(fg_device *device);
+
+/** Let calls with loops run again. It waits for a running call, so it is not for signal handlers.
+ */
+FG_API void fg_device_resume(fg_device *device);
+
+/**
  * Give back the memory that the handle keeps for later calls: their scratch, and on "cuda" what
  * freed tensors left in its pool. Tensors, prepared calls and tapes keep theirs. It waits for the
  * device's work, and leaves any bad index for a later call to report.

@@ -321,6 +321,29 @@ static void carry(const run *r, fg_ref earlier, fg_ref sum)
     EFFECT(r, SET, earlier, both);
 }
 
+static void leave_if_stopped(const run *r)
+{
+    const fg_instruction stopped = {FG_IR_STOPPED, FG_TYPE_INDEX,
+                                    .slot = slot_of(r, FG_ROLE_FAULT, FG_FAULT_SOURCE)};
+    EFFECT(r, STAY_IF, is_zero(r, fg_append(r->p->program, stopped)));
+}
+
+/* A nest of loops that are each shorter than a block can still take years, so a loop that may hold
+ * others also looks before its first step. */
+static void look_before_nest(const run *r)
+{
+    bool holds_loops = false;
+    EACH_OWN_NODE (ref, r) {
+        const fg_node *node = node_at(r, ref);
+        holds_loops |= node->op == FG_OP_LOOP && fg_innermost_step(node->level) > r->step;
+    }
+    if (!holds_loops)
+        return;
+    open_region(r, FG_IR_IF, is_zero(r, r->steps));
+    leave_if_stopped(r);
+    close_region(r);
+}
+
 static void end_any_block(const run *r)
 {
     const fg_ref after = INDEX_OP(r, PLUS, r->steps, literal(r, 1));
@@ -329,9 +352,7 @@ static void end_any_block(const run *r)
         if (r->uses[ref].earlier)
             carry(r, r->uses[ref].earlier, r->uses[ref].variable);
     }
-    const fg_instruction stopped = {FG_IR_STOPPED, FG_TYPE_INDEX,
-                                    .slot = slot_of(r, FG_ROLE_FAULT, FG_FAULT_SOURCE)};
-    EFFECT(r, STAY_IF, is_zero(r, fg_append(r->p->program, stopped)));
+    leave_if_stopped(r);
     close_region(r);
 }
 
@@ -481,6 +502,7 @@ static void run_forward(run *r)
     if (node_at(r, loop[2])->op != FG_OP_CONSTANT || node_at(r, loop[2])->number == 0)
         goes_on = GRAPH_OP(r, AND, FG_MASK, goes_on, value_of(r, loop[2]));
     EFFECT(r, STAY_IF, INDEX_OP(r, ANY_ITEM, goes_on));
+    look_before_nest(r);
     end_any_block(r);
     if (r->taped_for)
         record(r->taped_for, r->steps);

@@ -244,7 +244,8 @@ static int64_t compute_index(const machine *m, const fg_instruction *it, const f
     case FG_IR_ANY_ITEM:
         return x[0].real != 0;
     default:
-        return ((const fg_fault *)m->pass->bindings[it->slot].data)->stops;
+        return __atomic_load_n(&((fg_fault *)m->pass->bindings[it->slot].data)->stops,
+                               __ATOMIC_RELAXED);
     }
 }
 

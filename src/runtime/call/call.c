@@ -128,17 +128,20 @@ static fg_status launch(fg_call *call)
     /* Looking before the launches keeps this call's own fault from passing for an earlier one. */
     fg_device *device = call->device;
     const bool has_earlier_fault = device->mailbox && fg_fault_is_posted(device);
-    bool checks_indices = false;
+    bool checks_indices = false, has_loops = false;
     for (int i = 0; i < call->written.count; i++)
         fg_note_write(call->written.at[i]);
     for (fg_step *step = call->steps; step < call->steps + call->n_steps; step++) {
         FG_TRY(fg_step_launch(step, device, &call->scratches));
         checks_indices |= step->checks_indices;
+        has_loops |= step->has_loops;
         if (device->fault)
             fg_fault_stamp_set_for_step(step, device->faults_reported);
     }
     for (int i = 0; i < call->n_fills; i++)
         FG_TRY(fg_step_launch(&call->fills.at[i], call->device, &call->scratches));
+    if (has_loops)
+        FG_TRY(fg_fault_check_interrupt(device));
     if (checks_indices)
         FG_TRY(fg_fault_note_checks(device, call != device->direct));
     return has_earlier_fault ? fg_fault_collect(device) : FG_OK;

@@ -36,7 +36,7 @@ typedef struct fg_step {
     fg_prewritten_step *prewritten;
 
     fg_arguments arguments; /* These are the tensors of the traced function or the callback. */
-    bool checks_indices;
+    bool checks_indices, has_loops;
     bool is_loss; /* Its gradients start here, and not from the cotangents of another call. */
     fg_block intermediates; /* This device memory holds what one launch leaves for the next. */
 

@@ -34,6 +34,7 @@ static fg_status check_request(fg_step *step, fg_needs *needs, fg_device *device
     FG_TRY(fg_request_check(request, device, a));
     FG_TRY(fg_find_needs(needs, request, a));
     step->checks_indices = request->f->usage.checks_indices;
+    step->has_loops = request->f->usage.has_loops;
     return step->checks_indices ? fg_fault_prepare(device) : FG_OK;
 }
 
@@ -213,7 +214,7 @@ static fg_status bind_without_callback(fg_step *step, const fg_device *device,
     memcpy(signature->parameters, parameters, sizeof parameters);
 
     step->arguments.count = step->arguments.first_output = 0;
-    step->checks_indices = false;
+    step->checks_indices = step->has_loops = false;
     request->kernel->describe(step->prewritten->job, NULL, request->context);
     return FG_OK;
 }

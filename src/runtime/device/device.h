@@ -36,7 +36,8 @@ struct fg_device {
     bool strict;   /* A call fails where it would fall back to the interpreter. */
 
     _Atomic int64_t max_steps;
-    atomic_int references; /* The handle, its tensors and its prepared calls hold these. */
+    atomic_bool is_interrupted; /* A fault record that is made later starts from this. */
+    atomic_int references;      /* The handle, its tensors and its prepared calls hold these. */
     atomic_bool is_shared; /* Other code has had the handle's stream, or memory that it works on. */
     _Atomic uint64_t counters[FG_COUNTER_COUNT];
     _Atomic(char *) fallback_reason;

@@ -6,6 +6,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* The bits of `stops` in a record on the host. */
+enum { BY_LIMIT = 1, BY_INTERRUPT = 2 };
+
 static _Thread_local int deferrals;
 
 static void keep_if_first(fg_fault *record, long long source, long long position, long long value,
@@ -15,9 +18,9 @@ static void keep_if_first(fg_fault *record, long long source, long long position
         sched_yield();
     /* Loops that are stopped leave wrong values, whose faults mean nothing. */
     const bool stops = llabs(source) == FG_FAULT_OF_STEPS;
-    const bool was_stopped = __atomic_load_n(&record->stops, __ATOMIC_RELAXED);
+    const bool was_stopped = __atomic_load_n(&record->stops, __ATOMIC_RELAXED) & BY_LIMIT;
     if (stops != was_stopped ? stops : !record->source || position < record->position) {
-        __atomic_store_n(&record->stops, stops, __ATOMIC_RELAXED);
+        __atomic_fetch_or(&record->stops, stops ? BY_LIMIT : 0, __ATOMIC_RELAXED);
         record->source = source;
         record->position = position;
         record->value = value;
@@ -54,6 +57,8 @@ fg_status fg_fault_prepare(fg_device *device)
         device->fault = record;
     else
         device->backend->release(device, record);
+    if (device->is_interrupted)
+        fg_device_interrupt(device);
     return status;
 }
 
@@ -106,7 +111,7 @@ static bool take(fg_fault *first, fg_device *device)
     memcpy(first, record, offsetof(fg_fault, report));
 
     /* The count is read last, so it includes every fault that found the mailbox full. */
-    __atomic_store_n(&record->stops, 0, __ATOMIC_RELAXED);
+    __atomic_fetch_and(&record->stops, ~BY_LIMIT, __ATOMIC_RELAXED);
     __atomic_store_n(&record->source, 0, __ATOMIC_SEQ_CST);
     device->faults_reported = device->mailbox ? __atomic_load_n(&record->count, __ATOMIC_SEQ_CST)
                                               : device->faults_reported + 1;
@@ -132,6 +137,45 @@ fg_status fg_fault_note_checks(fg_device *device, bool is_prepared)
     device->has_queued_checks = true;
     device->may_replay_checks |= is_prepared;
     return FG_OK;
+}
+
+/* The record that the host's loops poll, or NULL. */
+static fg_fault *host_record(const fg_device *device)
+{
+    return device->backend->uses_host_memory ? device->fault : NULL;
+}
+
+void fg_device_interrupt(fg_device *device)
+{
+    if (!device)
+        return;
+    device->is_interrupted = true;
+    fg_fault *record = host_record(device);
+    if (record)
+        __atomic_fetch_or(&record->stops, BY_INTERRUPT, __ATOMIC_SEQ_CST);
+}
+
+/* The lock keeps the bit set until a call whose loops have seen it has seen it too. */
+void fg_device_resume(fg_device *device)
+{
+    if (!device)
+        return;
+    pthread_mutex_lock(&device->lock);
+    device->is_interrupted = false;
+    fg_fault *record = host_record(device);
+    if (record)
+        __atomic_fetch_and(&record->stops, ~BY_INTERRUPT, __ATOMIC_SEQ_CST);
+    pthread_mutex_unlock(&device->lock);
+}
+
+fg_status fg_fault_check_interrupt(fg_device *device)
+{
+    const fg_fault *record = host_record(device);
+    if (!record || !(__atomic_load_n(&record->stops, __ATOMIC_SEQ_CST) & BY_INTERRUPT))
+        return FG_OK;
+    take(&(fg_fault){0}, device); /* Loops that were cut short may have made bad indices. */
+    return FG_FAIL(FG_ERR_INTERRUPTED, "the call was interrupted, so its outputs mean nothing; "
+                                       "fg_device_resume() lets calls with loops run again");
 }
 
 void fg_fault_defer(void)

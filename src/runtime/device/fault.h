@@ -21,6 +21,9 @@ fg_status fg_fault_collect(fg_device *device);
  * reports their fault. A prepared call may have been captured, to be replayed at any later time. */
 fg_status fg_fault_note_checks(fg_device *device, bool is_prepared);
 
+/* Precedes that for a call with loops, and fails if they may have been cut short. */
+fg_status fg_fault_check_interrupt(fg_device *device);
+
 /* The functions below take the lock themselves. */
 
 /* Reports a posted fault, and never waits. */
