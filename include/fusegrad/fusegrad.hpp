@@ -8,8 +8,10 @@
 #include <fusegrad/fusegrad.h>
 
 #include <array>
+#include <cmath>
 #include <cstdint>
 #include <exception>
+#include <iterator>
 #include <memory>
 #include <optional>
 #include <stdexcept>
@@ -214,7 +216,7 @@ FG_FUNCTION(fabs, abs)
 /* These need a trace, as index() does, and give NaN on plain numbers. */
 FG_SAME(grad) FG_SAME(weighted)
 FG_SAME(row_sum) FG_SAME(row_mean) FG_SAME(row_max) FG_SAME(row_min) FG_SAME(row_logsumexp)
-FG_SAME(row_pick) FG_SAME(column) FG_SAME(row_length)
+FG_SAME(row_argmax) FG_SAME(row_argmin) FG_SAME(row_pick) FG_SAME(column) FG_SAME(row_length)
 #undef FG_LISTED
 #undef FG_SAME
 #undef FG_FUNCTION
@@ -267,6 +269,215 @@ inline expr fmax(expr a, expr b)
     return -fmin(-a, -b);
 }
 
+/* Loops, which loops.h describes. A body is a function of the index, the state, or both.
+ *
+ * A state is an expr, or a std::array or std::vector of them. One of plain numbers gives a plain
+ * loop, even inside a trace, and so does a reduction whose count and terms are plain. */
+
+inline expr length(expr x, int axis = -1)
+{
+    const bool skips_first_axis = x.raw.pending && axis >= 0 && axis < FG_MAX_RANK;
+    return fg_length(x.raw.base, axis + skips_first_axis);
+}
+inline expr element(expr x, expr k)
+{
+    return fg_element(x.raw.table(), k.raw);
+}
+
+/* For a container of plain numbers. An element out of range is NaN. */
+template <class C> auto length(const C &x) -> decltype(static_cast<double>(std::size(x)))
+{
+    return static_cast<double>(std::size(x));
+}
+template <class C> auto element(const C &x, double k) -> decltype(static_cast<double>(std::size(x)))
+{
+    return k > -1 && k < length(x) ? static_cast<double>(x[static_cast<size_t>(k)]) : std::nan("");
+}
+
+template <class T> detail::result<T> variable(T x)
+{
+    if constexpr (std::is_same_v<T, expr>)
+        return fg_variable(x.raw);
+    else
+        return static_cast<detail::result<T>>(x);
+}
+
+namespace detail
+{
+
+template <class S> constexpr bool is_lone = std::is_arithmetic_v<S> || std::is_same_v<S, expr>;
+
+template <class S> auto *values_of(S &state)
+{
+    if constexpr (is_lone<std::remove_const_t<S>>)
+        return &state;
+    else
+        return std::data(state);
+}
+
+template <class S> size_t size_of(const S &state)
+{
+    if constexpr (is_lone<S>)
+        return 1;
+    else
+        return std::size(state);
+}
+
+template <class S>
+constexpr bool is_plain = !std::is_same_v<decltype(values_of(std::declval<S &>())), expr *>;
+
+template <class S, class R> void advance(S &state, R &&next)
+{
+    static_assert(std::is_convertible_v<R, S>,
+                  "a loop's body must give its state's type: to trace, start it as an fg::expr");
+    const size_t before = size_of(state);
+    state = std::forward<R>(next);
+    if (size_of(state) != before)
+        check(fg_fail(FG_ERR_ARGUMENT, "a loop's state has %zu values, but its body gives %zu",
+                      before, size_of(state)));
+}
+
+template <class N> expr operand(N count)
+{
+    if constexpr (std::is_arithmetic_v<N>)
+        return static_cast<double>(count);
+    else
+        return count;
+}
+
+template <class N> int64_t plain_count(N count)
+{
+    static_assert(std::is_arithmetic_v<N>,
+                  "a traced count needs a state that starts as an fg::expr");
+    const auto steps = static_cast<double>(count);
+    if (!(steps <= static_cast<double>(FG_MAX_LOOP_STEPS)))
+        check(fg_fail(FG_ERR_ARGUMENT, "a loop's count is NaN, or past the limit of 2^40 steps"));
+    return steps > 0 ? static_cast<int64_t>(steps) : 0;
+}
+
+/* `step` replaces the state, or gives false to end a while loop. After an exception the loop still
+ * ends, unused, since the callback may catch it and go on. */
+template <class S, class Begin, class Step> S iterate(S state, Begin begin, Step step)
+{
+    std::vector<fg_expr> raw(size_of(state));
+    const auto store = [&] {
+        for (size_t k = 0; k < raw.size(); k++)
+            raw[k] = values_of(state)[k].raw;
+    };
+    const auto load = [&] {
+        for (size_t k = 0; k < raw.size(); k++)
+            values_of(state)[k] = raw[k];
+    };
+    store();
+    fg_loop_run run = begin(static_cast<int>(raw.size()), raw.data());
+    try {
+        for (fg_expr index; fg_loop_next(&run, &index); store()) {
+            load();
+            if (!step(run, expr(index), state))
+                break;
+        }
+    } catch (...) {
+        fg_loop_next(&run, nullptr);
+        throw;
+    }
+    load();
+    return state;
+}
+
+template <class F> double reduce_plainly(fg_loop_reduction reduction, int64_t count, F &body)
+{
+    const double sign = reduction == FG_MIN_OVER || reduction == FG_ARGMIN_OVER ? -1 : 1;
+    double best = -HUGE_VAL, position = -1;
+    long double sum = 0;
+    for (int64_t j = 0; j < count; j++) {
+        const double term = sign * static_cast<double>(body(static_cast<double>(j)));
+        sum += term;
+        if (reduction == FG_LOGSUMEXP_OVER) {
+            best = logaddexp(best, term);
+        } else if (j == 0 || (!(term <= best) && !std::isnan(best))) {
+            best = term;
+            position = static_cast<double>(j);
+        }
+    }
+    if (reduction == FG_ARGMIN_OVER || reduction == FG_ARGMAX_OVER)
+        return position;
+    return reduction == FG_SUM_OVER ? static_cast<double>(sum) : sign * best;
+}
+
+template <class F>
+struct gives_number : std::is_arithmetic<std::decay_t<std::invoke_result_t<F &, double>>> {
+};
+
+template <class N, class F> auto reduce(fg_loop_reduction reduction, N count, F &body)
+{
+    if constexpr (std::conjunction_v<std::is_arithmetic<N>, gives_number<F>>) {
+        return reduce_plainly(reduction, plain_count(count), body);
+    } else {
+        const auto begin = [&](int, fg_expr *term) {
+            return fg_reduction_begin(reduction, operand(count).raw, term);
+        };
+        return iterate(expr(), begin, [&](fg_loop_run &, expr j, expr &term) {
+            term = body(j);
+            return true;
+        });
+    }
+}
+
+} // namespace detail
+
+/** The state after `state = body(i, state)` for each i from 0 to `count` - 1. */
+template <class N, class F, class S> S loop(N count, F &&body, S state)
+{
+    if constexpr (detail::is_plain<S>) {
+        for (int64_t i = 0, steps = detail::plain_count(count); i < steps; i++)
+            detail::advance(state, body(static_cast<double>(i), S(state)));
+        return state;
+    } else {
+        const auto begin = [&](int n, fg_expr *raw) {
+            return fg_loop_begin(detail::operand(count).raw, n, raw);
+        };
+        return detail::iterate(std::move(state), begin, [&](fg_loop_run &, expr i, S &own) {
+            detail::advance(own, body(i, S(own)));
+            return true;
+        });
+    }
+}
+
+/** The state after `state = body(state)` for as long as `condition(state)` holds. */
+template <class C, class F, class S> S while_loop(C &&condition, F &&body, S state)
+{
+    if constexpr (detail::is_plain<S>) {
+        for (int steps = 0; condition(std::as_const(state)); steps++) {
+            if (steps == FG_DEFAULT_MAX_STEPS)
+                check(fg_fail(FG_ERR_LIMIT, "a while loop did not end within %d steps", steps));
+            detail::advance(state, body(S(state)));
+        }
+        return state;
+    } else {
+        const auto step = [&](fg_loop_run &run, expr, S &own) {
+            if (!fg_while_holds(&run, expr(condition(std::as_const(own))).raw))
+                return false;
+            detail::advance(own, body(S(own)));
+            return true;
+        };
+        return detail::iterate(std::move(state), fg_while_begin, step);
+    }
+}
+
+/* Each reduces body(j) for j from 0 to `count` - 1, to an expr or a double. */
+#define FG_REDUCTION(name, reduction)                                                              \
+    template <class N, class F> auto name(N count, F &&body)                                       \
+    {                                                                                              \
+        return detail::reduce(reduction, count, body);                                             \
+    }
+FG_REDUCTION(sum_over, FG_SUM_OVER)
+FG_REDUCTION(min_over, FG_MIN_OVER)
+FG_REDUCTION(max_over, FG_MAX_OVER)
+FG_REDUCTION(logsumexp_over, FG_LOGSUMEXP_OVER)
+FG_REDUCTION(argmin_over, FG_ARGMIN_OVER)
+FG_REDUCTION(argmax_over, FG_ARGMAX_OVER)
+#undef FG_REDUCTION
+
 /* Handles */
 
 /** Owns any of the C API's handles, as in handle<fg_tape, fg_tape_free>(fg_tape_create, ...). */
@@ -306,6 +517,12 @@ struct device : handle<fg_device, fg_device_close> {
     void release_memory() const
     {
         check(fg_device_release_memory(get()));
+    }
+
+    /** Sets how many steps a while_loop() may take. */
+    void set_max_steps(int64_t steps) const
+    {
+        check(fg_device_set_max_steps(get(), steps));
     }
 };
 

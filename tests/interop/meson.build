@@ -9,7 +9,7 @@ foreach name : ['export', 'export_ops', 'export_structure'] + (has_dlpack ? ['dl
   test('interop-' + name, program, env: test_env, suite: 'interop', timeout: 300)
 endforeach
 
-foreach name : has_cpp ? ['cpp', 'cpp_ops'] : []
+foreach name : has_cpp ? ['cpp', 'cpp_loops', 'cpp_ops'] : []
   program = executable(
     'test_interop_' + name,
     'test_@0@.cpp'.format(name),
