@@ -7,6 +7,7 @@ typedef struct call {
     int n_inputs, n_outputs, reduction;
     fg_options options;
     operands operands;
+    fg_status (*make)(const struct call *, fg_tensor **);
 } call;
 
 /* The list has so many operands for each input and each output, and so many more. */
@@ -29,11 +30,19 @@ static bool open_call(call *c, PyObject *args, layout l)
                          l.per_input * c->n_inputs + l.per_output * c->n_outputs + l.extras);
 }
 
+static fg_status make_call(void *context)
+{
+    const call *c = context;
+    return c->make(c, c->operands.tensors);
+}
+
 static PyObject *run(PyObject *args, layout l, fg_status (*make)(const call *, fg_tensor **))
 {
     call c;
-    const bool ok = open_call(&c, args, l) && SUCCEEDED_WITHOUT_GIL(make(&c, c.operands.tensors)) &&
-                    mention_fallback(c.device);
+    bool ok = open_call(&c, args, l);
+    c.make = make;
+    ok = ok && run_interruptibly(c.device, has_loops(PyTuple_GetItem(args, 1)), make_call, &c) &&
+         mention_fallback(c.device);
     close_operands(&c.operands);
     return ok ? Py_NewRef(Py_None) : NULL;
 }

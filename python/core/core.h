@@ -25,13 +25,27 @@ bool succeeded(fg_status status);
         succeeded(own_status);                                                                     \
     })
 
+/* Likewise for a call that runs a function. If that has loops, Ctrl-C ends it with an exception, or
+ * else `job` runs again. */
+typedef fg_status work(void *context);
+bool run_interruptibly(fg_device *device, bool has_loops, work *job, void *context);
+
 /* Warns if the device has had to interpret. */
 bool mention_fallback(const fg_device *device);
 
 /* Converters for "O&". */
 int to_address(PyObject *number, void *address);
 int to_device(PyObject *capsule, void *device);
+int to_expr(PyObject *object, void *out);
 int to_function(PyObject *capsule, void *function);
+
+/* Gives the count of a list's expressions, or -1. */
+int to_exprs(PyObject *list, fg_expr *out, int most);
+PyObject *from_exprs(int n, const fg_expr *expressions);
+
+/* This thread's count of the loops that it has traced tells which functions have any. */
+extern _Thread_local unsigned loops_traced;
+bool has_loops(PyObject *function_capsule);
 
 typedef struct shape {
     int rank;
@@ -55,6 +69,7 @@ void close_operands(operands *o);
 /* Adds guards_hold() to the module. */
 bool add_guards(PyObject *module);
 
-extern PyMethodDef call_methods[], expression_methods[], fit_methods[], tensor_methods[];
+extern PyMethodDef call_methods[], expression_methods[], fit_methods[], loop_methods[],
+    tensor_methods[];
 
 #endif

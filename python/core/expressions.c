@@ -10,6 +10,11 @@ static fg_expr at(fg_expr e, fg_expr k)
     return fg_at(e, (int)fg_value(k));
 }
 
+static fg_expr length_along(fg_expr e, fg_expr axis)
+{
+    return fg_length(e, (int)fg_value(fg_clamp(axis, -FG_MAX_RANK, FG_MAX_RANK)));
+}
+
 /* clang-format off */
 #define WITH_1(name) {#name, 1, .one = fg_##name},
 #define WITH_2(name) {#name, 2, .two = fg_##name},
@@ -25,12 +30,14 @@ static const struct builder {
     FG_FUNCTIONS_(X)
     X(grad, 2) X(take, 2) X(take_linear, 2) X(take_bilinear, 3) X(weighted, 2)
     X(row_sum, 1) X(row_mean, 1) X(row_max, 1) X(row_min, 1) X(row_logsumexp, 1) X(row_pick, 2)
-    X(column, 1) X(row_length, 1) {"at", 2, .two = at}, {0},
+    X(row_argmin, 1) X(row_argmax, 1) X(column, 1) X(row_length, 1) X(element, 2) X(variable, 1)
+    {"at", 2, .two = at}, {"length", 2, .two = length_along}, {0},
 };
 /* clang-format on */
 
-static bool to_expr(PyObject *object, fg_expr *e)
+int to_expr(PyObject *object, void *out)
 {
+    fg_expr *e = out;
     char *bytes;
     Py_ssize_t length;
     if (PyFloat_Check(object)) {
@@ -45,8 +52,7 @@ static bool to_expr(PyObject *object, fg_expr *e)
     return true;
 }
 
-/* Gives their count, or -1. */
-static int to_exprs(PyObject *list, fg_expr *out, int most)
+int to_exprs(PyObject *list, fg_expr *out, int most)
 {
     const Py_ssize_t length = PyList_Size(list);
     if (length > most)
@@ -64,6 +70,17 @@ static int to_exprs(PyObject *list, fg_expr *out, int most)
 static PyObject *from_expr(fg_expr e)
 {
     return PyBytes_FromStringAndSize((const char *)&e, sizeof e);
+}
+
+PyObject *from_exprs(int n, const fg_expr *expressions)
+{
+    PyObject *list = PyList_New(n);
+    for (int i = 0; list && i < n; i++) {
+        PyObject *raw = from_expr(expressions[i]);
+        if (!raw || PyList_SetItem(list, i, raw))
+            Py_CLEAR(list);
+    }
+    return list;
 }
 
 static PyObject *build(PyObject *Py_UNUSED(module), PyObject *args)
@@ -101,12 +118,7 @@ typedef struct tracer {
 static void call_back(const fg_expr *inputs, fg_expr *outputs, void *user)
 {
     const tracer *t = user;
-    PyObject *list = PyList_New(t->n_inputs);
-    for (int i = 0; list && i < t->n_inputs; i++) {
-        PyObject *input = from_expr(inputs[i]);
-        if (!input || PyList_SetItem(list, i, input))
-            Py_CLEAR(list);
-    }
+    PyObject *list = from_exprs(t->n_inputs, inputs);
     for (int i = 0; i < t->n_outputs; i++)
         outputs[i] = fg_const(0);
     PyObject *results = list ? PyObject_CallFunctionObjArgs(t->callback, list, NULL) : NULL;
@@ -126,12 +138,19 @@ static void free_function(PyObject *capsule)
     fg_function_free(PyCapsule_GetPointer(capsule, FUNCTION_CAPSULE));
 }
 
+/* The capsule of a function with loops has a context. */
+bool has_loops(PyObject *function_capsule)
+{
+    return function_capsule != Py_None && PyCapsule_GetContext(function_capsule);
+}
+
 static PyObject *trace(PyObject *Py_UNUSED(module), PyObject *args)
 {
     tracer t;
     fg_function *f = NULL;
     uint64_t key[2];
     int64_t components[FG_MAX_INPUTS];
+    const unsigned loops_before = loops_traced;
     if (!PyArg_ParseTuple(args, "Oii", &t.callback, &t.n_inputs, &t.n_outputs) ||
         !succeeded(fg_trace_many(&f, call_back, t.n_inputs, t.n_outputs, &t)) ||
         !succeeded(fg_function_key(f, key))) {
@@ -140,8 +159,11 @@ static PyObject *trace(PyObject *Py_UNUSED(module), PyObject *args)
     }
     for (int i = 0; i < t.n_inputs; i++)
         components[i] = fg_function_input_components(f, i);
-    return Py_BuildValue("Ny#N", PyCapsule_New(f, FUNCTION_CAPSULE, free_function), key,
-                         (Py_ssize_t)sizeof key, from_shape(t.n_inputs, components));
+    PyObject *capsule = PyCapsule_New(f, FUNCTION_CAPSULE, free_function);
+    if (capsule && loops_traced != loops_before)
+        PyCapsule_SetContext(capsule, f);
+    return Py_BuildValue("Ny#N", capsule, key, (Py_ssize_t)sizeof key,
+                         from_shape(t.n_inputs, components));
 }
 
 PyMethodDef expression_methods[] = {

@@ -18,10 +18,35 @@ static PyObject *exception_for(fg_status status)
     }
 }
 
+/* The last error, with the names that Python has for what it mentions. */
+static PyObject *last_error(void)
+{
+    static const char *const names[][2] = {
+        {"fg_at()", "x[..., k]"},
+        {"fg_take()", "table[i]"},
+        {"fg_pack()", "fg.pack()"},
+        {"fg_length()", "fg.length()"},
+        {"fg_element()", "fg.element()"},
+        {"fg_variable()", "fg.variable()"},
+        {"fg_grad(y, x)", "fg.derivative(y, x)"},
+        {"fg_device_set_max_steps()", "fg.set_max_steps()"},
+    };
+    PyObject *text = PyUnicode_FromFormat("%s", fg_last_error());
+    for (size_t i = 0; text && i < sizeof names / sizeof *names; i++) {
+        PyObject *old = text;
+        text = PyObject_CallMethod(old, "replace", "ss", names[i][0], names[i][1]);
+        Py_DECREF(old);
+    }
+    return text;
+}
+
 bool succeeded(fg_status status)
 {
-    if (status != FG_OK && !PyErr_Occurred()) /* or else a callback's exception is the cause */
-        PyErr_Format(exception_for(status), "%s", fg_last_error());
+    /* An exception that is already set is a callback's, and the cause. */
+    PyObject *message = status != FG_OK && !PyErr_Occurred() ? last_error() : NULL;
+    if (message)
+        PyErr_SetObject(exception_for(status), message);
+    Py_XDECREF(message);
     return !PyErr_Occurred();
 }
 
@@ -79,6 +104,16 @@ static PyObject *release_memory(PyObject *Py_UNUSED(module), PyObject *capsule)
     return apply(fg_device_release_memory, capsule);
 }
 
+static PyObject *set_max_steps(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    fg_device *device;
+    long long steps;
+    if (!PyArg_ParseTuple(args, "O&L", to_device, &device, &steps) ||
+        !succeeded(fg_device_set_max_steps(device, steps)))
+        return NULL;
+    Py_RETURN_NONE;
+}
+
 static PyObject *launches(PyObject *Py_UNUSED(module), PyObject *capsule)
 {
     fg_device *device;
@@ -92,6 +127,7 @@ static PyMethodDef device_methods[] = {
     {"stream", stream, METH_VARARGS},
     {"synchronize", synchronize, METH_O},
     {"release_memory", release_memory, METH_O},
+    {"set_max_steps", set_max_steps, METH_VARARGS},
     {"launches", launches, METH_O},
     {0},
 };
@@ -106,6 +142,9 @@ PyMODINIT_FUNC PyInit__core(void)
                    PyModule_AddFunctions(module, expression_methods) ||
                    PyModule_AddFunctions(module, fit_methods) || !add_guards(module) ||
                    PyModule_AddFunctions(module, tensor_methods) ||
+                   PyModule_AddFunctions(module, loop_methods) ||
+                   PyModule_AddIntConstant(module, "DEFAULT_MAX_STEPS", FG_DEFAULT_MAX_STEPS) ||
+                   PyModule_AddIntConstant(module, "MAX_LOOP_STEPS", FG_MAX_LOOP_STEPS) ||
                    PyModule_AddStringConstant(module, "version", fg_version())))
         Py_CLEAR(module);
     return module;

@@ -17,9 +17,11 @@ from ._fit import Stop as Stop
 from ._fit import fit as fit
 from ._functions import *  # noqa: F403
 from ._libraries import to_device as to_device
+from ._loops import *  # noqa: F403
 from ._math import *  # noqa: F403
 from ._place import launches as launches
 from ._place import release_memory as release_memory
+from ._place import set_max_steps as set_max_steps
 from ._place import synchronize as synchronize
 from ._transforms import grad as grad
 from ._transforms import hessian as hessian

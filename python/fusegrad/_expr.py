@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numbers
+import operator
 import re
 from collections.abc import Callable
 from contextvars import ContextVar
@@ -43,13 +44,38 @@ UFUNCS = {
 BITWISE = {"bitwise_and": "and", "bitwise_or": "or", "invert": "not"}
 
 
-class Recording:
+class Builder:
+    """Builds in the trace that is open, and keeps the loops that have begun there."""
+
+    def __init__(self) -> None:
+        self._loops: list[_core.Loop] = []
+
+    def build_loop(self, name: str, operands: list[_core.Raw]) -> list[bytes]:
+        """Begins a loop of that name, or gives the innermost one its "while" or its "end"."""
+        if name == "while":
+            _core.loop_while(self._loops[-1], operands[0])
+            return []
+        if name == "end":
+            return _core.end_loop(self._loops.pop(), operands)
+        loop, values = _core.begin_loop(name, operands[0], operands[1:])
+        self._loops.append(loop)
+        return values
+
+
+class Recording(Builder):
     """What the function that is being traced has done so far."""
 
     def __init__(self) -> None:
+        super().__init__()
         self.uses = Uses()
-        self.builds: list[tuple[str, list[_core.Raw], bytes]] = []  # name, operands and result
+        # Each has a name, operands and a result. A part of a loop has a list of results.
+        self.builds: list[tuple[str, list[_core.Raw], bytes | list[bytes]]] = []
         self.unsettled: dict[int, Subscripted] = {}  # by id: those that nothing has used yet
+
+    def build_loop(self, name: str, operands: list[_core.Raw]) -> list[bytes]:
+        results = super().build_loop(name, operands)
+        self.builds.append((name, operands, results))
+        return results
 
 
 recording: ContextVar[Recording | None] = ContextVar("recording", default=None)
@@ -202,19 +228,36 @@ class Expr:
         )
 
     def __array__(self, *args: Any, **options: Any) -> NoReturn:
-        raise TypeError("a traced value is no array: use a list, or fg.pack() for a result")
+        raise TypeError(
+            "a traced value is no array: use a list, or fg.pack() for a result. To index an array "
+            "with it, pass the array as an argument"
+        )
 
     def __bool__(self) -> NoReturn:
         raise TypeError(
             "a traced value differs from sample to sample, so Python cannot branch on it: use "
-            "fg.where(condition, a, b), fg.min, fg.max, and &, | and ~ for conditions"
+            "fg.where(condition, a, b), fg.min, fg.max, and &, | and ~ for conditions. For a "
+            "`while`, use fg.while_loop(condition, body, state)"
         )
 
     def __float__(self) -> NoReturn:
         raise TypeError("a traced value is no number yet: use fg.exp for math.exp, and so on")
 
+    def __index__(self) -> NoReturn:
+        raise TypeError(
+            "a traced value is no int yet: for range(n), use fg.loop(n, body, state) or "
+            "fg.sum_over(n, body); for int(x), use fg.to_int(x); and to index a list with it, pass "
+            "the list as an argument"
+        )
+
     def __iter__(self) -> NoReturn:
-        raise TypeError("a traced value has no length yet: use fg.unpack(x, n) or fg.row_sum(x)")
+        raise TypeError(
+            "a traced value has no length yet: use fg.unpack(x, n) or fg.row_sum(x), or for a "
+            "`for`, fg.loop(fg.length(x), body, state) with fg.element(x, i)"
+        )
+
+    def __len__(self) -> NoReturn:
+        raise TypeError("a traced value has no length yet: use fg.length(x) for len(x)")
 
     def __repr__(self) -> str:
         return "<traced value>"
@@ -275,6 +318,16 @@ class Subscripted(Expr):
     def _take(self, index: int | Expr) -> Subscripted:
         taken = build("take", self._settle(), index)
         return Subscripted(taken._raw, self._position, self._n_taken + 1)
+
+    def _length(self, axis: int) -> Expr:
+        """A pending subscript skips the first axis, and reads nothing."""
+        axis = operator.index(axis)
+        return build("length", self._settle(), axis + (axis >= 0 and self._pending is not None))
+
+    def _element(self, k: Value) -> Expr:
+        if isinstance(k, Expr):
+            _uses().indices.add(k._kind)
+        return build("element", self._table(), k)
 
     def __getitem__(self, index: Subscript | tuple[Subscript, ...]) -> Expr:
         subscripts = list(index) if isinstance(index, tuple) else [index]

@@ -57,7 +57,7 @@ _BUILTINS = (
     *(v for v in vars(builtins).values() if isinstance(v, type) and issubclass(v, BaseException)),
 )
 _PURE_BUILTINS = {id(each) for each in _BUILTINS}
-_BUILDER_MODULES = [f"{__package__}.{name}" for name in ("_expr", "_functions", "_math")]
+_BUILDER_MODULES = [f"{__package__}.{name}" for name in ("_expr", "_functions", "_loops", "_math")]
 
 # Special methods that no computation goes through, and those that only making an instance does.
 _UNUSED_METHODS = {

@@ -7,9 +7,9 @@ from ._expr import Expr, Packed, Value, apply, build, whole_table
 
 # fmt: off
 __all__ = [
-    "clamp", "column", "custom", "derivative", "fma", "maximum", "minimum", "pack", "row_length",
-    "row_logsumexp", "row_max", "row_mean", "row_min", "row_pick", "row_sum", "take_bilinear",
-    "take_linear", "unpack", "weighted", "where",
+    "clamp", "column", "custom", "derivative", "fma", "maximum", "minimum", "pack", "row_argmax",
+    "row_argmin", "row_length", "row_logsumexp", "row_max", "row_mean", "row_min", "row_pick",
+    "row_sum", "take_bilinear", "take_linear", "unpack", "weighted", "where",
 ]
 # fmt: on
 
@@ -26,6 +26,7 @@ minimum, maximum = _functions.min, _functions.max
 
 row_sum, row_mean, row_logsumexp = _unary("row_sum"), _unary("row_mean"), _unary("row_logsumexp")
 row_max, row_min, row_pick = _unary("row_max"), _unary("row_min"), _binary("row_pick")
+row_argmax, row_argmin = _unary("row_argmax"), _unary("row_argmin")
 column, row_length = _unary("column"), _unary("row_length")
 
 
@@ -68,7 +69,12 @@ def weighted(loss: Value, weight: Value) -> Expr:
 
 
 def derivative(y: Value, x: Expr) -> Expr:
-    """One sample's derivative of y in the argument x. It can be differentiated again."""
+    """One sample's derivative of y in x, an argument or a variable(). It has derivatives too."""
+    if not isinstance(x, Expr):
+        raise TypeError(
+            "fg.derivative(y, x) needs a traced argument or an fg.variable() as x, and cannot run "
+            "on plain numbers: call the function through fg.map()"
+        )
     return build("grad", y, x)
 
 

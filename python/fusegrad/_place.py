@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import contextlib
 import ctypes
+import operator
 import os
 import sys
 import threading
@@ -39,19 +40,25 @@ class Place:
 
 
 _opened: dict[tuple[int | None, int | None], Place] = {}
+_max_steps: int | None = None  # as set_max_steps() last set it
+
+
+def _open(name: str) -> _core.Device:
+    device = _core.open_device(name)
+    if _max_steps is not None:
+        _core.set_max_steps(device, _max_steps)
+    return device
 
 
 def host() -> Place:
-    return _opened.get((None, None)) or _opened.setdefault(
-        (None, None), Place("cpu", _core.open_device("cpu"))
-    )
+    return _opened.get((None, None)) or _opened.setdefault((None, None), Place("cpu", _open("cpu")))
 
 
 def _renew_host() -> None:
     """A thread that the child lacks may have held the handle's lock, so it is never closed."""
     if (place := _opened.get((None, None))) and _had_threads:
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(place.device))
-        place.device = _core.open_device("cpu")
+        place.device = _open("cpu")
 
 
 def _note_threads() -> None:
@@ -67,7 +74,7 @@ def gpu(number: int, stream: int | None = None) -> Place:
     """Each stream has a handle, so that it shares scratch memory with no other."""
     if (number, stream) not in _opened:
         _load_nvrtc_of_wheels()
-        device = _core.open_device(f"cuda:{number}")
+        device = _open(f"cuda:{number}")
         if stream is not None:
             _core.stream(device, stream)
         _opened.setdefault((number, stream), Place(f"cuda:{number}", device, number))
@@ -115,6 +122,23 @@ def release_memory() -> None:
             _core.release_memory(place.device)
 
 
+def max_steps() -> int:
+    if _max_steps is not None:
+        return _max_steps
+    return int(os.environ.get("FUSEGRAD_MAX_STEPS") or _core.DEFAULT_MAX_STEPS)
+
+
+def set_max_steps(steps: int) -> int:
+    """Sets how many steps a while_loop() may take, on every device, and gives the former limit."""
+    global _max_steps
+    if not 0 <= (steps := operator.index(steps)) < _core.MAX_LOOP_STEPS:
+        raise ValueError(f"steps is {steps}, but must be from 0 to 2**40 - 1")
+    former, _max_steps = max_steps(), steps
+    for place in list(_opened.values()):
+        _core.set_max_steps(place.device, steps)
+    return former
+
+
 @atexit.register
 def _report_pending_errors() -> None:
     """No later call can raise what a GPU's last calls recorded. A forked child has no GPU."""
@@ -122,7 +146,7 @@ def _report_pending_errors() -> None:
         if place.gpu is not None and place.process == os.getpid():
             try:
                 _core.synchronize(place.device)
-            except (IndexError, RuntimeError) as error:
+            except (IndexError, RuntimeError, ValueError) as error:
                 kind = type(error).__name__
                 print(f"fusegrad: {kind} on {place.name} at exit: {error}", file=sys.stderr)
 

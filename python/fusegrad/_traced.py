@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from weakref import WeakValueDictionary
 
 from . import _core
-from ._expr import Packed, Recording, Subscripted, kind_of, raw_of, recording
+from ._expr import Builder, Packed, Recording, Subscripted, kind_of, raw_of, recording
 from ._uses import Uses
 
 Traceable = Callable[..., object]
@@ -53,8 +53,13 @@ def trace(callback: Traceable, n_inputs: int) -> Graph:
 
     def replay(raws: list[bytes]) -> list[_core.Raw]:
         new: dict[_core.Raw, _core.Raw] = dict(zip(inputs, raws, strict=True))
-        for name, operands, result in record.builds:
-            new[result] = _core.build(name, [new.get(each, each) for each in operands])
+        builder = Builder()
+        for name, old_operands, result in record.builds:
+            operands = [new.get(each, each) for each in old_operands]
+            if isinstance(result, list):
+                new.update(zip(result, builder.build_loop(name, operands), strict=True))
+            else:
+                new[result] = _core.build(name, operands)
         return [new.get(each, each) for each in outputs]
 
     token = recording.set(record)

@@ -30,10 +30,11 @@ class Kind(NamedTuple):
 _NONE, _FIRST, _ALL = slice(0), slice(1), slice(None)
 _RULES: list[tuple[str, int, slice[int | None, int | None, None]]] = [
     ("lt le gt ge eq ne and or not", BOOL, _NONE),
-    ("index to_int int_div int_mod floor column row_length", INTEGER, _NONE),
+    ("index to_int int_div int_mod floor length", INTEGER, _NONE),
+    ("column row_length row_argmin row_argmax", INTEGER, _NONE),
     ("mul min max clamp abs relu square pack", BOOL, _ALL),
     ("add sub neg fma pow sign row_sum", INTEGER, _ALL),
-    ("at take row_pick row_max row_min stop_gradient custom", BOOL, _FIRST),
+    ("at take element row_pick row_max row_min stop_gradient custom", BOOL, _FIRST),
     ("where", BOOL, slice(1, None)),
 ]
 _RESULTS = {name: (least, which) for names, least, which in _RULES for name in names.split()}
