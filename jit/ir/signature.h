@@ -96,6 +96,7 @@ typedef enum fg_combine { FG_COMBINE_SUM, FG_COMBINE_MAX, FG_COMBINE_MIN } fg_co
 enum {
     FG_MAX_PARAMETERS = 2 * FG_MAX_INPUTS + 2 * FG_MAX_OUTPUTS + 16,
     FG_MAX_INTERLEAVED = 8,
+    FG_MAX_WIDE_STRUCT = 32, /* The CPU also writes structs of up to so many reals whole. */
 };
 
 /* One scalar, or one array of scalars, that a kernel reads or writes. A field that does not apply

@@ -46,6 +46,49 @@ START_TEST(structs_of_each_width_are_read_and_written)
 }
 END_TEST
 
+typedef struct ramp {
+    int width, n_steps;
+} ramp;
+
+/* The steps cancel exactly, and only make the function long. */
+static fg_expr multiples(const fg_expr *in, void *user)
+{
+    const ramp *r = user;
+    fg_expr x = in[0], out[33];
+    for (int step = 0; step < r->n_steps; step++)
+        x = fg_sub(fg_add(x, in[0]), in[0]);
+    for (int k = 0; k < r->width; k++)
+        out[k] = fg_mul(x, k + 1);
+    return fg_pack(r->width, out);
+}
+
+static void check_multiples(ramp r, fg_dtype dtype, int64_t n_items)
+{
+    describe_case("%d components after %d steps", r.width, r.n_steps);
+    const double *xs = values_of(random_indices(FG_I32, SHAPE(n_items), 1000));
+    fg_tensor *x = tensor_of(dtype, SHAPE(n_items), xs);
+    fg_tensor *y = blank(dtype, SHAPE(n_items, r.width));
+    ASSERT_OK(fg_map(traced(multiples, 1, &r), 1, &x, 1, &y, NULL));
+    double *want = zeros(n_items * r.width);
+    for (int64_t i = 0; i < n_items * r.width; i++)
+        want[i] = xs[i / r.width] * (double)(i % r.width + 1);
+    ASSERT_VALUES(y, want, 0);
+}
+
+START_TEST(each_instruction_set_writes_wide_structs)
+{
+    if (!choose_instruction_set(_i))
+        return;
+    use_device(ON_CPU, 1);
+    check_multiples((ramp){9, 0}, FG_F64, ITEMS);
+    check_multiples((ramp){32, 0}, FG_F32, ITEMS);
+    check_multiples((ramp){33, 0}, FG_F32, ITEMS);
+    check_multiples((ramp){15, 250}, FG_F32, ITEMS);
+    check_multiples((ramp){30, 250}, FG_F64, ITEMS);
+    check_multiples((ramp){30, 250}, FG_F64, (1 << 18) + 3); /* So many are streamed. */
+}
+END_TEST
+
 START_TEST(each_instruction_set_transposes_structs)
 {
     if (!choose_instruction_set(_i))
@@ -332,6 +375,7 @@ void add_tests(TCase *tests)
     tcase_add_checked_fixture(tests, NULL, clear_rig);
     add_device_test(tests, structs_of_each_width_are_read_and_written);
     tcase_add_loop_test(tests, each_instruction_set_transposes_structs, 0, N_INSTRUCTION_SETS);
+    tcase_add_loop_test(tests, each_instruction_set_writes_wide_structs, 0, N_INSTRUCTION_SETS);
     add_device_test(tests, structs_may_lie_anywhere);
     add_device_test(tests, structs_may_be_overwritten_or_converted);
     add_device_test(tests, gradients_are_summed_over_broadcast_axes_and_zero_where_unread);

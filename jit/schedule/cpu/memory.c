@@ -296,18 +296,56 @@ static void give_back(fg_vectorizer *v, fg_ref store, fg_ref value, fg_move move
         fg_update_sum(v, place, GRAPH_OP(v, ADD, FG_REAL, place, value), move);
 }
 
+static void write_structs(fg_vectorizer *v, const fg_cursor *first, uint8_t flags)
+{
+    fg_append(v->to, (fg_instruction){FG_IR_WRITE_STRUCTS, FG_TYPE_NONE, .flags = flags,
+                                      .operands = {vector_in(v, first, first->start), first->stride,
+                                                   first->structs}});
+}
+
+/* A large kernel treats every vector as partial. Writing a Jacobian's block lane by lane would
+ * cost more than computing it, so wide structs still have a path for whole vectors. */
+static void write_any_structs(fg_vectorizer *v, const fg_cursor *first)
+{
+    open_if(v, less(v, v->at.n, literal(v, v->lanes)), FG_UNLIKELY);
+    const fg_ref k = open_for(v, "k", literal(v, 0), first->stride, 1);
+    EFFECT(v, WRITE_STRIDED, plus(v, vector_in(v, first, first->start), k),
+           element(v, first->structs, k), first->stride, v->at.n);
+    close_region(v);
+    open_else(v);
+    if (v->at.can_stream) {
+        open_if(v, v->at.streams, 0);
+        write_structs(v, first, FG_STREAMING);
+        open_else(v);
+        write_structs(v, first, 0);
+        close_region(v);
+    } else {
+        write_structs(v, first, 0);
+    }
+    close_region(v);
+}
+
+static bool stores_structs(const fg_vectorizer *v, fg_parameter parameter, fg_move move)
+{
+    return is_transposed(parameter) &&
+           (move != FG_MOVE_PARTIAL ||
+            (v->from->traits.is_large && parameter.width > FG_MAX_INTERLEAVED));
+}
+
 /* The components come in order, and the last one writes the structs. */
-static void store_component(fg_vectorizer *v, fg_ref store, fg_ref value, uint8_t flags)
+static void store_component(fg_vectorizer *v, fg_ref store, fg_ref value, fg_move move)
 {
     const fg_parameter parameter = parameter_of(v, store);
     fg_cursor *first = cursor_of(v, store) - parameter.component;
     if (parameter.component == 0)
         first->structs = array(v, "out", parameter.width);
     EFFECT(v, SET, element(v, first->structs, literal(v, parameter.component)), value);
-    if (parameter.component == parameter.width - 1)
-        fg_append(v->to, (fg_instruction){FG_IR_WRITE_STRUCTS, FG_TYPE_NONE, .flags = flags,
-                                          .operands = {vector_in(v, first, first->start),
-                                                       first->stride, first->structs}});
+    if (parameter.component < parameter.width - 1)
+        return;
+    if (move == FG_MOVE_PARTIAL)
+        write_any_structs(v, first);
+    else
+        write_structs(v, first, move == FG_MOVE_STREAMING ? FG_STREAMING : 0);
 }
 
 static void write_vector(fg_vectorizer *v, fg_ref address, fg_ref value, fg_ref lanes,
@@ -329,8 +367,8 @@ void fg_store_vectors(fg_vectorizer *v, fg_move move)
             give_back(v, store, value, move);
         else if (move == FG_MOVE_STREAMING && c->buffer)
             EFFECT(v, SET, element(v, c->buffer, v->at.j), value);
-        else if (move != FG_MOVE_PARTIAL && is_transposed(parameter))
-            store_component(v, store, value, flags);
+        else if (stores_structs(v, parameter, move))
+            store_component(v, store, value, move);
         else if (parameter.access != FG_CONTIGUOUS)
             EFFECT(v, WRITE_STRIDED, vector_in(v, c, c->start), value, c->stride,
                    lanes_of(v, move));

@@ -191,10 +191,17 @@ static inline void bind_element(fg_pass *pass, const fg_argument *it, fg_paramet
     }
 }
 
-static uint8_t struct_width(int components, int64_t stride)
+static uint8_t struct_width(int components, int64_t stride, int limit)
 {
-    return components > 1 && components <= FG_MAX_INTERLEAVED && stride == 1 ? (uint8_t)components
-                                                                             : 0;
+    return components > 1 && components <= limit && stride == 1 ? (uint8_t)components : 0;
+}
+
+static int widest_struct(const fg_binder *b, const fg_argument *it)
+{
+    const bool may_be_wide = b->device->backend->processor == FG_ON_CPU &&
+                             it->parameter.role == FG_ROLE_VALUE &&
+                             it->parameter.dtype == b->arguments->dtype;
+    return may_be_wide ? FG_MAX_WIDE_STRUCT : FG_MAX_INTERLEAVED;
 }
 
 static void bind_tensor(fg_pass *pass, const fg_binder *b, const fg_argument *it)
@@ -206,8 +213,9 @@ static void bind_tensor(fg_pass *pass, const fg_binder *b, const fg_argument *it
     const int64_t stride = it->components ? it->tensor->strides[it->tensor->shape.rank - 1] : 0;
     fg_parameter parameter = it->parameter;
     parameter.scope = it->has_elements ? FG_SCOPE_TABLE : parameter.scope;
-    parameter.width =
-        it->taken || b->request->is_callback ? 0 : struct_width(it->components, stride);
+    parameter.width = it->taken || b->request->is_callback
+                          ? 0
+                          : struct_width(it->components, stride, widest_struct(b, it));
     for (int k = 0, count = bound_components(b->request, it); k < count; k++) {
         parameter.component = (uint16_t)k;
         bind_element(pass, it, parameter, k * stride);
@@ -263,7 +271,7 @@ static void bind_terms(fg_pass *pass, const fg_binder *b, const fg_argument *gra
     term.site = (uint16_t)s->site;
     term.scope = per_row ? FG_SCOPE_ROW : FG_SCOPE_ITEM;
     term.dtype = b->arguments->dtype;
-    term.width = s->has_columns ? struct_width(components, 1) : 0;
+    term.width = s->has_columns ? struct_width(components, 1, FG_MAX_INTERLEAVED) : 0;
     for (; term.component < components; term.component++) {
         const size_t offset =
             (size_t)(term.component * s->scatter.term_stride) * fg_dtype_bytes(term.dtype);

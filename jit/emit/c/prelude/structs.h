@@ -45,7 +45,7 @@ INLINE void transpose_structs(real *v, int width, int into_components)
     const int has_shortcut = (width & (width - 1)) == 0 && width < HAND;
     const int rounds = __builtin_ctz(has_shortcut ? width : HAND);
     UNROLLED (round, rounds) {
-        real next[8];
+        real next[32]; /* This is FG_MAX_WIDE_STRUCT. */
         UNROLLED (k, width)
             next[k] =
                 has_shortcut == into_components ? unriffled(v, width, k) : riffled(v, width, k);
