@@ -14,6 +14,7 @@
 
 enum {
     FG_MAX_LOOP_DEPTH = 8,           /**< loops inside each other */
+    FG_MAX_LOOPS = 256,              /**< in a function; a minimum or a maximum counts twice */
     FG_DEFAULT_MAX_STEPS = 10000000, /**< see fg_device_set_max_steps() */
 };
 

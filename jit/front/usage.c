@@ -244,13 +244,16 @@ static fg_status find_sources(fg_usage *usage, fg_rooted function, int n_inputs)
 fg_status fg_usage_find(fg_usage *usage, fg_rooted function, int n_inputs)
 {
     const fg_graph *graph = function.graph;
+    int n_loops = 0;
     usage->inputs = fg_allocate((size_t)n_inputs, sizeof *usage->inputs);
     if (!usage->inputs)
         return FG_ERR_NOMEM;
     for (const fg_node *node = graph->nodes; node < graph->nodes + graph->count; node++) {
         if (node->op == FG_OP_ELEMENT || (node->op == FG_OP_TAKE && node->level & FG_BY_STEPS))
             usage->inputs[node->input].is_dense = usage->has_dense_inputs = true;
+        n_loops += node->op == FG_OP_LOOP;
     }
+    FG_TRY(fg_check_count("loops", n_loops, FG_MAX_LOOPS));
     for (fg_ref ref = 0; ref < graph->count; ref++)
         FG_TRY(note_node(usage, graph->nodes, &graph->nodes[ref]));
     return usage->has_row_ops || usage->n_sites || usage->has_loops

@@ -4,7 +4,7 @@
  * two ways. Compilers take far more than linear time over long functions, so a large program's
  * arithmetic moves into *parts*. On the CPU, a shorter loop over items may be cut into *phases*.
  *
- * A sequential program, such as one with users' loops, is not cut.
+ * A sequential program, such as one with users' loops, has no phases.
  *
  * Each piece is a *section*. A value that is used outside its own passes through a field. */
 #include "jit/schedule/schedule.h"
@@ -93,15 +93,30 @@ static bool is_long(const outliner *o, const stretch *s)
     return length > parts * FG_PART_LENGTH;
 }
 
+/* A loop's own instructions and its variables stay in the function. */
+static bool can_be_in_part(const outliner *o, fg_ref ref)
+{
+    const fg_instruction *it = &o->nest->code[ref];
+    bool can = fg_is_graph_op(it) || it->op == FG_IR_TAKE;
+    for (int k = 0; k < FG_MAX_OPERANDS; k++)
+        can &= fg_operand_of(o->nest, ref, k)->op != FG_IR_VARIABLE;
+    return can || o->homes[ref].rank != ARITHMETIC;
+}
+
 /* The leaves all go into fields, or they would stay in registers across the calls. */
 static void cut_into_parts(const outliner *o, stretch *s)
 {
-    uint32_t length = 0;
-    EACH_IN (ref, s) {
-        home *own = &o->homes[ref];
-        own->escapes = own->rank == LEAF;
-        if (own->rank == ARITHMETIC)
-            own->piece = s->n_parts = 1 + length++ / FG_PART_LENGTH;
+    enum { MIN_RUN_IN_LOOP = 32 };
+    for (fg_ref begin = s->begin, end; begin < s->end; begin = end + 1) {
+        uint32_t length = 0, so_far = 0;
+        for (end = begin; end < s->end && can_be_in_part(o, end); end++)
+            length += o->homes[end].rank == ARITHMETIC;
+        const bool is_cut = !o->nest->traits.is_sequential || length >= MIN_RUN_IN_LOOP;
+        for (home *own = &o->homes[begin]; own < &o->homes[end]; own++) {
+            own->escapes = own->rank == LEAF;
+            if (own->rank == ARITHMETIC && is_cut)
+                own->piece = s->n_parts += so_far++ % FG_PART_LENGTH == 0;
+        }
     }
 }
 
@@ -146,7 +161,7 @@ static fg_status choose_sections(outliner *o)
             o->homes[ref] = (home){rank_of(&nest->code[ref]), (uint8_t)(s - o->stretches)};
         is_large |= is_long(o, s);
     }
-    o->program->traits.is_large = is_large = is_large && !nest->traits.is_sequential;
+    o->program->traits.is_large = is_large;
     EACH_STRETCH (s, o) {
         if (is_large)
             cut_into_parts(o, s);
@@ -205,12 +220,17 @@ static void open_function(outliner *o, fg_function_role role, fg_level indices)
                                                 .role = role, .ordinal = o->ordinals[role]++});
 }
 
+static bool is_in_part(const outliner *o, fg_ref ref)
+{
+    return o->program->traits.is_large && o->homes[ref].piece > 0;
+}
+
 static void build_parts(outliner *o, stretch *s)
 {
     uint32_t part = 0;
     s->first_part = o->program->count;
     EACH_IN (ref, s) {
-        if (o->homes[ref].rank != ARITHMETIC)
+        if (!is_in_part(o, ref))
             continue;
         if (o->homes[ref].piece > part && part > 0)
             fg_close_region(o->program);
@@ -222,12 +242,22 @@ static void build_parts(outliner *o, stretch *s)
     fg_close_region(o->program);
 }
 
-static void call_parts(const outliner *o, const stretch *s)
+/* A part is called where its first instruction stood. */
+static void build_rank(const outliner *o, const stretch *s, rank r, uint32_t phase)
 {
     fg_ref part = s->first_part;
-    for (uint32_t n = 0; n < s->n_parts && !o->program->failed; n++) {
-        FG_APPEND_OP(o->program, CALL, FG_TYPE_NONE, part);
-        part = fg_next(o->program, part);
+    uint32_t called = 0;
+    EACH_IN (ref, s) {
+        const home *own = &o->homes[ref];
+        if (own->rank != r || o->program->failed)
+            continue;
+        if (own->piece == phase) {
+            copy(o, ref);
+        } else if (is_in_part(o, ref) && own->piece > called) {
+            FG_APPEND_OP(o->program, CALL, FG_TYPE_NONE, part);
+            part = fg_next(o->program, part);
+            called++;
+        }
     }
 }
 
@@ -237,14 +267,8 @@ static void build_function(outliner *o, const stretch *s)
     for (uint32_t phase = 0; phase < (uint32_t)s->n_phases; phase++) {
         if (s->own)
             fg_open_region(o->program, (fg_instruction){FG_IR_LOOP, FG_TYPE_NONE, .binds = s->own});
-        for (rank r = LEAF; r <= EFFECT; r++) {
-            if (r == ARITHMETIC)
-                call_parts(o, s);
-            EACH_IN (ref, s) {
-                if (o->homes[ref].rank == r && o->homes[ref].piece == phase)
-                    copy(o, ref);
-            }
-        }
+        for (rank r = LEAF; r <= EFFECT; r++)
+            build_rank(o, s, r, phase);
         if (s->own)
             fg_close_region(o->program);
     }

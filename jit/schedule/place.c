@@ -380,18 +380,28 @@ static void finish_footprint(fg_program *program)
         footprint->cost += fg_parameter_in(program, slot).scope >= FG_SCOPE_ITEM ? MEMORY_COST : 0;
 }
 
+static void survey_loops(fg_placer *p)
+{
+    FG_EACH_NODE (ref, p) {
+        const fg_node *node = &p->graph->nodes[ref];
+        if (!is_wanted(p, ref, 0))
+            continue;
+        p->program->footprint.has_loops |= node->op == FG_OP_LOOP;
+        p->program->traits.is_sequential |= node->op == FG_OP_LOOP || node->op == FG_OP_ADD_AT;
+        if (node->op == FG_OP_STEP)
+            p->places[node->operands[1]].step = ref;
+        if (node->op == FG_OP_STATE && node->is_backward) {
+            p->n_taped_loops += !p->places[node->operands[0]].is_taped;
+            p->places[node->operands[0]].is_taped = true;
+        }
+    }
+}
+
 static fg_status place(fg_placer *p, const fg_ref *roots)
 {
     fg_program *program = p->program;
     FG_TRY(count_loops(p, roots));
-    FG_EACH_NODE (ref, p) {
-        const fg_node *node = &p->graph->nodes[ref];
-        program->footprint.has_loops |= node->op == FG_OP_LOOP && is_wanted(p, ref, 0);
-        program->traits.is_sequential |=
-            (node->op == FG_OP_LOOP || node->op == FG_OP_ADD_AT) && is_wanted(p, ref, 0);
-        if (node->op == FG_OP_STEP && is_wanted(p, ref, 0))
-            p->places[node->operands[1]].step = ref;
-    }
+    survey_loops(p);
     declare_accumulators(p);
     FG_EACH_SLOT (slot, program) {
         const fg_parameter parameter = fg_parameter_in(program, slot);

@@ -13,6 +13,7 @@ typedef struct fg_placement {
     fg_ref value;       /* This is its latest instruction. */
     fg_ref broadcast;   /* This is how the inner loop at hand sees it. */
     fg_ref accumulator; /* Only a reduction has one. */
+    bool is_taped;      /* It is the index of a loop that has backward states. */
     fg_ref step;        /* A state has the node that gives its next value. */
 } fg_placement;
 
@@ -27,6 +28,7 @@ typedef struct fg_placer {
     const fg_graph *graph;
     fg_loops loops;
     int n_loops[FG_MAX_DEPTH + 1]; /* A region at each depth holds so many. */
+    int n_taped_loops;             /* So many of the user's have backward states. */
     fg_placement *places;
     fg_placed_output *outputs; /* There is one for each slot, though only the written ones count. */
     fg_ref *tables;            /* Each slot that is a table has its address here. */

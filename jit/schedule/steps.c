@@ -13,7 +13,7 @@
 #include "jit/schedule/place.h"
 
 enum {
-    /* A loop's tape has so many values for an item, or on the CPU for a vector of them. */
+    /* A program's tapes share so many values for an item, or on the CPU for a vector of them. */
     HOST_TAPE_VALUES = 1 << 17,
     SMALL_TAPE_VALUES = 1 << 11,
     MAX_RADIX_BITS = 12,
@@ -361,7 +361,8 @@ static void end_any_block(const run *r)
 static void declare_tape(run *r)
 {
     const fg_target *target = &r->p->program->target;
-    const int64_t room = target->has_small_tapes ? SMALL_TAPE_VALUES : HOST_TAPE_VALUES;
+    const int64_t room =
+        (target->has_small_tapes ? SMALL_TAPE_VALUES : HOST_TAPE_VALUES) / r->p->n_taped_loops;
     int64_t n_states = 0;
     int bits = MAX_RADIX_BITS;
     EACH_STATE (ref, r)

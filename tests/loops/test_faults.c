@@ -148,6 +148,28 @@ static fg_expr nested(const fg_expr *in, void *user) /* NOLINT(misc-no-recursion
     return x;
 }
 
+static fg_expr one_after_another(const fg_expr *in, void *user)
+{
+    fg_expr x = in[0];
+    for (int n = 0; n < *(const int *)user; n++) {
+        fg_loop (i, 2, 1, &x)
+            x = fg_sin(x);
+    }
+    return x;
+}
+
+START_TEST(a_function_has_loops_up_to_their_limit)
+{
+    use_device(ON_INTERP, 1);
+    int count = FG_MAX_LOOPS;
+    assert_derivatives_agree(&(problem){
+        traced(one_after_another, 1, &count), FG_SUM, {random_tensor(FG_F64, SHAPE(2))}});
+    fg_function *f;
+    count++;
+    ASSERT_FAILS(fg_trace(&f, one_after_another, 1, &count), FG_ERR_LIMIT, "loops");
+}
+END_TEST
+
 START_TEST(loops_nest_up_to_their_limit)
 {
     use_device(ON_INTERP, 1);
@@ -195,6 +217,7 @@ void add_tests(TCase *tests)
     add_device_test(tests, a_while_loop_may_take_as_many_steps_as_its_limit);
     add_device_test(tests, a_loop_that_never_ends_stops_the_whole_call);
     tcase_add_test(tests, a_misused_loop_is_refused_by_its_cause);
+    tcase_add_test(tests, a_function_has_loops_up_to_their_limit);
     tcase_add_test(tests, loops_nest_up_to_their_limit);
     tcase_add_test(tests, shapes_that_do_not_fit_are_refused);
 }

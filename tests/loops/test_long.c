@@ -58,6 +58,36 @@ START_TEST(twenty_million_steps_fit_in_the_tape)
 }
 END_TEST
 
+static fg_expr long_body(const fg_expr *in, void *user)
+{
+    (void)user;
+    fg_expr x = in[1];
+    fg_loop (t, in[2], 1, &x) {
+        for (int k = 0; k < 120; k++) {
+            const fg_expr gain = k % 40 ? fg_const(1 + k / 1e3) : fg_element(in[0], t);
+            x = fg_fma(x, fg_mul(gain, 0.9), fg_div(1, fg_add(fg_square(x), 9)));
+        }
+    }
+    return x;
+}
+
+START_TEST(a_long_body_is_compiled_in_parts)
+{
+    solution got[2];
+    for (int is_own = 0; is_own < 2; is_own++) {
+        use_device(is_own ? _i : ON_INTERP, 1);
+        got[is_own] =
+            solve(&(problem){traced(long_body, 3, NULL),
+                             FG_SUM,
+                             {random_tensor(FG_F64, SHAPE(11, 3)), random_tensor(FG_F64, SHAPE(11)),
+                              random_indices(FG_I32, SHAPE(11), 4)}});
+    }
+    ASSERT_VALUES(got[1].loss, values_of(got[0].loss), 1e-12);
+    ASSERT_VALUES(got[1].grads[0], values_of(got[0].grads[0]), 1e-12);
+    ASSERT_VALUES(got[1].grads[1], values_of(got[0].grads[1]), 1e-12);
+}
+END_TEST
+
 static fg_expr tenths(const fg_expr *in, void *user)
 {
     (void)user;
@@ -153,6 +183,9 @@ void add_tests(TCase *tests)
     add_device_test(tests, a_gradient_is_exact_at_and_past_the_ends_of_the_tape);
     add_device_test(tests, a_long_sum_in_f32_keeps_its_digits);
     add_device_test(tests, a_prepared_call_allocates_nothing_and_starts_from_zero);
+    for (int device = ON_CPU; device <= ON_CUDA; device++)
+        tcase_add_loop_test(tests, a_long_body_is_compiled_in_parts, device,
+                            device + is_tested(device));
     if (is_tested(ON_CPU)) {
         tcase_add_test(tests, a_replay_may_itself_need_replays);
         tcase_add_test(tests, twenty_million_steps_fit_in_the_tape);
