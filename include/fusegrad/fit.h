@@ -155,8 +155,9 @@ typedef struct fg_fit_batch {
 /* clang-format on */
 
 /**
- * Run every fit to its end, inside one kernel. Each has its own fg_stop, and none can fail the
- * call or change another's bits. With `progress`, it takes a launch for each tenth of a second.
+ * Run every fit to its end, inside one kernel. Each has its own fg_stop, and none can change
+ * another's bits. Only a bad index, or a while loop that passes its limit, fails the whole call.
+ * With `progress`, it takes a launch for each tenth of a second.
  */
 FG_API fg_status fg_fit_many(const fg_fit_problem *problem, const fg_fit_batch *batch,
                              const fg_options *options);

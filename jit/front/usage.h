@@ -62,6 +62,22 @@ static inline bool fg_needs_tensors(const fg_usage *usage)
            usage->has_dense_inputs || usage->measures_inputs;
 }
 
+/* Whether the function takes an input for one number, and gives no meaning to any of its axes. */
+static inline bool fg_is_one_number(const fg_input_usage *input)
+{
+    return !input->components && !input->taken && !input->has_elements && !input->measured;
+}
+
+/* Whether it has elements, a table in a loop, or the length of an axis that no take consumes. Such
+ * an input cannot be cut into tiles or chunks. */
+static inline bool fg_needs_whole_inputs(const fg_usage *usage, int n_inputs)
+{
+    bool needs = usage->has_dense_inputs;
+    for (int i = 0; i < n_inputs; i++)
+        needs |= usage->inputs[i].measured >> usage->inputs[i].taken != 0;
+    return needs;
+}
+
 static inline bool fg_reads_an_input(const fg_node *node)
 {
     return node->op == FG_OP_INPUT || node->op == FG_OP_TAKE || node->op == FG_OP_ELEMENT;

@@ -4,6 +4,9 @@
  * the same way. The callback loads its other inputs and stores its other results itself. The
  * preludes splice.h and splice.cuh describe the functions that the kernel calls.
  *
+ * The callback's frames are on the stack, and no kernel merges dense sums. So it may have loops and
+ * elements only if it is not differentiated in reverse mode, as in a fit.
+ *
  * A tile of a matmul or an attention may hold items that are masked. The kernel supplies -inf as
  * their first input, and a bad index there is no fault. */
 #ifndef FG_JIT_IR_TEMPLATE_H

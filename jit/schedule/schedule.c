@@ -55,9 +55,6 @@ static fg_status run_passes(fg_program *program, const fg_kernel_spec *spec, fg_
     if (spec->target.processor == FG_ON_INTERP)
         return FG_OK;
 
-    if (program->traits.is_sequential && spec->spliced_into)
-        return FG_FAIL(FG_ERR_ARGUMENT, "the callback of a pre-written kernel cannot yet have "
-                                        "loops, or a gradient through fg_element()");
     FG_TRY(fg_run_pass(program, fg_outline, "outline"));
     show(dump, program, "outline");
     FG_TRY(is_cuda ? fg_run_pass(program, fg_group_items, "group")

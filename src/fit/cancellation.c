@@ -32,6 +32,7 @@ static bound bound_of(const fg_node *node, const fg_expr *x, const bound *b)
         return (bound){.is_exact = true, .is_never_negative = node->number >= 0};
     case FG_OP_INPUT:
     case FG_OP_TAKE:
+    case FG_OP_ELEMENT:
     case FG_OP_TO_REAL:
         return (bound){.is_exact = true};
     case FG_OP_NEG:

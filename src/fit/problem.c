@@ -11,11 +11,6 @@ _Static_assert((int)FG_FIT_CANCELLED == (int)FG_STOP_CANCELLED &&
 _Static_assert(FG_MAX_FIT_DATA + FG_TRIANGLE(FG_MAX_FIT_PARAMETERS) < FG_MAX_INPUTS,
                "the terms are a function");
 
-static bool is_plain(const fg_function *f, int input)
-{
-    return !f->usage.inputs[input].components && !f->usage.inputs[input].taken;
-}
-
 static fg_status check_model(const fg_fit_problem *p)
 {
     const fg_function *model = p->model;
@@ -33,10 +28,10 @@ static fg_status check_model(const fg_fit_problem *p)
         return FG_FAIL(FG_ERR_ARGUMENT, "a model is of one point, so it cannot have row operations "
                                         "or fg_weighted(): fg_minimize() takes those");
     for (int k = 0; k < p->n_parameters; k++) {
-        if (!is_plain(model, k))
+        if (!fg_is_one_number(&model->usage.inputs[k]))
             return FG_FAIL(FG_ERR_ARGUMENT,
-                           "parameter %d is one number, and not for fg_at() or fg_take() to look "
-                           "into: give each its own input",
+                           "parameter %d is one number, and not for fg_at(), fg_take(), "
+                           "fg_element() or fg_length() to look into: give each its own input",
                            k);
     }
     return FG_OK;
@@ -50,7 +45,7 @@ static fg_status check_settings(const fg_fit_problem *p)
     if ((p->loss == FG_FIT_TRACED) != (loss != NULL))
         return FG_FAIL(FG_ERR_ARGUMENT, "point_loss and a loss of FG_FIT_TRACED need each other");
     if (loss && (loss->n_inputs != 2 || loss->n_roots != 1 || loss->outputs[0].components ||
-                 !is_plain(loss, 0) || !is_plain(loss, 1) || loss->usage.has_row_ops))
+                 fg_needs_tensors(&loss->usage)))
         return FG_FAIL(FG_ERR_ARGUMENT, "point_loss must take two numbers, the model's value and "
                                         "the observed one, and give one");
     if (p->loss == FG_FIT_POISSON && !p->observed)
@@ -75,7 +70,9 @@ static fg_status add_tensor(fg_fit_data *data, const char *name, fg_tensor *t, f
         return FG_FAIL(FG_ERR_DEVICE, "%s is not on the device handle of the tensors before it",
                        name);
     fg_shape own = t->shape;
-    own.rank -= usage.taken + (usage.components > 0);
+    own.rank -= usage.taken + (usage.components > 0) + (usage.has_elements && !usage.taken);
+    if (usage.measured && !usage.is_used)
+        own.rank = 0;
     if (own.rank < 0 || (usage.taken && own.rank > 0))
         return FG_FAIL(FG_ERR_SHAPE, "%s has shape %s, which does not suit how the model reads it",
                        name, fg_describe(&t->shape).text);

@@ -40,6 +40,19 @@ static bool is_fixed(const builder *b, int k)
 
 /* The model */
 
+/* Tangents go round a loop beside its states, and so need no tape. */
+static fg_status push_each_forward(builder *b, const fg_batch *batch, fg_expr value, int count,
+                                   fg_derivative *parameters)
+{
+    for (fg_derivative *it = parameters; it < parameters + count; it++) {
+        fg_derivative slope = {value, fg_const(0)};
+        FG_TRY(
+            fg_push_forward(&b->graph, batch, 1, &(fg_derivative){it->of, fg_const(1)}, 1, &slope));
+        it->value = slope.value;
+    }
+    return FG_OK;
+}
+
 /* In the first `count` parameters. A fixed one has a slope of 0. */
 static fg_status differentiate(builder *b, fg_expr *slopes, fg_expr value, int count,
                                fg_batch batch)
@@ -50,17 +63,24 @@ static fg_status differentiate(builder *b, fg_expr *slopes, fg_expr value, int c
         if (!is_fixed(b, k))
             free[n_free++] = (fg_derivative){input_after_data(b, FG_FIT_EXTRAS + k)};
     }
-    FG_TRY(fg_pull_back(&b->graph, &batch, 1, &(fg_derivative){value, fg_const(1)}, n_free, free));
+    if (b->problem->model->usage.has_loops)
+        FG_TRY(push_each_forward(b, &batch, value, n_free, free));
+    else
+        FG_TRY(
+            fg_pull_back(&b->graph, &batch, 1, &(fg_derivative){value, fg_const(1)}, n_free, free));
     for (int k = count; k-- > 0;)
         slopes[k] = is_fixed(b, k) ? fg_const(0) : free[--n_free].value;
     return FG_OK;
 }
 
+/* The first slopes may bring in ops that have no slope rule, as that of a power does. */
 static fg_status add_second_slopes(builder *b, part *p)
 {
     const int n = b->problem->n_parameters;
     fg_expr slopes[FG_MAX_FIT_PARAMETERS];
+    b->graph.expands = FG_EXPAND_SLOPELESS;
     FG_TRY(differentiate(b, slopes, p->model, n, (fg_batch){.is_differentiated_again = true}));
+    b->graph.expands = FG_EXPAND_NONE;
     for (int k = 0; k < n; k++)
         FG_TRY(
             differentiate(b, p->second_slopes + FG_TRIANGLE(k), slopes[k], k + 1, (fg_batch){0}));
@@ -111,7 +131,7 @@ static fg_status add_model(builder *b)
     fg_ref roots[FG_MAX_OUTPUTS];
     for (int k = 0; k < n; k++)
         parameters[k] = input_after_data(b, FG_FIT_EXTRAS + k);
-    FG_TRY(fg_fit_inline(&b->graph, roots, b->problem->model, n, parameters));
+    FG_TRY(fg_fit_inline(&b->graph, roots, b->problem->model, n, parameters, b->problem->inputs));
     for (int i = 0; i < b->n_parts; i++)
         FG_TRY(add_part(b, i, roots[i]));
     b->weight = b->problem->weights ? input_after_data(b, FG_FIT_WEIGHT) : fg_const(1);
@@ -190,7 +210,8 @@ static fg_status add_traced(builder *b, part *p, const fg_function *derivatives)
 {
     enum { VALUE, SLOPE, SECOND_SLOPE = 3, N_ROOTS };
     fg_ref roots[N_ROOTS];
-    FG_TRY(fg_fit_inline(&b->graph, roots, derivatives, 2, (fg_expr[]){p->model, p->observed}));
+    FG_TRY(
+        fg_fit_inline(&b->graph, roots, derivatives, 2, (fg_expr[]){p->model, p->observed}, NULL));
     const fg_expr second = fg_graph_expr(&b->graph, roots[SECOND_SLOPE]), residual = residual_of(p);
     const fg_expr reach = fg_max(fg_abs(residual), fg_mul(LEAST_DIVISOR, fg_abs(p->observed)));
     p->pull = fg_graph_expr(&b->graph, roots[SLOPE]);

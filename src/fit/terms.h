@@ -26,9 +26,10 @@ fg_status fg_fit_terms(fg_function **out, unsigned long long *may_lack_slope,
 
 /* Copying a user's function into the graph of a fit's terms. */
 
-/* `values` replace its first `count` inputs, and the others move up in their place. */
+/* `values` replace its first `count` inputs, and the others move up in their place. The list
+ * `others` has the tensors for those. */
 fg_status fg_fit_inline(fg_graph *graph, fg_ref *roots, const fg_function *f, int count,
-                        const fg_expr *values);
+                        const fg_expr *values, fg_tensor *const *others);
 
 /* Slopes whose terms cancel, as that of a round spot in its angle does.
  *

@@ -19,7 +19,7 @@ static kind kind_of(const fg_node *node, const uint8_t *kinds, int first_paramet
         vanishes[k] = own >= WITH_DATA_FACTOR;
     }
     if (!has_parameter)
-        return has_data || node->op == FG_OP_TAKE ? DATA : NONZERO_CONSTANT;
+        return has_data || fg_reads_an_input(node) ? DATA : NONZERO_CONSTANT;
     switch (node->op) {
     case FG_OP_MUL:
         return vanishes[0] || vanishes[1] ? WITH_DATA_FACTOR : OF_PARAMETERS;

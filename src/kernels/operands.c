@@ -34,8 +34,13 @@ static fg_status check_function(const char *what, const fg_callee *callee)
     if (f->usage.has_row_ops)
         return FG_FAIL(FG_ERR_ARGUMENT,
                        "the %s sees one tile at a time, so it cannot have row operations", what);
+    if (f->usage.has_loops || fg_needs_whole_inputs(&f->usage, f->n_inputs))
+        return FG_FAIL(FG_ERR_ARGUMENT,
+                       "the %s cannot have loops, fg_length() or fg_element(): use a call of its "
+                       "own for those",
+                       what);
     for (int i = 0; i < callee->n_supplied; i++) {
-        if (f->usage.inputs[i].taken || f->usage.inputs[i].components)
+        if (!fg_is_one_number(&f->usage.inputs[i]))
             return FG_FAIL(FG_ERR_ARGUMENT,
                            "input %d of the %s is one value from the kernel, and not for fg_at() "
                            "or fg_take() to look into",

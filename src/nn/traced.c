@@ -32,8 +32,8 @@ static fg_status trace(traced *t, source s)
 {
     FG_TRY(fg_trace(&t->plain, s.callback, s.n_inputs, s.user));
     const fg_usage *usage = &t->plain->usage;
-    if (usage->has_row_ops || usage->has_components || usage->n_sites || usage->uses_index ||
-        t->plain->n_roots > 1 || s.n_inputs > FG_MAX_SPLICED_INPUTS)
+    if (fg_needs_tensors(usage) || usage->has_loops || usage->uses_index || t->plain->n_roots > 1 ||
+        s.n_inputs > FG_MAX_SPLICED_INPUTS)
         return FG_OK;
     return fg_trace(&t->biased, after_bias, s.n_inputs + 1, &s);
 }

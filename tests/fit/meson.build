@@ -1,4 +1,4 @@
-fit_tests = {'batch': [], 'minimize': [], 'single': [], 'verdicts': []}
+fit_tests = {'batch': [], 'loops': [], 'minimize': [], 'single': [], 'verdicts': []}
 cminpack_dep = dependency('cminpack', required: false)
 if cminpack_dep.found()
   fit_tests += {'claims': cminpack_dep.as_system()}

@@ -112,6 +112,21 @@ static fg_expr first_component(const fg_expr *in, void *user)
     return fg_at(in[0], 0);
 }
 
+static fg_expr halved_in_a_loop(const fg_expr *in, void *user)
+{
+    (void)user;
+    fg_expr x = in[0];
+    fg_loop (t, 3, 1, &x)
+        x = fg_mul(x, 0.5);
+    return x;
+}
+
+static fg_expr over_length(const fg_expr *in, void *user)
+{
+    (void)user;
+    return fg_div(in[0], fg_length(in[1], -1));
+}
+
 static void two_values(const fg_expr *in, fg_expr *out, void *user)
 {
     (void)user;
@@ -140,6 +155,8 @@ START_TEST(an_epilogue_must_fit_a_tile)
         {{size, sum, 1, LIST(F32(4)), F32(4, 2)}, FG_ERR_SHAPE, "product has shape [4, 2]"},
         {{size, traced(less_row_mean, 1, NULL)}, FG_ERR_ARGUMENT, "row operations"},
         {{size, traced(first_component, 1, NULL)}, FG_ERR_ARGUMENT, "fg_at()"},
+        {{size, traced(halved_in_a_loop, 1, NULL)}, FG_ERR_ARGUMENT, "cannot have loops"},
+        {{size, traced(over_length, 2, NULL), 1, LIST(F32(4))}, FG_ERR_ARGUMENT, "fg_length()"},
         {{size, traced_many(two_values, 1, 2, NULL)}, FG_ERR_ARGUMENT, "one value"},
     };
     fg_tensor *output = random_tensor(FG_F32, SHAPE(2, 4)), *output_before = copy_of(output);

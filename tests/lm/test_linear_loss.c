@@ -220,6 +220,12 @@ static fg_expr by_position(const fg_expr *in, void *user)
     return fg_row_sum(fg_mul(in[0], fg_index(in[0])));
 }
 
+static fg_expr over_rows(const fg_expr *in, void *user)
+{
+    (void)user;
+    return fg_div(fg_row_sum(in[0]), fg_length(in[1], 0));
+}
+
 START_TEST(bad_calls_are_refused)
 {
     use_tape(ON_INTERP);
@@ -237,6 +243,10 @@ START_TEST(bad_calls_are_refused)
     ASSERT_FAILS(CALL(random_tensor(FG_F32, SHAPE(1, WIDTH)), NULL), FG_ERR_SHAPE, "widen");
     r = (fg_row_loss)FG_ROW_LOSS_INIT(traced(by_position, 1, NULL), 0, NULL);
     ASSERT_FAILS(CALL(t.x, NULL), FG_ERR_ARGUMENT, "fg_index()");
+    const fg_row_loss plain = r;
+    r = (fg_row_loss)FG_ROW_LOSS_INIT(traced(over_rows, 2, NULL), 1, &t.x);
+    ASSERT_FAILS(CALL(t.x, NULL), FG_ERR_ARGUMENT, "fg_length()");
+    r = plain;
     r.f = parse("x^2");
     ASSERT_FAILS(CALL(t.x, NULL), FG_ERR_ARGUMENT, "fg_row_sum()");
     fg_function_free((fg_function *)r.f);

@@ -90,6 +90,15 @@ static fg_expr centred(const fg_expr *in, void *user)
     return fg_sub(in[0], fg_row_mean(in[0]));
 }
 
+static fg_expr iterated(const fg_expr *in, void *user)
+{
+    (void)user;
+    fg_expr x = in[0];
+    fg_loop (t, 3, 1, &x)
+        x = fg_sin(x);
+    return x;
+}
+
 static fg_layer *snake_layer(shape s)
 {
     return MAKE(fg_layer, fg_layer_traced(&made, snake, NULL, 1, (const char *[]){"height"},
@@ -105,6 +114,7 @@ START_TEST(an_activation_runs_in_the_epilogue_where_it_can)
     } cases[] = {{MAKE(fg_layer, fg_layer_relu(&made)), 1},
                  {snake_layer(SHAPE(3)), 1},
                  {snake_layer(SHAPE(2, 1, 3)), 2},
+                 {MAKE(fg_layer, fg_layer_traced(&made, iterated, NULL, 0, NULL, NULL)), 2},
                  {MAKE(fg_layer, fg_layer_traced(&made, centred, NULL, 0, NULL, NULL)), 2}};
     const fg_var x = input(random_tensor(FG_F64, SHAPE(2, 4)));
     for (int i = 0; i < COUNT(cases); i++) {

@@ -22,6 +22,12 @@ static fg_ref is_partial(fg_vectorizer *v)
     return v->at.tile ? less(v, v->at.last_whole, v->at.i) : less(v, v->at.n, literal(v, v->lanes));
 }
 
+static void mark_items(fg_vectorizer *v)
+{
+    if (v->from->traits.is_sequential)
+        v->at.items = named(v, "items", OP(v, FIRST_LANES, FG_MASK, v->at.n));
+}
+
 static void load_whole(fg_vectorizer *v, fg_ref phase)
 {
     fg_load_structs(v, phase);
@@ -119,8 +125,7 @@ static void open_vectors_between(fg_vectorizer *v, fg_ref first, fg_ref end)
     const fg_ref left = OP(v, MINUS, FG_TYPE_INDEX, v->at.tile ? v->at.width : v->at.end, v->at.i);
     const bool counts_always = v->from->traits.is_large || v->from->traits.is_sequential;
     v->at.n = let(v, "n", counts_always ? least(v, left, literal(v, v->lanes)) : left);
-    if (v->from->traits.is_sequential)
-        v->at.items = named(v, "items", OP(v, FIRST_LANES, FG_MASK, v->at.n));
+    mark_items(v);
     if (v->at.lane_use == FG_LANES_ROWS)
         v->at.frames[FG_FRAME_ROW] = rows_at(v, v->at.j);
 }
@@ -310,6 +315,7 @@ void fg_build_earlier_phases(fg_vectorizer *v)
 
 void fg_build_last_phase(fg_vectorizer *v)
 {
+    mark_items(v);
     fg_open_cursors(v);
     compute_and_finish(v);
 }

@@ -22,7 +22,10 @@ static fg_status take_row_loss(fg_linear_loss_job *job, const fg_row_loss *row_l
         return FG_FAIL(FG_ERR_ARGUMENT, "chunk_rows is negative (%" PRId64 ")",
                        row_loss->chunk_rows);
     const fg_usage *usage = &row_loss->f->usage;
-    if (usage->uses_index || usage->inputs[0].taken || usage->inputs[0].components)
+    if (fg_needs_whole_inputs(usage, row_loss->f->n_inputs))
+        return FG_FAIL(FG_ERR_ARGUMENT, "a row loss sees a chunk at a time, so it cannot have "
+                                        "fg_length(), fg_element(), or fg_take() in a loop");
+    if (usage->uses_index || !fg_is_one_number(&usage->inputs[0]))
         return FG_FAIL(FG_ERR_ARGUMENT, "a row loss sees a chunk at a time, so it cannot have "
                                         "fg_index(), or fg_at() or fg_take() of the logits");
     job->f = row_loss->f;

@@ -27,16 +27,19 @@ static fg_status check_callback_input(const fg_request *request, const fg_argume
 }
 
 /* An input that is never read counts the items only where nothing else does, or where their number
- * shows in the item's index, and only if it is not measured. Otherwise it is taken for a scalar. */
-static void detach_unread_inputs(const fg_function *f, fg_arguments *a)
+ * shows in the item's index, and only if it is not measured. Otherwise it is taken for a scalar.
+ * In a callback, only one that is measured is. */
+static void detach_unread_inputs(const fg_request *request, fg_arguments *a)
 {
+    const fg_function *f = request->f;
     bool has_axis = false;
     for (int i = 0; i < f->n_inputs; i++)
         has_axis |= f->usage.inputs[i].is_used && a->list[i].rank > 0;
     for (int i = 0; i < f->n_inputs; i++) {
         fg_argument *it = &a->list[i];
         it->is_detached = !f->usage.inputs[i].is_used && it->rank > 0 &&
-                          (f->usage.inputs[i].measured || (has_axis && !f->usage.uses_index));
+                          (f->usage.inputs[i].measured ||
+                           (has_axis && !f->usage.uses_index && !request->is_callback));
         it->rank = it->is_detached ? 0 : it->rank;
     }
 }
@@ -62,8 +65,8 @@ fg_status fg_find_items(const fg_request *request, fg_arguments *a)
         has_unread |= !request->f->usage.inputs[i].is_used;
     }
     a->has_rows = fg_needs_rows(request->f, a);
-    if (has_unread && !request->is_callback)
-        detach_unread_inputs(request->f, a);
+    if (has_unread)
+        detach_unread_inputs(request, a);
     if (a->has_rows)
         FG_TRY(fg_find_inputs_without_columns(request, a));
 
