@@ -17,6 +17,7 @@ jit_sources = files(
   'emit/export/expressions.c',
   'emit/export/interface.c',
   'emit/export/statements.c',
+  'emit/export/uses.c',
   'emit/paste.c',
   'emit/text/print.c',
   'emit/writer.c',

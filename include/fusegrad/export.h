@@ -29,9 +29,9 @@ enum {
 /**
  * Write a source file and its header, which need nothing but libm, or CUDA's runtime.
  *
- * `f` gives one value, and may have components, tables and rows. If it has a weight, the reduction
- * must be FG_SUM. An input with no flags is data for each item, unless it is a table or a label.
- * The header describes the functions' arguments. Release both texts with fg_string_free().
+ * `f` gives one value, and may have components, tables, rows and loops. If it has a weight, the
+ * reduction must be FG_SUM. An input with no flags is data for each item, unless it is a table or a
+ * label. The header describes the functions' arguments. Release both texts with fg_string_free().
  */
 FG_API fg_status fg_export(char **source, char **header, const fg_function *f, int n_inputs,
                            const unsigned *input_flags, const fg_export_settings *settings);

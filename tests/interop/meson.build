@@ -1,5 +1,5 @@
-export_rig = static_library('export_rig', 'exported.c', '../cli/files.c', include_directories: harness_includes, dependencies: check_dep)
-foreach name : ['export', 'export_ops', 'export_structure'] + (has_dlpack ? ['dlpack'] : [])
+export_rig = static_library('export_rig', 'examples.c', 'exported.c', '../cli/files.c', include_directories: harness_includes, dependencies: check_dep)
+foreach name : ['export', 'export_loops', 'export_ops', 'export_structure'] + (has_dlpack ? ['dlpack'] : [])
   program = executable(
     'test_interop_' + name,
     'test_@0@.c'.format(name),

@@ -50,12 +50,17 @@ static void add_common(exporter *e, const char *type, const char *name, const ch
 /* Where sample i's part of an input or of its gradient starts. */
 static void put_sample_offset(fg_text *out, const fg_exported_input *input)
 {
-    fg_text_printf(out, input->components ? " + %d * " : " + ", input->components);
-    fg_text_put(out, input->has_columns ? "columns * i" : "i");
+    fg_text_put(out, " + ");
+    fg_put_sample_size(out, input);
+    fg_text_put(out, " * i");
 }
 
 static void put_shape(fg_text *out, const fg_exported_input *input)
 {
+    if (input->lengths && !input->taken) {
+        fg_text_put(out, " /* is only measured, and may be NULL */");
+        return;
+    }
     fg_text_put(out, input->is_shared ? " /* shared " : " /* [count]");
     for (int axis = 0; axis < input->taken; axis++) {
         fg_text_put(out, "[");
@@ -86,7 +91,7 @@ static void add_input(exporter *e, const fg_exported_input *input)
         put_shape(&e->words.batch_parameters, input);
     fg_text_printf(&e->words.batch_arguments, ", %s", name);
 
-    for (int axis = 0; axis < input->taken; axis++) {
+    FG_EACH_LENGTH (axis, input) {
         fg_text length = {0};
         fg_put_length_name(&length, input, axis);
         e->words.batch_parameters.failed |= length.failed;
@@ -181,12 +186,17 @@ static void add_notes(exporter *e)
         {e->row_mean, "Its value is the mean of its items' values."},
         {interface->f->usage.uses_index, "`position` counts the samples from 0."},
         {interface->has_array_gradients,
-         "A row or a table has its gradient, times `scale`, through a pointer of its own, which\n"
+         "An array has its gradient, times `scale`, through a pointer of its own, which\n"
          " * may be NULL. If all samples share that array, its gradient is added to: zero it "
          "first."},
         {interface->f->usage.checks_indices,
-         "A sample with an index or a label that is out of range gives NaN, has gradients of 0,\n"
-         " * and adds 1 to `bad_samples` unless that is NULL."},
+         "A sample with an index, a label or a count that is out of range gives NaN, has "
+         "gradients\n"
+         " * of 0, and adds 1 to `bad_samples` unless that is NULL."},
+        {interface->has_while_loops,
+         "So does one with a while loop that passes its limit, which a macro in the source sets."},
+        {interface->f->usage.checks_indices && interface->f->usage.has_dense_inputs,
+         "Such a sample may still have added to the gradient of an array that all share."},
     };
     for (size_t i = 0; i < sizeof notes / sizeof *notes; i++) {
         if (notes[i].applies)
@@ -197,7 +207,8 @@ static void add_notes(exporter *e)
 /* The interpreter's nest is in scalars and fuses nothing. Only what libm lacks gets a helper. */
 static fg_status add_code(exporter *e)
 {
-    const fg_target target = {FG_ON_INTERP, .features = FG_FEATURE_LIBM | FG_FEATURE_DIVISION};
+    const fg_target target = {FG_ON_INTERP, .features = FG_FEATURE_LIBM | FG_FEATURE_DIVISION,
+                              .has_small_tapes = true};
     fg_signature *signature;
     fg_program *nest;
     FG_TRY(fg_sample_signature(&signature, &e->interface));
@@ -240,6 +251,11 @@ static fg_status find_words(exporter *e)
         FG_TRY(average_each_row(e));
     add_parameters(e);
     add_notes(e);
+    if (e->interface.has_while_loops)
+        fg_text_printf(&e->words.helpers,
+                       "/* A while loop may take so many steps, up to 2^40 - 1. */\n"
+                       "#ifndef %s_MAX_STEPS\n#define %s_MAX_STEPS %d\n#endif\n\n",
+                       e->settings->name, e->settings->name, FG_DEFAULT_MAX_STEPS);
     fg_text_put(&e->words.slopes, e->interface.n_slopes ? "" : " *   none\n");
     fg_text_put(&e->words.name, e->settings->name);
     fg_text_put(&e->words.real, e->real);

@@ -19,17 +19,22 @@ enum { FG_MAX_EXPORTED_NAME = 64 };
 typedef struct fg_exported_input {
     char name[FG_MAX_EXPORTED_NAME + 2];
     fg_dtype dtype;
-    int components, taken; /* These are as in fg_input_usage. */
-    bool is_shared;        /* All samples read the same one, as they do a table. */
-    bool has_columns;      /* It is a row, or a table of rows. */
+    int components;
+    int taken;        /* fg_take() and fg_element() consume so many axes. */
+    unsigned lengths; /* It has a bit for each axis whose length is an argument. */
+    bool is_dense;    /* This is as in fg_input_usage. */
+    bool is_shared;   /* All samples read the same one, as they do a table. */
+    bool has_columns; /* It is a row, or a table of rows. */
     bool has_gradient;
     int first_slope; /* Unless it is an array, its slopes start here in the sample's `gradient`. */
 } fg_exported_input;
 
 typedef struct fg_interface {
     const fg_function *f;
+    const char *name;
     fg_dtype dtype;
     bool is_cuda;
+    bool has_while_loops;
     bool has_rows;
     bool sums_row;            /* Each item of a row has a value, and the sample's is their sum. */
     bool has_array_gradients; /* Some array has a gradient. */
@@ -42,6 +47,10 @@ typedef struct fg_interface {
     for (const fg_exported_input *input = (interface)->inputs;                                     \
          input < (interface)->inputs + (interface)->f->n_inputs; input++)
 
+#define FG_EACH_LENGTH(axis, input)                                                                \
+    for (int axis = 0; (input)->lengths >> axis; axis++)                                           \
+        if ((input)->lengths >> axis & 1)
+
 /* The caller frees `inputs`, whatever the outcome. */
 fg_status fg_find_interface(fg_interface *interface, const fg_function *f, const unsigned *flags,
                             const fg_export_settings *settings);
@@ -52,7 +61,7 @@ fg_status fg_sample_signature(fg_signature **out, const fg_interface *interface)
 /* An array has a length that only a call knows, and so its gradient has a pointer of its own. */
 static inline bool fg_is_array(const fg_exported_input *input)
 {
-    return input->taken || input->has_columns;
+    return input->lengths || input->has_columns;
 }
 
 static inline const char *fg_helper_qualifiers(const fg_interface *interface)
@@ -63,8 +72,14 @@ static inline const char *fg_helper_qualifiers(const fg_interface *interface)
 bool fg_is_exportable_name(const char *name);
 const char *fg_exported_type(fg_dtype dtype);
 
-/* The name of the parameter that gives the length of one of a table's axes. */
-void fg_put_length_name(fg_text *out, const fg_exported_input *table, int axis);
+/* The name of the parameter that gives the length of one of an array's axes. */
+void fg_put_length_name(fg_text *out, const fg_exported_input *array, int axis);
+
+/* What fg_length() gives for an axis. */
+void fg_put_extent(fg_text *out, const fg_exported_input *input, int axis);
+
+/* How many values a sample has of an array that is not shared. */
+void fg_put_sample_size(fg_text *out, const fg_exported_input *array);
 
 /* The nest's values as C expressions, which are valid CUDA too. See expressions.c. */
 
@@ -93,6 +108,33 @@ void fg_put_has_entries(fg_text *out, const fg_exported_input *table);
 
 /* Definitions of the functions that stand for those primitives of the nest that C lacks. */
 void fg_put_primitives(fg_text *out, const fg_interface *interface, const fg_program *nest);
+
+/* Which instructions are printed, and how often each value is. See uses.c. */
+
+typedef struct fg_use {
+    bool is_printed;
+    uint32_t count; /* This counts only the uses that are printed, and one in a loop as several. */
+    fg_ref user;    /* This is one of them. */
+} fg_use;
+
+typedef struct fg_uses {
+    const fg_interface *interface;
+    const fg_program *nest;
+    fg_use *of;   /* Each instruction has one. */
+    fg_ref *keys; /* Each site of a table with a gradient has its key here. */
+} fg_uses;
+
+/* Fills in the arrays, which start zeroed. */
+void fg_find_uses(const fg_uses *uses);
+
+/* As fg_printed_operand(), for statements too. It gives 0 for an operand that is not printed. */
+fg_ref fg_used_operand(const fg_uses *uses, fg_ref user, int k);
+
+/* The outer loop runs once, and so does not show. */
+static inline bool fg_is_column_loop(const fg_instruction *it)
+{
+    return it->op == FG_IR_LOOP && !(it->binds & FG_BY_ROW);
+}
 
 /* The definitions of the nest's helpers, and the body of NAME_sample(). See statements.c. */
 fg_status fg_put_sample(fg_text *helpers, fg_text *body, const fg_interface *interface,

@@ -11,10 +11,10 @@ static const fg_notation CAST = {"(@)#0", FG_BINDS_POWER, {FG_BINDS_ATOM}};
 
 const char *fg_c_type(const fg_c_printer *p, fg_type type)
 {
-    return fg_exported_type(type == FG_MASK     ? FG_I32
-                            : type == FG_INT    ? FG_I64
-                            : type == FG_DOUBLE ? FG_F64
-                                                : p->interface->dtype);
+    return fg_exported_type(type == FG_MASK                           ? FG_I32
+                            : type == FG_INT || type == FG_TYPE_INDEX ? FG_I64
+                            : type == FG_DOUBLE                       ? FG_F64
+                                                                      : p->interface->dtype);
 }
 
 static bool is_float(const fg_c_printer *p, fg_type type)
@@ -35,7 +35,8 @@ fg_ref fg_printed_operand(const fg_program *nest, fg_ref user, int k)
 {
     for (fg_ref ref = nest->code[user].operands[k];;) {
         const fg_instruction *it = &nest->code[ref];
-        if (it->op == FG_OP_BROADCAST || (it->op == FG_OP_MUL && is_stride(nest, it->operands[1])))
+        if (it->op == FG_OP_BROADCAST || it->op == FG_IR_ANY_ITEM ||
+            (it->op == FG_OP_MUL && is_stride(nest, it->operands[1])))
             ref = it->operands[0];
         else if (it->op == FG_OP_MUL && is_stride(nest, it->operands[0]))
             ref = it->operands[1];
@@ -137,7 +138,10 @@ static void put_load(const fg_c_printer *p, fg_ref ref)
         break;
     case FG_ROLE_EXTENT:
         fg_text_put(out, "(long long)");
-        fg_put_length_name(out, &p->interface->inputs[parameter.position], parameter.axis);
+        fg_put_extent(out, &p->interface->inputs[parameter.position], parameter.axis);
+        break;
+    case FG_ROLE_MAX_STEPS:
+        fg_text_printf(out, "(long long)(%s_MAX_STEPS)", p->interface->name);
         break;
     default: /* This is a stride, or the number of samples. */
         put_constant(p, it->type, 1);
@@ -178,6 +182,34 @@ static fg_phrase word(fg_precedence binds)
     return (fg_phrase){{"@", binds}};
 }
 
+/* The ops that count a loop's steps and reach its state. Others have no pattern here. */
+static fg_notation loop_notation(unsigned op)
+{
+    switch (op) {
+    case FG_IR_INTEGER:
+        return fg_call_notation(0);
+    case FG_IR_PLUS:
+        return fg_notation_of(FG_OP_ADD, FG_IN_C);
+    case FG_IR_MINUS:
+        return fg_notation_of(FG_OP_SUB, FG_IN_C);
+    case FG_IR_TIMES:
+        return fg_notation_of(FG_OP_MUL, FG_IN_C);
+    case FG_IR_QUOTIENT:
+        return fg_notation_of(FG_OP_QUOTIENT, FG_IN_C);
+    case FG_IR_REMAINDER:
+        return (fg_notation){"#0 % #1", FG_BINDS_PRODUCT, {FG_BINDS_PRODUCT, FG_BINDS_POWER}};
+    case FG_IR_LESS:
+        return fg_notation_of(FG_OP_LT, FG_IN_C);
+    case FG_IR_ELEMENT:
+        return (fg_notation){"#0[#1]", FG_BINDS_ATOM};
+    case FG_IR_COPY:
+    case FG_IR_SPLAT:
+        return (fg_notation){"#0", FG_BINDS_ATOM, {FG_BINDS_ATOM}};
+    default:
+        return (fg_notation){0};
+    }
+}
+
 static fg_phrase phrase_of(const fg_infix_printer *infix, fg_ref ref)
 {
     const fg_c_printer *p = (const fg_c_printer *)infix;
@@ -195,7 +227,9 @@ static fg_phrase phrase_of(const fg_infix_printer *infix, fg_ref ref)
                            {it->operands[0]}};
 
     const bool applies = it->op == FG_IR_APPLY;
-    fg_phrase phrase = {applies              ? fg_call_notation(op_applied_by(p->nest, ref)->arity)
+    const fg_notation in_loop = loop_notation(it->op);
+    fg_phrase phrase = {in_loop.pattern      ? in_loop
+                        : applies            ? fg_call_notation(op_applied_by(p->nest, ref)->arity)
                         : is_cast(it)        ? CAST
                         : needs_unsigned(it) ? fg_call_notation(fg_ops[it->op].arity)
                                              : fg_notation_of(it->op, FG_IN_C)};
@@ -204,18 +238,25 @@ static fg_phrase phrase_of(const fg_infix_printer *infix, fg_ref ref)
     return phrase;
 }
 
+static const char *prefix_of(const fg_instruction *it)
+{
+    if (it->op == FG_IR_ACCUMULATOR)
+        return fg_combine_name(it->combine);
+    return it->op == FG_IR_VARIABLE || it->op == FG_IR_TAPE ? it->name : "t";
+}
+
 static void put_word(const fg_infix_printer *infix, fg_ref ref)
 {
     const fg_c_printer *p = (const fg_c_printer *)infix;
     const fg_instruction *it = &p->nest->code[ref];
     if (p->variables[ref])
-        fg_text_printf(infix->out, "%s%u",
-                       it->op == FG_IR_ACCUMULATOR ? fg_combine_name(it->combine) : "t",
-                       p->variables[ref]);
+        fg_text_printf(infix->out, "%s%u", prefix_of(it), p->variables[ref]);
     else if (it->op == FG_OP_CONSTANT)
         put_constant(p, it->type, it->number);
     else if (it->op == FG_OP_BITS)
         fg_text_printf(infix->out, "(long long)%#" PRIx64, (uint64_t)it->integer);
+    else if (it->op == FG_IR_INTEGER)
+        fg_text_printf(infix->out, "%" PRId64, it->integer);
     else if (it->op == FG_IR_ARGUMENT)
         fg_text_put(infix->out, it->name);
     else if (it->op == FG_IR_APPLY)

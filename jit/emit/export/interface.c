@@ -28,17 +28,38 @@ const char *fg_exported_type(fg_dtype dtype)
                              : "long long";
 }
 
-void fg_put_length_name(fg_text *out, const fg_exported_input *table, int axis)
-{
-    fg_text_printf(out, table->taken > 1 ? "%slength%d" : "%slength", table->name, axis);
-}
-
-/* Inputs */
-
 static bool are_several(unsigned flags)
 {
     return flags & (flags - 1);
 }
+
+void fg_put_length_name(fg_text *out, const fg_exported_input *array, int axis)
+{
+    const bool is_numbered = are_several(array->lengths) && axis != FG_LAST_AXIS;
+    fg_text_printf(out, is_numbered ? "%slength%d" : "%slength", array->name, axis);
+}
+
+void fg_put_extent(fg_text *out, const fg_exported_input *input, int axis)
+{
+    if (input->lengths >> axis & 1)
+        fg_put_length_name(out, input, axis);
+    else if (input->components)
+        fg_text_printf(out, "%d", input->components);
+    else
+        fg_put_length_name(out, input, input->taken - 1);
+}
+
+void fg_put_sample_size(fg_text *out, const fg_exported_input *array)
+{
+    if (array->taken)
+        fg_put_length_name(out, array, 0);
+    else if (array->components)
+        fg_text_printf(out, array->has_columns ? "%d * columns" : "%d", array->components);
+    else
+        fg_text_put(out, "columns");
+}
+
+/* Inputs */
 
 static fg_status check_flags(const fg_input_usage *usage, unsigned flags, int i)
 {
@@ -80,14 +101,20 @@ static fg_exported_input describe(const fg_interface *interface, const unsigned 
     const fg_input_usage *usage = &f->usage.inputs[i];
     const bool is_per_item = flags[i] & FG_INPUT_PER_ITEM ||
                              (!(flags[i] & LAYOUTS) && !usage->taken && !is_label(f, flags, i));
+    const int taken = usage->taken ? usage->taken : usage->has_elements;
+    const bool is_only_measured = usage->measured && !usage->is_used;
     fg_exported_input input = {
         .dtype = flags[i] & FG_INPUT_I32   ? FG_I32
                  : flags[i] & FG_INPUT_I64 ? FG_I64
                                            : interface->dtype,
         .components = usage->components,
-        .taken = usage->taken,
-        .is_shared = usage->taken || flags[i] & (FG_INPUT_SHARED | FG_INPUT_PER_COLUMN),
-        .has_columns = flags[i] & FG_INPUT_PER_COLUMN || (interface->has_rows && is_per_item),
+        .taken = taken,
+        .lengths = is_only_measured ? usage->measured : (1U << taken) - 1,
+        .is_dense = usage->is_dense,
+        .is_shared =
+            usage->taken || is_only_measured || flags[i] & (FG_INPUT_SHARED | FG_INPUT_PER_COLUMN),
+        .has_columns = !is_only_measured &&
+                       (flags[i] & FG_INPUT_PER_COLUMN || (interface->has_rows && is_per_item)),
         .has_gradient = flags[i] & FG_INPUT_GRADIENT,
         .first_slope = interface->n_slopes,
     };
@@ -96,6 +123,32 @@ static fg_exported_input describe(const fg_interface *interface, const unsigned 
     else
         snprintf(input.name, sizeof input.name, "input%d", i);
     return input;
+}
+
+/* The axes that fg_length() may measure, which are those that are not the items' own. */
+static unsigned measurable_axes(const fg_exported_input *input)
+{
+    if (input->lengths && !input->taken)
+        return input->lengths;
+    const bool ends_in_own_axis = input->components || (input->taken && !input->has_columns);
+    const int n_leading = input->taken + (input->components && !input->has_columns);
+    return (unsigned)ends_in_own_axis << FG_LAST_AXIS |
+           (input->is_shared ? (1U << n_leading) - 1 : 0);
+}
+
+static fg_status check_axes(const fg_exported_input *input, const fg_input_usage *usage, int i)
+{
+    if (input->is_dense && input->has_columns)
+        return FG_FAIL(FG_ERR_ARGUMENT,
+                       "input %d is read by fg_element() or as a table in a loop, so in an export "
+                       "it cannot change from column to column%s",
+                       i, usage->taken ? "" : ": use FG_INPUT_PER_ROW or FG_INPUT_SHARED");
+    if (usage->measured & ~measurable_axes(input))
+        return FG_FAIL(FG_ERR_ARGUMENT,
+                       "fg_length() measures an axis that input %d lacks, or one of the items' "
+                       "own: for the axis that fg_element() reads, use -1",
+                       i);
+    return FG_OK;
 }
 
 static fg_status check_rows(const fg_interface *interface)
@@ -121,10 +174,13 @@ static fg_status check_rows(const fg_interface *interface)
 fg_status fg_find_interface(fg_interface *interface, const fg_function *f, const unsigned *flags,
                             const fg_export_settings *settings)
 {
-    *interface = (fg_interface){f, settings->dtype, strcmp(settings->target, "cuda") == 0,
-                                .has_rows = f->usage.has_row_ops};
+    *interface =
+        (fg_interface){f, settings->name, settings->dtype, strcmp(settings->target, "cuda") == 0,
+                       .has_rows = f->usage.has_row_ops};
     if (f->n_inputs > 0)
         FG_REQUIRE(flags);
+    for (fg_ref ref = 0; ref < f->graph.count; ref++)
+        interface->has_while_loops |= f->graph.nodes[ref].op == FG_OP_MAX_STEPS;
     for (int i = 0; i < f->n_inputs; i++) {
         FG_TRY(check_flags(&f->usage.inputs[i], flags[i], i));
         interface->has_rows |= f->usage.inputs[i].taken && flags[i] & FG_INPUT_PER_COLUMN;
@@ -145,6 +201,7 @@ fg_status fg_find_interface(fg_interface *interface, const fg_function *f, const
                 "it needs FG_INPUT_PER_ROW or FG_INPUT_PER_ITEM",
                 i);
         const fg_exported_input input = interface->inputs[i] = describe(interface, flags, i);
+        FG_TRY(check_axes(&input, &f->usage.inputs[i], i));
         if (input.has_columns)
             fg_add_source(&interface->by_column, i);
         if (input.has_gradient && fg_is_array(&input))
@@ -216,13 +273,21 @@ static void add_shapes(builder *b)
         add(b, FG_ROLE_COLUMNS, FG_SCOPE_NUMBER, FG_I64, (fg_parameter){0});
     }
     for (int i = 0; i < interface->f->n_inputs; i++) {
-        const int taken = interface->inputs[i].taken;
-        for (fg_parameter extent = {(uint16_t)i}; extent.axis < taken; extent.axis++)
-            add(b, FG_ROLE_EXTENT, FG_SCOPE_NUMBER, FG_I64, extent);
-        if (taken)
+        const fg_exported_input *input = &interface->inputs[i];
+        const unsigned axes = input->lengths | interface->f->usage.inputs[i].measured;
+        for (fg_parameter extent = {(uint16_t)i}; axes >> extent.axis; extent.axis++) {
+            if (axes >> extent.axis & 1)
+                add(b, FG_ROLE_EXTENT, FG_SCOPE_NUMBER, FG_I64, extent);
+        }
+        if (input->taken)
             add(b, FG_ROLE_STRIDE, FG_SCOPE_NUMBER, FG_I64,
                 (fg_parameter){(uint16_t)i, .table_role = FG_ROLE_INPUT});
+        if (input->is_dense && input->has_gradient)
+            add(b, FG_ROLE_STRIDE, FG_SCOPE_NUMBER, FG_I64,
+                (fg_parameter){(uint16_t)i, .table_role = FG_ROLE_GRADIENT});
     }
+    if (interface->has_while_loops)
+        add(b, FG_ROLE_MAX_STEPS, FG_SCOPE_NUMBER, FG_I64, (fg_parameter){0});
 }
 
 /* A shared input counts as the sample's own, so that its gradient is not summed over samples. */
@@ -238,8 +303,9 @@ static void add_parameters(builder *b)
                        (fg_parameter){(uint16_t)i});
     add(b, FG_ROLE_VALUE, scope_of(b, interface->sums_row), interface->dtype, (fg_parameter){0});
     for (int i = 0; i < interface->f->n_inputs; i++) {
-        if (inputs[i].has_gradient && !inputs[i].taken)
-            add_components(b, FG_ROLE_GRADIENT, scope_of(b, inputs[i].has_columns),
+        if (inputs[i].has_gradient && (inputs[i].is_dense || !inputs[i].lengths))
+            add_components(b, FG_ROLE_GRADIENT,
+                           inputs[i].is_dense ? FG_SCOPE_TABLE : scope_of(b, inputs[i].has_columns),
                            (fg_parameter){(uint16_t)i});
     }
     add_sites(b, FG_ROLE_GRADIENT);

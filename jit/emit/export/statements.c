@@ -1,5 +1,4 @@
-/* A nest as its helpers and the body of NAME_sample(). The outer loop runs once, so only the loops
- * inside it show. */
+/* A nest as its helpers and the body of NAME_sample(). */
 #include "jit/emit/export/export.h"
 
 #include <stdarg.h>
@@ -7,18 +6,18 @@
 /* A value that is used once stands in its user's expression, up to this many operations. */
 enum { MAX_INLINED = 6 };
 
-/* What is known of an instruction. */
+/* What is printed wherever a value is used. */
 typedef struct fact {
-    uint32_t uses; /* This counts only the uses that are printed, and one in a loop as several. */
-    uint32_t size; /* So many operations are printed wherever it is used. */
+    uint32_t size;   /* It has so many operations. */
+    bool may_change; /* It reads a variable or a tape. */
 } fact;
 
 typedef struct writer {
     fg_c_printer c;
     fact *facts;
-    fg_ref *keys; /* Each site of a table with a gradient has its key here. */
+    fg_uses uses;
     fg_ref result;
-    uint32_t n_variables, n_accumulators;
+    uint32_t n_constants, n_variables;
     int depth; /* So many blocks are open. */
 
     /* The innermost block tests this pointer to a gradient, unless that is NULL. */
@@ -35,54 +34,9 @@ static fg_parameter parameter_of(const writer *w, fg_ref ref)
     return fg_parameter_in(w->c.nest, (int)code_of(w, ref)->slot);
 }
 
-static bool is_inner_loop(const fg_instruction *it)
-{
-    return it->op == FG_IR_LOOP && !(it->binds & FG_BY_ROW);
-}
-
-/* Uses */
-
-/* A term of a table's gradient also reads its key. A check prints only whether it has failed. */
 static fg_ref operand_of(const writer *w, fg_ref ref, int k)
 {
-    const fg_instruction *it = code_of(w, ref);
-    if (it->op == FG_IR_STORE) {
-        const fg_parameter to = parameter_of(w, ref);
-        if (to.role == FG_ROLE_KEY)
-            return 0;
-        if (k == 1 && to.role == FG_ROLE_GRADIENT && w->c.interface->inputs[to.position].taken)
-            return w->keys[to.site];
-    }
-    return it->op == FG_IR_CHECK && k > 0 ? 0 : fg_printed_operand(w->c.nest, ref, k);
-}
-
-static bool is_printed(const writer *w, fg_ref ref)
-{
-    return w->facts[ref].uses || fg_has_property(code_of(w, ref), FG_HAS_EFFECT);
-}
-
-/* Counts the uses that one instruction makes of those before `end`. */
-static void note_uses(const writer *w, fg_ref user, fg_ref end)
-{
-    for (int k = 0; k < FG_MAX_OPERANDS && is_printed(w, user); k++) {
-        const fg_ref operand = operand_of(w, user, k);
-        w->facts[operand].uses += operand && operand < end;
-    }
-}
-
-/* Keys are stored after their terms, so this meets them first. */
-static void count_uses(const writer *w)
-{
-    const fg_program *nest = w->c.nest;
-    for (fg_ref ref = nest->count; ref-- > 1;) {
-        if (code_of(w, ref)->op == FG_IR_STORE && parameter_of(w, ref).role == FG_ROLE_KEY)
-            w->keys[parameter_of(w, ref).site] = fg_printed_operand(nest, ref, 0);
-        note_uses(w, ref, ref);
-        if (is_inner_loop(code_of(w, ref))) {
-            FG_EACH_INSIDE (inside, nest, ref)
-                note_uses(w, inside, ref);
-        }
-    }
+    return fg_used_operand(&w->uses, ref, k);
 }
 
 /* Lines */
@@ -146,26 +100,60 @@ static void open_test(writer *w, const fg_exported_input *input)
 
 /* Statements */
 
+/* Whether an expression has the same value at its one use as where it stands. */
+static bool lasts_until_used(const writer *w, fg_ref ref)
+{
+    for (fg_ref later = ref; later < w->uses.of[ref].user; later++) {
+        if (code_of(w, later)->op == FG_IR_SET && w->uses.of[later].is_printed)
+            return false;
+    }
+    return true;
+}
+
+static bool stands_in_its_users(const writer *w, fg_ref ref)
+{
+    const fg_instruction *it = code_of(w, ref);
+    const fact own = w->facts[ref];
+    if (it->op == FG_IR_TAKE || (it->op == FG_IR_LOAD && it->operands[0]))
+        return false;
+    if (fg_has_property(it, FG_IS_EXPRESSION) || (own.size == 0 && !own.may_change))
+        return true;
+    return w->uses.of[ref].count == 1 && own.size <= MAX_INLINED &&
+           (!own.may_change || lasts_until_used(w, ref));
+}
+
 static void put_value(writer *w, fg_ref ref)
 {
     const fg_instruction *it = code_of(w, ref);
-    const bool reads_table = it->op == FG_IR_TAKE || (it->op == FG_IR_LOAD && it->operands[0]);
     fact *own = &w->facts[ref];
     own->size = it->op == FG_IR_APPLY || (fg_is_graph_op(it) && fg_ops[it->op].arity > 0);
-    for (int k = 0; k < FG_MAX_OPERANDS; k++)
+    for (int k = 0; k < FG_MAX_OPERANDS; k++) {
         own->size += w->facts[operand_of(w, ref, k)].size;
-    if (!reads_table && (own->size == 0 || (own->uses == 1 && own->size <= MAX_INLINED)))
+        own->may_change |= w->facts[operand_of(w, ref, k)].may_change;
+    }
+    if (stands_in_its_users(w, ref))
         return;
-    put(w, "const $s t$d = $v;\n", fg_c_type(&w->c, it->type), (int)++w->n_variables, ref);
-    w->c.variables[ref] = w->n_variables;
-    own->size = 0;
+    put(w, "const $s t$d = $v;\n", fg_c_type(&w->c, it->type), (int)++w->n_constants, ref);
+    w->c.variables[ref] = w->n_constants;
+    *own = (fact){0};
 }
 
-static void put_gradient(writer *w, fg_ref store)
+static void put_variable(writer *w, fg_ref ref)
 {
-    const fg_parameter to = parameter_of(w, store);
+    const fg_instruction *it = code_of(w, ref);
+    w->c.variables[ref] = ++w->n_variables;
+    w->facts[ref].may_change = true;
+    put(w, "$s $v", fg_c_type(&w->c, fg_pointee(it->type)), ref);
+    if (it->op == FG_IR_TAPE)
+        put(w, "[$d];\n", (int)it->integer);
+    else
+        put(w, " = $v;\n", operand_of(w, ref, 0));
+}
+
+static void put_gradient(writer *w, fg_ref ref, fg_ref slope, fg_ref key)
+{
+    const fg_parameter to = parameter_of(w, ref);
     const fg_exported_input *input = &w->c.interface->inputs[to.position];
-    const fg_ref slope = operand_of(w, store, 0), key = operand_of(w, store, 1);
     open_test(w, input);
     if (!fg_is_array(input))
         put(w, "gradient[$d] = $v;\n", input->first_slope + to.component, slope);
@@ -173,35 +161,59 @@ static void put_gradient(writer *w, fg_ref store)
         put(w, w->c.interface->is_cuda ? "atomicAdd(&$e, scale * $f);\n" : "$e += scale * $f;\n",
             to, key, slope);
     else
-        put(w, input->dtype == FG_F32 ? "$e = (float)(scale * $f);\n" : "$e = scale * $f;\n", to,
-            key, slope);
+        put(w, input->dtype == FG_F32 ? "$e $s (float)(scale * $f);\n" : "$e $s scale * $f;\n", to,
+            key, input->is_dense ? "+=" : "=", slope);
+}
+
+static void put_zeroing(const writer *w, const fg_exported_input *array)
+{
+    put(w, "for (size_t k = 0; $sgrad && k < ", array->name);
+    fg_put_sample_size(w->c.infix.out, array);
+    put(w, "; k++)\n    $sgrad[k] = 0;\n", array->name);
+}
+
+/* Ends a sample that has failed. Unless it is cut short, only its dense gradients are not yet 0. */
+static void put_failure(const writer *w, bool is_cut_short)
+{
+    const fg_interface *interface = w->c.interface;
+    if (is_cut_short && interface->n_slopes)
+        put(w, "for (int k = 0; gradient && k < $d; k++)\n    gradient[k] = 0;\n",
+            interface->n_slopes);
+    FG_EACH_EXPORTED_INPUT (input, interface) {
+        if (input->has_gradient && fg_is_array(input) && !input->is_shared &&
+            (is_cut_short || input->is_dense))
+            put_zeroing(w, input);
+    }
+    put(w, "if (bad_samples)\n    $s;\nreturn NAN;\n",
+        interface->is_cuda ? "atomicAdd(bad_samples, 1ULL)" : "++*bad_samples");
 }
 
 static void put_store(writer *w, fg_ref store)
 {
     const fg_role role = parameter_of(w, store).role;
-    if (role == FG_ROLE_GRADIENT)
-        put_gradient(w, store);
-    else if (role == FG_ROLE_VALUE && w->c.interface->sums_row)
+    if (role == FG_ROLE_GRADIENT) {
+        put_gradient(w, store, operand_of(w, store, 0), operand_of(w, store, 1));
+        return;
+    }
+    if (role == FG_ROLE_VALUE && w->c.interface->sums_row)
         put(w, "value += $v;\n", operand_of(w, store, 0));
     else if (role == FG_ROLE_VALUE)
         w->result = operand_of(w, store, 0);
 }
 
 /* An accumulator is declared just before the loop that feeds it, and is a double in either type. */
-static void open_loop(writer *w, fg_ref loop)
+static void open_column_loop(writer *w, fg_ref loop)
 {
     const fg_program *nest = w->c.nest;
     for (fg_ref ref = loop + 1; ref < nest->code[loop].end; ref = fg_next(nest, ref)) {
         if (nest->code[ref].op != FG_IR_ACCUMULATE)
             continue;
         const fg_ref accumulator = nest->code[ref].operands[0];
-        w->c.variables[accumulator] = ++w->n_accumulators;
+        w->c.variables[accumulator] = ++w->n_variables;
         put(w, "double $v = $s;\n", accumulator,
             nest->code[accumulator].combine == FG_COMBINE_MAX ? "-INFINITY" : "0");
     }
     put(w, "for (size_t j = 0; j < columns; j++) {\n");
-    w->depth++;
 }
 
 static void put_accumulate(const writer *w, fg_ref ref)
@@ -213,6 +225,61 @@ static void put_accumulate(const writer *w, fg_ref ref)
         put(w, "$v += $v;\n", accumulator, term);
 }
 
+static void put_statement(writer *w, fg_ref ref)
+{
+    const fg_instruction *it = code_of(w, ref);
+    const fg_ref first = operand_of(w, ref, 0), second = operand_of(w, ref, 1);
+    switch (it->op) {
+    case FG_IR_STORE:
+        put_store(w, ref);
+        break;
+    case FG_IR_ADD_AT:
+        put_gradient(w, ref, second, first);
+        break;
+    case FG_IR_ACCUMULATE:
+        put_accumulate(w, ref);
+        break;
+    case FG_IR_CHECK:
+        put(w, "has_bad_index |= $f != 0;\n", first);
+        break;
+    case FG_IR_GIVE_UP: /* It stands in an `if` that tests for its fault. */
+        put_failure(w, true);
+        break;
+    case FG_IR_RETURN:
+        put(w, "return $v;\n", first);
+        break;
+    case FG_IR_VARIABLE:
+    case FG_IR_TAPE:
+        put_variable(w, ref);
+        break;
+    case FG_IR_SET:
+        put(w, "$v = $v;\n", first, second);
+        break;
+    case FG_IR_STAY_IF:
+        put(w, "if (!$f)\n    break;\n", first);
+        break;
+    default:
+        if ((fg_has_lanes(it->type) || it->type == FG_TYPE_INDEX) && it->op != FG_IR_ACCUMULATOR)
+            put_value(w, ref);
+    }
+}
+
+/* Gives false if the instruction is not a region that shows. */
+static bool open_block(writer *w, fg_ref ref)
+{
+    const fg_instruction *it = code_of(w, ref);
+    if (fg_is_column_loop(it))
+        open_column_loop(w, ref);
+    else if (it->op == FG_IR_REPEAT)
+        put(w, "for (;;) {\n");
+    else if (it->op == FG_IR_IF && w->uses.of[ref].is_printed)
+        put(w, "if ($v) {\n", operand_of(w, ref, 0));
+    else
+        return false;
+    w->depth++;
+    return true;
+}
+
 /* NOLINTNEXTLINE(misc-no-recursion): it goes as deep as loops nest */
 static void put_region(writer *w, fg_ref begin, fg_ref end)
 {
@@ -220,22 +287,13 @@ static void put_region(writer *w, fg_ref begin, fg_ref end)
         const fg_instruction *it = code_of(w, ref);
         if (it->op != FG_IR_STORE)
             close_test(w);
-        if (is_inner_loop(it)) {
-            open_loop(w, ref);
+        if (open_block(w, ref)) {
             put_region(w, ref + 1, it->end);
             close_block(w);
         } else if (it->op == FG_IR_LOOP) {
             put_region(w, ref + 1, it->end);
-        } else if (it->op == FG_IR_STORE) {
-            put_store(w, ref);
-        } else if (it->op == FG_IR_ACCUMULATE) {
-            put_accumulate(w, ref);
-        } else if (it->op == FG_IR_CHECK) {
-            put(w, "has_bad_index |= $f != 0;\n", operand_of(w, ref, 0));
-        } else if (it->op == FG_IR_RETURN) {
-            put(w, "return $v;\n", operand_of(w, ref, 0));
-        } else if (w->facts[ref].uses && fg_has_lanes(it->type) && it->op != FG_IR_ACCUMULATOR) {
-            put_value(w, ref);
+        } else if (w->uses.of[ref].is_printed) {
+            put_statement(w, ref);
         }
     }
     close_test(w);
@@ -256,21 +314,23 @@ static void put_helper(writer *w, fg_ref helper)
     put_region(w, helper + 1, code_of(w, helper)->end);
     close_block(w);
     put(w, "\n");
-    w->n_variables = 0;
+    w->n_constants = 0;
 }
 
 /* Compilers warn of a parameter that nothing mentions. */
 static void put_unused(const writer *w)
 {
     const fg_interface *interface = w->c.interface;
-    bool is_read[FG_MAX_INPUTS] = {0}, reads_position = false, has_loop = false;
+    bool is_read[FG_MAX_INPUTS] = {0}, is_written[FG_MAX_INPUTS] = {0};
+    bool reads_position = false, has_loop = false, reads_scale = false;
     for (fg_ref ref = 1; ref < w->c.nest->count; ref++) {
         const fg_instruction *it = code_of(w, ref);
-        has_loop |= is_inner_loop(it);
-        if (!w->facts[ref].uses || !fg_has_property(it, FG_HAS_SLOT))
+        has_loop |= fg_is_column_loop(it);
+        if (!w->uses.of[ref].is_printed || !fg_has_property(it, FG_HAS_SLOT))
             continue;
         const fg_parameter read = parameter_of(w, ref);
         is_read[read.position] |= read.role == FG_ROLE_INPUT;
+        is_written[read.position] |= read.role == FG_ROLE_GRADIENT;
         reads_position |= read.role == FG_ROLE_INDEX && !fg_is_column_index(read);
     }
     if (interface->f->usage.uses_index && !reads_position)
@@ -278,32 +338,53 @@ static void put_unused(const writer *w)
     if (interface->has_rows && !has_loop)
         put(w, "(void)columns;\n");
     FG_EACH_EXPORTED_INPUT (input, interface) {
-        if (is_read[input - interface->inputs])
+        const ptrdiff_t i = input - interface->inputs;
+        reads_scale |= fg_is_array(input) && is_written[i];
+        if (input->has_gradient && fg_is_array(input) && !is_written[i])
+            put(w, "(void)$sgrad;\n", input->name);
+        if (is_read[i])
             continue;
         put(w, "(void)$s", input->name);
-        for (int axis = 0; axis < input->taken; axis++) {
+        FG_EACH_LENGTH (axis, input) {
             put(w, ", (void)");
             fg_put_length_name(w->c.infix.out, input, axis);
         }
         put(w, ";\n");
     }
+    if (interface->has_array_gradients && !reads_scale)
+        put(w, "(void)scale;\n");
     if (!interface->n_slopes)
         put(w, "(void)gradient;\n");
+}
+
+static bool has_check(const writer *w)
+{
+    for (fg_ref ref = 1; ref < w->c.nest->count; ref++) {
+        if (code_of(w, ref)->op == FG_IR_CHECK && w->uses.of[ref].is_printed)
+            return true;
+    }
+    return false;
 }
 
 static void put_body(writer *w)
 {
     const fg_interface *interface = w->c.interface;
-    const bool checks_indices = interface->f->usage.checks_indices;
+    const bool checks = has_check(w);
     w->depth = 1;
     put_unused(w);
-    put(w, checks_indices ? "int has_bad_index = 0;\n" : "");
+    if (interface->f->usage.checks_indices)
+        put(w, checks ? "int has_bad_index = 0;\n" : "(void)bad_samples;\n");
     put(w, interface->sums_row ? "double value = 0;\n" : "");
+    FG_EACH_EXPORTED_INPUT (input, interface) {
+        if (input->has_gradient && input->is_dense && !input->is_shared)
+            put_zeroing(w, input);
+    }
     put_region(w, 1, w->c.nest->count);
-    if (checks_indices) {
-        put(w, "if (has_bad_index && bad_samples)\n    $s;\n",
-            interface->is_cuda ? "atomicAdd(bad_samples, 1ULL)" : "++*bad_samples");
-        put(w, "if (has_bad_index)\n    return NAN;\n");
+    if (checks) {
+        put(w, "if (has_bad_index) {\n");
+        w->depth++;
+        put_failure(w, false);
+        close_block(w);
     }
     if (interface->sums_row)
         put(w, interface->dtype == FG_F32 ? "return (float)value;\n" : "return value;\n");
@@ -317,12 +398,13 @@ fg_status fg_put_sample(fg_text *helpers, fg_text *body, const fg_interface *int
     uint32_t *variables = fg_allocate(nest->count, sizeof *variables);
     writer w = {fg_c_printer_for(helpers, interface, nest, variables)};
     w.facts = fg_allocate(nest->count, sizeof *w.facts);
-    w.keys = fg_allocate((size_t)interface->f->usage.n_sites, sizeof *w.keys);
-    const bool has_memory = variables && w.facts && w.keys;
+    w.uses = (fg_uses){interface, nest, fg_allocate(nest->count, sizeof(fg_use)),
+                       fg_allocate((size_t)interface->f->usage.n_sites, sizeof(fg_ref))};
+    const bool has_memory = variables && w.facts && w.uses.of && w.uses.keys;
     if (has_memory) {
-        count_uses(&w);
+        fg_find_uses(&w.uses);
         for (fg_ref ref = 1; ref < nest->count; ref = fg_next(nest, ref)) {
-            if (nest->code[ref].op == FG_IR_FUNCTION && w.facts[ref].uses)
+            if (nest->code[ref].op == FG_IR_FUNCTION && w.uses.of[ref].is_printed)
                 put_helper(&w, ref);
         }
         w.c.infix.out = body;
@@ -330,6 +412,7 @@ fg_status fg_put_sample(fg_text *helpers, fg_text *body, const fg_interface *int
     }
     fg_free(variables);
     fg_free(w.facts);
-    fg_free(w.keys);
+    fg_free(w.uses.of);
+    fg_free(w.uses.keys);
     return has_memory ? FG_OK : FG_ERR_NOMEM;
 }
