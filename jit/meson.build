@@ -21,6 +21,7 @@ jit_sources = files(
   'emit/paste.c',
   'emit/text/print.c',
   'emit/writer.c',
+  'front/eval.c',
   'front/function.c',
   'front/loops.c',
   'front/parse.c',

@@ -52,7 +52,11 @@ FG_API int fg_function_input_components(const fg_function *f, int input);
 /** 128 bits that stand for what `f` computes, in every process with this version of the library. */
 FG_API fg_status fg_function_key(const fg_function *f, uint64_t key[2]);
 
-/** Evaluate one item in double, on the calling thread, with no device and no compiler. */
+/**
+ * Evaluate one item in double, on the calling thread, with no device and no compiler.
+ *
+ * Its only loops may be sums. One whose count a call would refuse gives NaN.
+ */
 FG_API fg_status fg_function_eval(const fg_function *f, int n_inputs, const double *inputs,
                                   int n_outputs, double *outputs);
 
@@ -72,7 +76,12 @@ typedef enum fg_format {
     FG_FORMAT_GRAPHVIZ, /**< a digraph for dot(1) */
 } fg_format;
 
-/** Print a function. Release the text with fg_string_free(). */
+/**
+ * Print a function. Release the text with fg_string_free().
+ *
+ * In formulas, a loop's state is a recurrence: lines for s1(0) and s1(j1 + 1) define it, and
+ * s1(COUNT) is its last value. There too a negative count stands for 0.
+ */
 FG_API fg_status fg_function_format(char **out, const fg_function *f, fg_format format);
 
 #endif

@@ -245,38 +245,6 @@ fg_status fg_function_check_arity(const fg_function *f, int n_inputs, int n_outp
     return FG_OK;
 }
 
-fg_status fg_function_eval(const fg_function *f, int n_inputs, const double *inputs, int n_outputs,
-                           double *outputs)
-{
-    FG_TRY(fg_function_check_arity(f, n_inputs, n_outputs));
-    FG_REQUIRE(outputs);
-    if (n_inputs > 0)
-        FG_REQUIRE(inputs);
-    if (fg_needs_tensors(&f->usage) || f->usage.has_loops ||
-        f->n_roots > f->n_outputs + f->is_weighted)
-        return FG_FAIL(FG_ERR_ARGUMENT, "a function with components, tables, rows or loops needs "
-                                        "tensors: use fg_map()");
-    fg_cell *cells = fg_allocate(f->graph.count, sizeof *cells);
-    if (!cells)
-        return FG_ERR_NOMEM;
-
-    for (fg_ref ref = 0; ref < f->graph.count; ref++) {
-        const fg_node *node = &f->graph.nodes[ref];
-        const fg_ref *x = node->operands;
-        if (node->op == FG_OP_INPUT)
-            cells[ref].real = inputs[node->input];
-        else if (node->op == FG_OP_CONSTANT)
-            cells[ref] = fg_cell_of(node->number, node->kind, FG_F64);
-        else if (node->op != FG_OP_POSITION) /* The one item is at position 0. */
-            cells[ref] = fg_evaluate(node->op, node->kind, f->graph.nodes[x[0]].kind,
-                                     (fg_cell[]){cells[x[0]], cells[x[1]], cells[x[2]]}, FG_F64);
-    }
-    for (int i = 0; i < n_outputs; i++)
-        outputs[i] = cells[f->roots[i]].real;
-    fg_free(cells);
-    return FG_OK;
-}
-
 fg_status fg_check_input_flags(int n_inputs, const unsigned *input_flags)
 {
     if (n_inputs > 0)

@@ -5,6 +5,7 @@
  *     product    = unary {("*" | "/") unary}
  *     unary      = ("+" | "-") unary | atom [("^" | "**") unary]
  *     atom       = number | name | name "(" [comparison {"," comparison}] ")" | "(" comparison ")"
+ *                | "sum" "(" name "," comparison "," comparison ")"
  *
  * After an error the parser stands at an empty string, so every rule returns at once. */
 #include "jit/front/function.h"
@@ -16,6 +17,13 @@
 #include <stdio.h>
 #include <string.h>
 
+/* The index of a sum whose term is being parsed. */
+typedef struct bound_index {
+    const char *name;
+    size_t length;
+    fg_expr value;
+} bound_index;
+
 typedef struct parser {
     const char *formula, *at;
     fg_status status;
@@ -26,6 +34,10 @@ typedef struct parser {
     int n_names;
     char *names[FG_MAX_INPUTS];
     fg_lookup positions; /* This finds an input by its name. */
+
+    int n_open_sums;
+    bound_index open_sums[FG_MAX_LOOP_DEPTH];
+    fg_lookup indices; /* This has the name of each sum's index so far. */
 } parser;
 
 static bool is_digit(char c)
@@ -125,8 +137,29 @@ static int shown(size_t length)
     return length < 80 ? (int)length : 80;
 }
 
-static fg_expr input_named(parser *p, const char *name, size_t length)
+static const bound_index *find_open_sum(const parser *p, const char *name, size_t length)
 {
+    for (const bound_index *it = p->open_sums; it < p->open_sums + p->n_open_sums; it++) {
+        if (it->length == length && strncmp(it->name, name, length) == 0)
+            return it;
+    }
+    return NULL;
+}
+
+static bool is_index(const parser *p, const char *name, size_t length)
+{
+    return fg_lookup_find(&p->indices, fg_key_of(name, length)) >= 0;
+}
+
+static fg_expr value_named(parser *p, const char *name, size_t length)
+{
+    const bound_index *index = find_open_sum(p, name, length);
+    if (index)
+        return index->value;
+    if (is_index(p, name, length))
+        return fail(p, FG_ERR_PARSE, name,
+                    "'%.*s' is the index of a sum, and has a value only in that sum's term",
+                    shown(length), name);
     const int position = find_name(p, name, length);
     if (position >= 0)
         return fg_trace_input(&p->graph, position);
@@ -141,6 +174,72 @@ static fg_expr input_named(parser *p, const char *name, size_t length)
 
 static fg_expr parse_comparison(parser *p);
 
+/* Reads a name with or without backticks. It gives its length, or 0 if there is none. */
+static size_t read_name(parser *p, const char **name)
+{
+    const bool is_quoted = accept(p, "`");
+    const size_t length = is_quoted ? strcspn(p->at, "`") : bare_name_length(p->at);
+    *name = p->at;
+    if (is_quoted && (length == 0 || !p->at[length])) {
+        fail(p, FG_ERR_PARSE, p->at - 1, "expected a name and a closing '`'");
+        return 0;
+    }
+    p->at += length + is_quoted;
+    return length;
+}
+
+/* A name has one meaning in a formula, so that a slip is not taken for a column of data. */
+static void declare_index(parser *p, const char *name, size_t length)
+{
+    const char *other = find_open_sum(p, name, length)    ? "the index of a sum around it"
+                        : find_name(p, name, length) >= 0 ? "an input"
+                                                          : NULL;
+    if (other)
+        fail(p, FG_ERR_PARSE, name, "'%.*s' is already %s: give this sum's index another name",
+             shown(length), name, other);
+    else if (length == 2 && strncmp(name, "pi", 2) == 0)
+        fail(p, FG_ERR_PARSE, name, "pi cannot be the index of a sum");
+    else if (p->n_open_sums == FG_MAX_LOOP_DEPTH)
+        fail(p, FG_ERR_LIMIT, name, "sums are nested past the limit of %d", FG_MAX_LOOP_DEPTH);
+    else if (fg_lookup_make_room(&p->indices, 1) != FG_OK)
+        fail(p, FG_ERR_NOMEM, name, "out of memory");
+    else if (!is_index(p, name, length))
+        fg_lookup_add(&p->indices, fg_key_of(name, length), 0);
+}
+
+static fg_expr misused_sum(parser *p)
+{
+    return fail(
+        p, FG_ERR_PARSE, p->at,
+        "expected sum(INDEX, COUNT, TERM), where INDEX is a new name, as in sum(j, 3, x^j)");
+}
+
+/* The term is parsed even if the loop cannot begin, whose error the graph then keeps. */
+static fg_expr parse_sum_over(parser *p)
+{
+    bound_index index = {.value = fg_const(NAN)};
+    index.length = read_name(p, &index.name);
+    if (!index.length || !accept(p, ","))
+        return misused_sum(p);
+    declare_index(p, index.name, index.length);
+    const char *start = skip_space(p);
+    const fg_expr count = parse_comparison(p);
+    if (p->graph.status == FG_OK && fg_is_plain(count) && !(fg_value(count) <= FG_MAX_LOOP_STEPS))
+        fail(p, FG_ERR_LIMIT, start, "the count is NaN, or past the limit of 2^40");
+    if (!accept(p, ","))
+        return misused_sum(p);
+
+    fg_expr term;
+    fg_loop_run run = fg_reduction_begin(FG_SUM_OVER, count, &term);
+    const bool has_begun = fg_loop_next(&run, &index.value);
+    p->open_sums[p->n_open_sums++] = index;
+    term = parse_comparison(p);
+    p->n_open_sums--;
+    if (has_begun)
+        fg_loop_next(&run, NULL);
+    return accept(p, ")") ? term : misused_sum(p);
+}
+
 static bool is_logarithm(const char *name, size_t length)
 {
     return (length == 2 && strncmp(name, "ln", 2) == 0) || strncmp(name, "log", 3) == 0;
@@ -148,6 +247,8 @@ static bool is_logarithm(const char *name, size_t length)
 
 static fg_expr parse_call(parser *p, const char *name, size_t length)
 {
+    if (length == 3 && strncmp(name, "sum", 3) == 0)
+        return parse_sum_over(p);
     fg_op op = 0;
     while (strncmp(fg_ops[op].name, name, length) != 0 || fg_ops[op].name[length]) {
         if (++op == FG_PUBLIC_OP_COUNT)
@@ -184,36 +285,27 @@ static fg_expr parse_number(parser *p)
     return fg_const(number);
 }
 
-static fg_expr parse_quoted_name(parser *p)
-{
-    const char *name = p->at, *end = strchr(name, '`');
-    if (!end || end == name)
-        return fail(p, FG_ERR_PARSE, name - 1, "expected a name and a closing '`'");
-    p->at = end + 1;
-    return input_named(p, name, (size_t)(end - name));
-}
-
 static fg_expr parse_atom(parser *p)
 {
     const char *start = skip_space(p);
     if (is_digit(start[0]) || (start[0] == '.' && is_digit(start[1])))
         return parse_number(p);
-    if (accept(p, "`"))
-        return parse_quoted_name(p);
     if (accept(p, "(")) {
         const fg_expr inner = parse_comparison(p);
         return accept(p, ")") ? inner : fail(p, FG_ERR_PARSE, p->at, "expected an operator or ')'");
     }
 
-    const size_t length = bare_name_length(start);
+    const char *name;
+    const size_t length = read_name(p, &name);
     if (length == 0)
         return fail(p, FG_ERR_PARSE, start, "expected a number, a name or '('");
-    p->at += length;
+    if (*start == '`')
+        return value_named(p, name, length);
     if (accept(p, "("))
         return parse_call(p, start, length);
     if (length == 2 && !strncmp(start, "pi", 2) && (p->collects_names || find_name(p, "pi", 2) < 0))
         return fg_const(M_PI);
-    return input_named(p, start, length);
+    return value_named(p, start, length);
 }
 
 /* Every cycle of the grammar passes through here, so this is where nesting is bounded. */
@@ -337,6 +429,7 @@ fg_status fg_parse(fg_function **out, const char *formula, int n_names, const ch
     for (int i = 0; i < p->n_names; i++)
         fg_free(p->names[i]);
     fg_lookup_free(&p->positions);
+    fg_lookup_free(&p->indices);
     fg_graph_free(&p->graph);
     fg_free(p);
     return status;

@@ -45,6 +45,7 @@ static const struct {
     [FG_OP_POWI]        = {{"#0^#1",          NULL},           POWER,      {ATOM, UNARY}},
     [FG_OP_GAUSS]       = {{"exp(-#0^2)",     NULL},           ATOM,       {ATOM}},
     [FG_OP_TAKE]        = {{"take(@, #0)",    NULL},           ATOM},
+    [FG_OP_ELEMENT]     = {{"element(@, #0)", NULL},           ATOM},
     [FG_OP_TO_REAL]     = {{"#0",             NULL},           ATOM,       {ATOM}},
     [FG_OP_TO_INDEX]    = {{"#0",             NULL},           ATOM,       {ATOM}},
 };

@@ -24,6 +24,7 @@ static const char help[] =
     "A formula has numbers, names, pi, + - * / ^, comparisons, and functions such\n"
     "as exp, log, sqrt, sin, abs, min, max and where(condition, a, b). Any text in\n"
     "backticks is a name, as in `Time (s)`. Put -- before a leading minus.\n"
+    "sum(j, n, TERM) adds up TERM for j from 0 to n - 1.\n"
     "\n"
     "Examples:\n"
     "  fusegrad eval 'x^2 + sin(x*y)' x=1 y=2\n"

@@ -3,6 +3,7 @@
 #include "target.h"
 
 #include <math.h>
+#include <string.h>
 
 enum { MOST_INPUTS = 6, MOST_BYTES_TO_EMIT = 200 };
 
@@ -20,7 +21,8 @@ static void emit(const fg_function *f, int n)
     fg_string_free(header);
 }
 
-static void use(const fg_function *f, int n)
+/* A sum is not evaluated, since it may have 2^40 terms. */
+static void use(const fg_function *f, int n, bool has_sum)
 {
     const double inputs[MOST_INPUTS] = {0.5, -3, 0, 1e300, NAN, 7};
     double value, again[1 + MOST_INPUTS];
@@ -31,7 +33,7 @@ static void use(const fg_function *f, int n)
         PROMISE(fg_function_format(&text, derivative, format) == FG_OK);
         fg_string_free(text);
     }
-    if (fg_function_eval(f, n, inputs, 1, &value) == FG_OK) {
+    if (!has_sum && fg_function_eval(f, n, inputs, 1, &value) == FG_OK) {
         PROMISE(fg_function_eval(derivative, n, inputs, 1 + n, again) == FG_OK);
         PROMISE(again[0] == value || (isnan(again[0]) && isnan(value)));
     }
@@ -46,7 +48,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     const int n = fg_function_input_count(f);
     PROMISE(status == FG_OK || status == FG_ERR_PARSE || status == FG_ERR_LIMIT);
     if (f && n <= MOST_INPUTS) {
-        use(f, n);
+        use(f, n, strstr(formula, "sum"));
         if (size <= MOST_BYTES_TO_EMIT)
             emit(f, n);
     }

@@ -15,6 +15,18 @@ static void add(fg_signature *signature, fg_role role, int position, fg_scope sc
                        .access = role == FG_ROLE_INDEX ? FG_STRIDED : FG_CONTIGUOUS};
 }
 
+static void add_loop_parameters(fg_signature *signature)
+{
+    signature->parameters[signature->n_parameters++] =
+        (fg_parameter){.role = FG_ROLE_MAX_STEPS, .scope = FG_SCOPE_NUMBER, .dtype = FG_I64};
+    for (uint16_t part = 0; part < FG_FAULT_PARTS; part++)
+        signature->parameters[signature->n_parameters++] =
+            (fg_parameter){.fault_part = part,
+                           .role = FG_ROLE_FAULT,
+                           .scope = FG_SCOPE_TABLE,
+                           .dtype = part == FG_FAULT_SOURCE ? signature->dtype : FG_I64};
+}
+
 static void add_parameters(fg_signature *signature, const fg_function *f, fg_reduction reduction,
                            const unsigned *flags)
 {
@@ -28,8 +40,10 @@ static void add_parameters(fg_signature *signature, const fg_function *f, fg_red
     }
     add(signature, FG_ROLE_COUNT, 0, FG_SCOPE_NUMBER);
     add(signature, FG_ROLE_DIVISOR, 0, FG_SCOPE_NUMBER);
-    if (f->usage.uses_index)
+    if (f->usage.uses_index || f->usage.has_loops)
         add(signature, FG_ROLE_INDEX, 0, FG_SCOPE_ITEM);
+    if (f->usage.has_loops)
+        add_loop_parameters(signature);
 }
 
 static fg_status write_source(char **out, const fg_backend *backend, const fg_device *device,
@@ -67,7 +81,7 @@ fg_status fg_kernel_source(char **out, const fg_function *f, const char *target,
     if (!backend || !backend->aim || (target[length] && !is_ir))
         return FG_FAIL(FG_ERR_ARGUMENT, "there is source for cpu and cuda, not for '%s'", target);
 
-    fg_signature *signature = fg_allocate(1, fg_signature_bytes(2 * n_inputs + 4));
+    fg_signature *signature = fg_allocate(1, fg_signature_bytes(2 * n_inputs + 5 + FG_FAULT_PARTS));
     if (!signature)
         return FG_ERR_NOMEM;
     *signature =
