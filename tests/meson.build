@@ -51,7 +51,7 @@ suites = {
   'storage': ['calls', 'formats', 'integers'],
   'interp': ['interp'],
   'cpu': ['host', 'guards', 'tails'],
-  'cuda': ['compile', 'frames', 'memory', 'rows', 'streams', 'structure'],
+  'cuda': ['compile', 'frames', 'loops', 'memory', 'rows', 'streams', 'structure'],
 }
 extra_sources = {'compile': files('../bench/ours/job.c', '../bench/ours/workloads.c')}
 rigs = {'structure': static_library('structure_rig', 'structure/rig.c', include_directories: harness_includes, dependencies: check_dep)}

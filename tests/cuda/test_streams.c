@@ -140,6 +140,41 @@ START_TEST(a_prepared_call_replays_in_a_graph)
 }
 END_TEST
 
+static fg_expr dot_product(const fg_expr *in, void *user)
+{
+    (void)user;
+    fg_expr sum;
+    fg_sum_over (k, fg_length(in[0], -1), sum)
+        sum = fg_mul(fg_element(in[0], k), fg_element(in[1], k));
+    return sum;
+}
+
+/* One gradient is direct, and the other is summed in copies. */
+START_TEST(dense_gradients_start_from_zero_in_each_replay)
+{
+    fg_function *f;
+    fg_call *call;
+    fg_tensor *t[4];
+    for (int i = 0; i < COUNT(t); i += 2) {
+        t[i] = make_tensor(device, FG_F64, 2, (int64_t[]){2, 1}, (double[]){3, 4});
+        t[i + 1] = make_vector(device, FG_F64, 1, (double[]){5});
+    }
+    ASSERT_OK(fg_trace(&f, dot_product, 2, NULL));
+    ASSERT_OK(fg_prepare_value_and_grad(&call, f, FG_SUM, 2, t, NULL, t + 2, NULL));
+
+    double direct[2];
+    void *replay = capture(call);
+    ck_assert(!cuda.launch(replay, stream) && !cuda.launch(replay, stream));
+    ASSERT_OK(fg_tensor_read(t[2], direct, sizeof direct));
+    ck_assert(direct[0] == 5 && direct[1] == 5 && read_scalar(t[3]) == 7);
+
+    ck_assert(!cuda.destroy_replay(replay));
+    fg_call_free(call);
+    free_tensors(COUNT(t), t);
+    fg_function_free(f);
+}
+END_TEST
+
 static fg_expr gathered_row_sum(const fg_expr *in, void *user)
 {
     (void)user;
@@ -390,6 +425,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, work_stays_in_order_as_streams_change);
     tcase_add_test(tests, a_capture_may_follow_the_default_stream);
     tcase_add_loop_test(tests, a_prepared_call_replays_in_a_graph, 0, 2);
+    tcase_add_test(tests, dense_gradients_start_from_zero_in_each_replay);
     tcase_add_loop_test(tests, sorts_and_split_rows_replay_in_a_graph, 0, 2);
     tcase_add_test(tests, a_replayed_gradient_is_neither_applied_nor_exported_with_a_bad_index);
     tcase_add_test(tests, a_new_tensors_address_serves_any_stream);

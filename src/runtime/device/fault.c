@@ -32,7 +32,7 @@ static void keep_if_first(fg_fault *record, long long source, long long position
 static fg_status attach_mailbox(fg_device *device, void *record)
 {
     void *on_host, *on_device;
-    FG_TRY(device->backend->allocate_mapped(device, sizeof(fg_fault), &on_host, &on_device));
+    FG_TRY(device->backend->allocate_mapped(device, 2 * sizeof(fg_fault), &on_host, &on_device));
     const fg_status status = device->backend->upload(
         device, record, &(fg_fault){.mailbox = on_device}, sizeof(fg_fault));
     if (status == FG_OK)
@@ -118,11 +118,21 @@ static bool take(fg_fault *first, fg_device *device)
     return true;
 }
 
+/* A GPU's second mailbox is for a loop that never ended, which outranks any bad index. */
+static bool has_endless_loop(const fg_device *device)
+{
+    return device->mailbox && __atomic_load_n(&device->mailbox[1].source, __ATOMIC_SEQ_CST);
+}
+
 fg_status fg_fault_collect(fg_device *device)
 {
     fg_fault first = {0};
     if (!take(&first, device))
         return FG_OK;
+    if (has_endless_loop(device)) {
+        memcpy(&first, &device->mailbox[1], offsetof(fg_fault, report));
+        __atomic_store_n(&device->mailbox[1].source, 0, __ATOMIC_SEQ_CST);
+    }
     const fg_status status = describe(first);
     if (!device->mailbox)
         return status;
@@ -225,7 +235,7 @@ fg_status fg_fault_drain(fg_device *device, fg_status status)
     FG_TRY(wait_for_checks(device));
     if (!fg_fault_is_posted(device))
         return status;
-    if (status != FG_ERR_INDEX) {
+    if (status != FG_ERR_INDEX || has_endless_loop(device)) {
         FG_TRY(fg_fault_poll(device));
         return status;
     }

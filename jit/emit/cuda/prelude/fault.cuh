@@ -5,7 +5,8 @@
  * of the same, first fault. The launch's last thread puts them together again.
  *
  * That thread posts the fault to a mailbox in host memory, where atomics are not safe. The mailbox
- * is the GPU's to fill while its source is 0, and the host's to empty otherwise. */
+ * is the GPU's to fill while its source is 0, and the host's to empty otherwise. A loop that never
+ * ended goes into a second mailbox too, so that an earlier launch's bad index cannot hide it. */
 #ifndef FG_JIT_CUDA_FAULT_CUH
 #define FG_JIT_CUDA_FAULT_CUH
 
@@ -64,6 +65,19 @@ INLINE integer join_pieces(const volatile integer *pieces)
     return whole;
 }
 
+INLINE void post_fault(volatile fg_fault *mailbox, const volatile fg_fault *record,
+                       integer tagged_source)
+{
+    if (mailbox->source)
+        return;
+    __threadfence_system();
+    mailbox->position = ~tagged_source >> PIECE_BITS & ~INDEX_DELAY;
+    mailbox->value = join_pieces(record->pending + VALUE_PIECES);
+    mailbox->limit = join_pieces(record->pending + LIMIT_PIECES);
+    __threadfence_system();
+    mailbox->source = (short)tagged_source;
+}
+
 /* For one thread, after all others. An earlier fault stays until the host has reported it. */
 INLINE void latch_fault(volatile fg_fault *record)
 {
@@ -76,19 +90,14 @@ INLINE void latch_fault(volatile fg_fault *record)
 
     /* The count goes first, so a fault that finds the mailbox full is in the host's next report. */
     mailbox->count = count;
-    __threadfence_system();
-    if (!mailbox->source) {
-        __threadfence_system();
-        mailbox->position = ~tagged_source >> PIECE_BITS & ~INDEX_DELAY;
-        mailbox->value = join_pieces(record->pending + VALUE_PIECES);
-        mailbox->limit = join_pieces(record->pending + LIMIT_PIECES);
-        __threadfence_system();
-        mailbox->source = (short)tagged_source;
+    if (FG_HAS_LOOPS && record->stops) {
+        post_fault(mailbox + 1, record, tagged_source);
+        record->stops = 0;
     }
+    __threadfence_system();
+    post_fault(mailbox, record, tagged_source);
     for (int i = 0; i <= SOURCE_PIECE; i++)
         record->pending[i] = 0;
-    if (FG_HAS_LOOPS)
-        record->stops = 0;
 }
 
 #endif
