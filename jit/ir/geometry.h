@@ -18,11 +18,11 @@ typedef struct fg_launch {
     long long first_block; /* A pre-written kernel's grid may be launched a piece at a time. */
 } fg_launch;
 
-/* The sums of a launch's dense gradients, or of one of them: see dense_sums.cuh. */
+/* The argument for a dense gradient that is not direct: see lockstep.cuh. */
 typedef struct fg_dense_copies {
     double *sums;
-    long long stride; /* Each copy starts so many sums after the last. */
-    unsigned count;
+    long long stride; /* Each copy starts so many sums after the last, or 0 if there is only one. */
+    long long count;
 } fg_dense_copies;
 
 typedef struct fg_scratch {
@@ -30,7 +30,6 @@ typedef struct fg_scratch {
      * wraps back to 0 by itself. */
     unsigned *tickets;
     void *total_partials, *axis_partials, *row_partials;
-    fg_dense_copies dense;
 } fg_scratch;
 
 /* Groups have a kept index, over the axes that FG_SCOPE_AXES outputs keep, and a reduced index over

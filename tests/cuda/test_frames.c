@@ -150,10 +150,30 @@ static void large_hessian(fg_tensor **results)
                                     results[0], NULL));
 }
 
+/* Its sums need a workspace, and its states two tapes beside that. */
+static fg_expr taped_polynomial(const fg_expr *in, void *user)
+{
+    fg_expr state[] = {in[0], fg_const(0.5)};
+    fg_loop (t, 3, 2, state) {
+        state[1] = fg_mul(state[1], state[0]);
+        state[0] = fg_div(state[0], fg_add(fg_square(state[1]), 1));
+    }
+    return fg_add(fg_mul(state[0], state[1]), polynomial(in, user));
+}
+
+static void tapes_beside_many_sums(fg_tensor **results)
+{
+    enum { N = 70 };
+    fg_tensor *in[N] = {random_tensor(FG_F64, SHAPE(600))};
+    for (int i = 1; i < N; i++)
+        in[i] = random_tensor(FG_F64, SCALAR);
+    differentiate(results, taped_polynomial, N, in);
+}
+
 static job *const traced_jobs[] = {
     long_graph,           long_graph_with_rows,      many_shared_inputs,
     many_inputs_of_items, many_inputs_along_an_axis, many_row_sums,
-    large_hessian};
+    large_hessian,        tapes_beside_many_sums};
 
 START_TEST(a_traced_kernel_has_a_small_frame)
 {

@@ -69,21 +69,6 @@ START_TEST(lanes_may_add_at_any_offsets_and_stop_at_any_step)
 }
 END_TEST
 
-static problem large_table(int is_fast)
-{
-    problem p = wanderers(16384, 2000);
-    p.math = is_fast ? FG_MATH_FAST : p.math;
-    return p;
-}
-
-/* A 64th of this card has copies for one block's warps, and the items would fill eight blocks. */
-START_TEST(the_copies_stay_within_their_share_of_the_card)
-{
-    setenv("GPUSIM_MEMORY", "64M", 1);
-    compare(large_table, _i, 1e-13);
-}
-END_TEST
-
 static fg_expr dot_product(const fg_expr *in, void *user)
 {
     (void)user;
@@ -107,6 +92,47 @@ static problem narrow(int variant)
 START_TEST(a_gradient_is_rounded_once_to_its_own_type)
 {
     compare(narrow, _i, 0);
+}
+END_TEST
+
+static fg_expr window_sum(const fg_expr *in, void *user)
+{
+    (void)user;
+    fg_expr sum;
+    fg_sum_over (k, 2, sum)
+        sum = fg_square(fg_take(in[0], fg_add(in[1], k)));
+    return sum;
+}
+
+enum { EXCLUSIVE, SHARED, SHARED_AND_FAST, N_LARGE_GRADIENTS };
+
+/* An f16 gradient cannot be direct, though each item has its own entries. */
+static problem large_gradient(int variant)
+{
+    enum { ITEMS = 2000, ENTRIES = 32768 };
+    if (variant == EXCLUSIVE)
+        return (problem){traced(dot_product, 2, NULL),
+                         FG_SUM,
+                         {tensor_of(FG_F16, SHAPE(ITEMS, 40),
+                                    values_of(random_indices(FG_I32, SHAPE(ITEMS, 40), 9))),
+                          random_indices(FG_I32, SHAPE(40), 9)}};
+    problem p = {
+        traced(window_sum, 2, NULL),
+        FG_SUM,
+        {random_tensor(FG_F64, SHAPE(ENTRIES)), random_indices(FG_I32, SHAPE(ITEMS), ENTRIES - 1)}};
+    p.math = variant == SHARED_AND_FAST ? FG_MATH_FAST : p.math;
+    return p;
+}
+
+/* The items would fill eight blocks, but this card's share of 2 MiB has copies of the table for
+ * only one. The tensors take less than 1 MiB. */
+START_TEST(the_copies_stay_within_their_share_of_the_card)
+{
+    setenv("GPUSIM_MEMORY", "128M", 1);
+    setenv("FUSEGRAD_POOL", "0", 1);
+    compare(large_gradient, _i, 1e-13);
+    if (gpusim_find())
+        ck_assert_int_le(gpusim_find()->counts().device_bytes, 3 << 20);
 }
 END_TEST
 
@@ -252,9 +278,11 @@ END_TEST
 void add_tests(TCase *tests)
 {
     skip_unless(device_count() > ON_CUDA, "the cuda device does not open");
+    optimize_cuda_kernels();
     tcase_add_checked_fixture(tests, NULL, clear_rig);
     tcase_add_loop_test(tests, lanes_may_add_at_any_offsets_and_stop_at_any_step, 0, N_CROWDS);
-    tcase_add_loop_test(tests, the_copies_stay_within_their_share_of_the_card, 0, 2);
+    tcase_add_loop_test(tests, the_copies_stay_within_their_share_of_the_card, 0,
+                        N_LARGE_GRADIENTS);
     tcase_add_loop_test(tests, a_gradient_is_rounded_once_to_its_own_type, 0, 3);
     tcase_add_test(tests, a_mean_that_overflows_adds_to_its_gradients_once);
     tcase_add_loop_test(tests, row_code_adds_once_however_many_threads_run_it, 0,

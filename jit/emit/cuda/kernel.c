@@ -83,7 +83,7 @@ static void write_arguments(fg_writer *w)
         if (parameter.scope == FG_SCOPE_NUMBER)
             fg_line(w, "%s p%d;", parameter.dtype == FG_I64 ? type : "double", slot);
         else if (fg_has_dense_copies(parameter))
-            fg_line(w, "i64 p%d;", slot);
+            fg_line(w, "fg_dense_copies p%d;", slot);
         else if (parameter.access != FG_SUPPLIED)
             fg_line(w, fg_has_strides(parameter) ? "view<%s> p%d;" : "%s *p%d;", type, slot);
     }

@@ -70,7 +70,7 @@ static void put_access(fg_writer *w, const fg_instruction *it)
         fg_put(w, it, "has_stopped((fg_fault *)a.p%u)", it->slot);
         return;
     case FG_IR_ADD_AT:
-        fg_put(w, it, parameter.is_direct ? "a.p%u[(i64)$0] += $1" : "at.warp.add(a.p%u + $0, $1)",
+        fg_put(w, it, parameter.is_direct ? "a.p%u[(i64)$0] += $1" : "at.warp.add(a.p%u, $0, $1)",
                it->slot);
         return;
     case FG_IR_LOAD_GROUP:

@@ -11,6 +11,8 @@ size_t fg_cuda_parameter_bytes(const fg_signature *signature, int slot)
     const fg_parameter parameter = signature->parameters[slot];
     if (parameter.access == FG_SUPPLIED)
         return 0;
+    if (fg_has_dense_copies(parameter))
+        return sizeof(fg_dense_copies);
     return 8 * (1 + (size_t)(fg_has_strides(parameter) ? signature->rank : 0));
 }
 

@@ -45,7 +45,7 @@ static inline int64_t fg_cuda_packed_bytes(fg_parameter parameter)
 }
 
 /* A kernel's arguments are 8-byte words: for each parameter its number or address, and then any
- * strides. An fg_launch follows them all. */
+ * strides; or its fg_dense_copies. An fg_launch follows them all. */
 size_t fg_cuda_argument_bytes(const fg_signature *signature);
 size_t fg_cuda_parameter_bytes(const fg_signature *signature, int slot);
 

@@ -160,6 +160,7 @@ static fg_status queue_pass(fg_device *device, const fg_pass *pass, char *scratc
 
     FG_TRY(fg_cuda_clear_dense(g, pass, scratch));
     fg_grid_pack_arguments(pass, 0, g->arguments);
+    fg_pack_dense_copies(pass, scratch, g->arguments);
     if (pass->kernel->footprint.arguments_in_memory) {
         FG_TRY(copy_arguments(g, c, in_memory, grid->argument_bytes));
         arguments = &in_memory;

@@ -88,7 +88,7 @@ fg_geometry fg_grid_geometry(const fg_pass *pass, void *scratch, unsigned launch
     const fg_grid *grid = pass->schedule;
     char *base = scratch;
     const fg_scratch parts = {scratch, base + grid->total_partials, base + grid->axis_partials,
-                              base + grid->row_partials, fg_dense_copies_in(pass, base)};
+                              base + grid->row_partials};
     fg_geometry g = grid->geometry;
     if (pass->signature->has_rows) {
         g.rows.scratch = parts;

@@ -25,8 +25,8 @@ typedef struct fg_grid {
     size_t total_partials, axis_partials, row_partials, arguments; /* offsets into the scratch */
     size_t bytes;                                                  /* of the scratch */
 
-    size_t dense_sums; /* This is an offset too. */
-    unsigned dense_copies;
+    size_t dense_sums, dense_bytes; /* The first is an offset too. */
+    int64_t dense_copies;           /* A gradient that items share has so many. */
 } fg_grid;
 
 void fg_grid_plan(fg_grid *grid, const fg_gpu *gpu, const fg_pass *pass);
@@ -116,7 +116,9 @@ int64_t fg_dense_blocks(const fg_gpu *g, const fg_pass *pass);
 
 /* Reserves the copies, once the grid has its blocks. */
 void fg_plan_dense_copies(fg_grid *grid, const fg_gpu *g, const fg_pass *pass);
-fg_dense_copies fg_dense_copies_in(const fg_pass *pass, char *scratch);
+
+/* Puts their addresses into arguments that have been packed. */
+void fg_pack_dense_copies(const fg_pass *pass, char *scratch, char *arguments);
 
 /* These go before and after the kernel, between fg_gpu_enter() and fg_gpu_leave(). The second
  * counts its launches. */

@@ -239,8 +239,8 @@ static void bind_dense_gradient(fg_pass *pass, const fg_binder *b, const fg_argu
         else
             add(pass, parameter)->integer = pass->n_dense_sums + parameter.component;
     }
-    b->dense[pass->n_dense++] =
-        (fg_dense_gradient){t->data, t->dtype, is_direct, t->size, pass->n_dense_sums};
+    b->dense[pass->n_dense++] = (fg_dense_gradient){t->data, t->dtype,           is_direct,
+                                                    t->size, pass->n_dense_sums, it->is_direct};
     pass->n_dense_sums += is_direct ? 0 : fg_greatest(t->size, fg_width(it->components));
 }
 

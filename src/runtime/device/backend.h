@@ -58,6 +58,7 @@ typedef struct fg_dense_gradient {
     fg_dtype dtype;
     bool is_direct;
     int64_t size, first_sum;
+    bool is_exclusive; /* Each item has entries of its own, so one copy would do for all. */
 } fg_dense_gradient;
 
 /* A pass is one run of a traced kernel over the items. */

@@ -21,6 +21,12 @@ extern "C" __global__ void __launch_bounds__(FG_BLOCK_THREADS)
 {
     __shared__ double shares[WARPS_PER_BLOCK][FG_WARP_THREADS];
     const unsigned warp = threadIdx.x / FG_WARP_THREADS;
+    if (copies.count == 1) {
+        for (i64 entry = blockIdx.x * FG_BLOCK_THREADS + threadIdx.x; entry < size;
+             entry += gridDim.x * FG_BLOCK_THREADS)
+            store_entry(gradient, type, entry, copies.sums[entry]);
+        return;
+    }
     for (i64 first = blockIdx.x * FG_WARP_THREADS; first < size;
          first += gridDim.x * FG_WARP_THREADS) {
         const i64 entry = first + FG_LANE;

@@ -65,7 +65,7 @@ INLINE void run_tiles(const geometry &g, const arguments &a, locals &own, total_
         const i64 kept = tile * kept_threads + kept_thread;
         const i64 end = kept < g.kept_groups ? g.reduced_groups : 0;
         of_tile.clear();
-        lockstep warp = IS_SCALED ? lockstep() : lockstep::of_warp(g.scratch.dense);
+        lockstep warp = IS_SCALED ? lockstep() : lockstep::of_warp();
         for (i64 r = chunk * reducers.size + reducers.member;
              IS_SCALED ? r < end : warp.keeps(r < end); r += g.chunks * reducers.size) {
             const place at = locate(g, kept, r).among(warp);

@@ -1,10 +1,11 @@
-/* Adding to the dense gradients that items share, with the same bits on every run.
+/* Adding to the dense gradients that are not direct, with the same bits on every run.
  *
  * Each warp has a copy of their sums in f64, which dense_sums.cuh merges afterwards. Its lanes take
  * the steps of users' loops together, so that they meet at each addition. Those with the same
  * offset add up their terms in a fixed tree, and the first of them adds that to the copy.
  *
- * In fast mode several warps may share a copy, and so add atomically. */
+ * If each item has entries of its own, one copy serves all warps. In fast mode they may share any
+ * copy, and so add atomically. */
 #ifndef FG_JIT_CUDA_LOCKSTEP_CUH
 #define FG_JIT_CUDA_LOCKSTEP_CUH
 
@@ -26,15 +27,12 @@ struct lockstep {
 
     unsigned lanes;
     bool adds; /* If not, this lane only repeats what another computes. */
-    double *sums;
 
     /* For the whole warp. Its lanes then see all that any of them has added. */
-    INLINE lockstep of_warp(const fg_dense_copies &copies)
+    INLINE lockstep of_warp()
     {
         __syncwarp();
-        const unsigned warp = warp_in_grid();
-        return {ALL_LANES, true,
-                copies.sums + (FG_IS_FAST ? warp % copies.count : warp) * copies.stride};
+        return {ALL_LANES, true};
     }
 
     /* Drops the lanes that do not stay, and tells whether this one does. */
@@ -46,7 +44,7 @@ struct lockstep {
 
     __device__ __forceinline__ lockstep adding_if(bool condition) const
     {
-        return {lanes, condition, sums};
+        return {lanes, condition};
     }
 
     __device__ __forceinline__ bool any(bool holds) const
@@ -56,8 +54,12 @@ struct lockstep {
 
     /* A lane whose item has no such step has the term 0, and an offset that is left out of account.
      */
-    __device__ __forceinline__ void add(integer offset, real term) const
+    __device__ __forceinline__ void add(const fg_dense_copies &copies, integer offset,
+                                        real term) const
     {
+        const unsigned warp = warp_in_grid();
+        double *sums =
+            copies.sums + (FG_IS_FAST ? warp % (unsigned)copies.count : warp) * copies.stride;
         const bool has_term = adds && term != 0;
         const unsigned givers = __ballot_sync(lanes, has_term);
         if (!givers)
@@ -120,7 +122,7 @@ struct lockstep {
 
 /* Without such gradients, lanes need not wait for each other. */
 struct lockstep {
-    INLINE lockstep of_warp(const fg_dense_copies &)
+    INLINE lockstep of_warp()
     {
         return {};
     }

@@ -180,7 +180,7 @@ INLINE void run_row(worker &w, const arguments &a, const arguments &held, const 
                     reals reduced)
 {
     const geometry &g = w.g;
-    lockstep warp = lockstep::of_warp(g.scratch.dense);
+    lockstep warp = lockstep::of_warp();
     if constexpr (N == FG_SWEEPS) {
         /* A row's output may overwrite an input that every member reads. */
         if (g.team > FG_WARP_THREADS)
@@ -249,7 +249,7 @@ INLINE void run_loops(const geometry &g, const arguments &a, locals &own)
     /* One block closes all split rows, so that the totals do not depend on which it is. */
     if (is_split && !is_last_block(g.scratch.tickets, gridDim.x))
         return;
-    lockstep warp = lockstep::of_warp(g.scratch.dense);
+    lockstep warp = lockstep::of_warp();
     for (i64 number = threadIdx.x; is_split && warp.keeps(number < g.rows);
          number += FG_BLOCK_THREADS) {
         row_place here = locate(g, number);
