@@ -187,7 +187,7 @@ INLINE void run_row(worker &w, const arguments &a, const arguments &held, const 
             __syncthreads();
         else
             __syncwarp();
-        if (warp.keeps(here.exists && leads_team(g)))
+        if (warp.keeps(here.exists) && warp.keeps(leads_team(g)))
             close_row(w, a, here.at.among(warp), reduced);
     } else {
         row_sums<item_loop<N>> sums(a);
