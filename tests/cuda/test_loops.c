@@ -136,13 +136,14 @@ START_TEST(the_copies_stay_within_their_share_of_the_card)
 }
 END_TEST
 
+/* On the stand-in's card a thread gets several items, and most threads' sums overflow. */
 static problem overflowing(int variant)
 {
     (void)variant;
-    enum { N = 300 };
+    enum { N = 9000 };
     double *large = zeros(2L * N);
     for (int i = 0; i < 2 * N; i++)
-        large[i] = i % 6 < 2 ? 0x1.8p126 : 0x1p100;
+        large[i] = i % 14 < 2 ? 0x1p100 : 0x1.8p126;
     return (problem){
         traced(dot_product, 2, NULL),
         FG_MEAN,

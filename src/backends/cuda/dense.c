@@ -5,11 +5,9 @@
 
 #include <string.h>
 
-enum {
-    MEMORY_SHARES =
-        64, /* The copies of shared gradients take at most one such share of the card. */
-    BLOCK_WARPS = FG_BLOCK_THREADS / FG_WARP_THREADS,
-};
+/* The copies of shared gradients take at most one such share of the card. */
+enum { MEMORY_SHARES = 64 };
+enum { BLOCK_WARPS = FG_BLOCK_THREADS / FG_WARP_THREADS };
 
 /* The sums in one copy of a gradient. A direct one has none. */
 static int64_t width_of(const fg_pass *pass, int i)
