@@ -20,6 +20,27 @@ def decay(a, b, x, y):
     return (a * fg.exp(-b * x) - y) ** 2
 
 
+class Jacobians(unittest.TestCase):
+    def test_the_columns_follow_argnums_and_a_table_has_those_of_one_row(self):
+        table, index = RANDOM.random((5, 2)), np.arange(50) % 5
+        f = fg.jacobian(lambda p, i, w: (w * p[i][0] * p[i][1], fg.sin(p[i][0])), (-1, 0))
+        x, y = table[index].T
+        want = np.array([[x * y, X * y, X * x], [0 * x, np.cos(x), 0 * x]])
+        assert_close(f(table, index, X), want.transpose(2, 0, 1))
+
+    def test_it_goes_through_a_loop_in_a_shared_number(self):
+        f = fg.jacobian(lambda r, n: fg.loop(n, lambda t, s: s * r, 1.0))
+        assert_close(f(3.0, np.arange(4)), np.reshape([0, 1, 6, 27], (4, 1, 1)))
+
+    def test_bad_arguments_are_refused(self):
+        with self.assertRaisesRegex(ValueError, "names an argument twice"):
+            fg.jacobian(decay, (0, -4))(2.0, 0.5, X, Y)
+        with self.assertRaisesRegex(ValueError, "at several indices"):
+            fg.jacobian(lambda p, i: p[i] * p[i + 1])(X, np.arange(3))
+        with self.assertRaisesRegex(IndexError, "50"):
+            fg.jacobian(lambda p, i: 2 * p[i])(X, np.array([0, 50]))
+
+
 class Derivatives(unittest.TestCase):
     def test_a_mean_loss_takes_one_launch(self):
         f = fg.value_and_grad(decay, argnums=(0, 1), reduce="mean")

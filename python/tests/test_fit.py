@@ -17,6 +17,15 @@ def peak(a, m, s, t):
 
 
 class Fits(unittest.TestCase):
+    def test_a_model_may_loop_over_each_points_own_series(self):
+        def horner(a, r, series):
+            return a * fg.loop(fg.length(series), lambda k, s: s * r + fg.element(series, k), 0.0)
+
+        series = np.random.default_rng(0).random((12, 4))
+        y = np.array([[2], [3]]) * np.polyval(series.T, 0.5)
+        assert_close(fg.fit(horner, [1, 0.7], series, y[0]).values, [2, 0.5], 1e-6)
+        assert_close(fg.fit(horner, [1, 0.7], series, y).values, [[2, 0.5], [3, 0.5]], 1e-6)
+
     def test_a_line_has_the_textbooks_errors(self):
         x, y = np.arange(4.0), [1, 3, 5, 8]
         fit = fg.fit(lambda a, b, x: a + b * x, [0, 0], x, y, covariance=True)

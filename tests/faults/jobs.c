@@ -69,6 +69,8 @@ static fg_status derivatives(workspace *w)
     FG_TRY(fg_jvp(w->f, 2, LIST(w->vector, w->x), LIST(w->vector, NULL), 1, NULL, &w->y, NULL));
     FG_TRY(fg_check_function(w->f, 2, LIST(w->scalar, w->vector), 1, &(int){0}, 1e-6, NULL));
     FG_TRY(note(w, t[1]));
+    FG_TRY(fg_jacobian(w->f, 2, LIST(w->scalar, w->scalar), 1, &(int){0}, NULL, t[1], NULL));
+    FG_TRY(note(w, t[1]));
     return note(w, w->y);
 }
 
