@@ -1,7 +1,8 @@
 """The loop rows' results in f64, by NumPy alone, in seconds and in little memory.
 
 The slopes of a recurrence come from the complex step: f(x + ih) has the imaginary part h f'(x), to
-full precision, when h is tiny. Those of the sums over pairs are worked out by hand.
+full precision, when h is tiny. That is too slow for the other rows, whose slopes are worked out by
+hand.
 """
 
 from collections.abc import Iterator
@@ -13,16 +14,18 @@ from workloads import Array, Arrays, Ops
 
 TINY = 1e-100
 BLOCK = 8  # The distances of this many points to a whole cloud stay in the cache.
-XP = Ops(log=np.log, sin=np.sin, cos=np.cos)
+PATHS_AT_ONCE = 4096
+GOLDEN = 0x9E3779B97F4A7C15
+XP = Ops(exp=np.exp, log=np.log, sqrt=np.sqrt, sin=np.sin, cos=np.cos, maximum=np.maximum)
 
 
-def _nudged(values: Array) -> list[Array]:
+def nudged(values: Array) -> list[Array]:
     """Each value gains a first axis, and is nudged at its own place along that axis."""
     return list(values[:, None] + 1j * TINY * np.eye(len(values))[..., None])
 
 
 def _garch(models: Array, returns: Array) -> Arrays:
-    model = _nudged(models.T)
+    model = nudged(models.T)
     variance = loops.garch_start(model)
     loss = np.zeros_like(variance)
     for observed in returns.T:
@@ -31,11 +34,61 @@ def _garch(models: Array, returns: Array) -> Arrays:
     return [loss[0].real, loss.imag.T / TINY]
 
 
+def _mix(bits: Array) -> Array:
+    bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9
+    bits = (bits ^ bits >> 27) * 0x94D049BB133111EB
+    return bits ^ bits >> 31
+
+
+def _normal(seed: int, index: Array) -> Array:
+    """fg_normal(), as docs/numerics.md defines it."""
+    bits = _mix(_mix(np.array([seed], np.uint64) - GOLDEN) + index * GOLDEN) | 1
+    turn = (bits * GOLDEN).view(np.int64) * 2.0**-64
+    return np.sqrt(-2 * np.log(bits * 2.0**-64)) * np.sin(np.pi * turn)
+
+
+def _heston_paths(model: Array, paths: Array) -> Array:
+    """A row of payoffs, and one for each sensitivity, in forward mode."""
+    spot, _, rate, reversion, level, volatility, correlation = model
+    dt, rest = 1 / loops.HESTON_STEPS, np.sqrt(1 - correlation**2)
+    first = paths.astype(np.uint64) * (2 * loops.HESTON_STEPS) + np.array([[0], [1]], np.uint64)
+    state: loops.Values = [np.full(len(paths), float(s)) for s in loops.heston_start(model)]
+
+    # These slopes are in the first variance, the reversion, the level and the volatility.
+    d_growth, d_variance = np.zeros((2, 4, len(paths)))
+    d_variance[0], by_correlation = 1, np.zeros(len(paths))
+    for t in range(loops.HESTON_STEPS):
+        a, b = draws = _normal(loops.SEED, first + 2 * t)
+        floored = np.maximum(state[1], loops.LEAST_VARIANCE)
+        spread, is_free = np.sqrt(floored * dt), state[1] > loops.LEAST_VARIANCE
+        d_spread = spread / (2 * floored)
+        d_growth += is_free * (d_spread * (correlation * a + rest * b) - dt / 2) * d_variance
+        d_variance *= 1 + is_free * (volatility * d_spread * a - reversion * dt)
+        d_variance[1] += (level - floored) * dt
+        d_variance[2] += reversion * dt
+        d_variance[3] += spread * a
+        by_correlation += spread * (a - correlation / rest * b)
+        state = loops.heston_step(XP, model, state, draws)
+
+    payoff = loops.heston_payoff(XP, model, state)
+    by_growth = (payoff > 0) * spot * np.exp(state[0] - rate)
+    by_start, *by_process = by_growth * d_growth
+    slopes = by_growth / spot, by_start, by_growth - payoff, *by_process, by_growth * by_correlation
+    return np.stack([payoff, *slopes])
+
+
+def _heston(model: Array, paths: Array) -> Arrays:
+    """The samples of the price and of its gradient, with the paths along the last axis."""
+    blocks = np.split(paths, range(PATHS_AT_ONCE, len(paths), PATHS_AT_ONCE))
+    samples = np.hstack([_heston_paths(model, block) for block in blocks])
+    return [samples[0], samples[1:]]
+
+
 def _rollout(forces: Array, starts: Array) -> Arrays:
     """Each step's Jacobian is kept, and the chain rule then runs backward through them."""
     state, cost, jacobians = starts.T, np.zeros(len(starts)), []
     for force in forces.T:
-        *before, push = _nudged(np.vstack([state, force]))
+        *before, push = nudged(np.vstack([state, force]))
         after, term = loops.rollout_step(XP, before, push)
         results = np.stack([*after, term])
         state, cost = results[:-1, 0].real, cost + term[0].real
@@ -78,13 +131,13 @@ def _nearest(x: Array, y: Array) -> Arrays:
 
 
 def _chamfer(x: Array, y: Array) -> Arrays:
-    there, back = _nearest(x, y), _nearest(y, x)
-    return [there[0] + back[0], there[1] + back[2], there[2] + back[1]]
+    return loops.both_ways(_nearest(x, y), _nearest(y, x))
 
 
 def compute(kind: str, inputs: Arrays) -> Arrays:
     forms = {
         loops.GARCH: _garch,
+        loops.HESTON: _heston,
         loops.ROLLOUT: _rollout,
         loops.KERNEL_SUM: _kernel_sum,
         loops.CHAMFER: _chamfer,

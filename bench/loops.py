@@ -9,9 +9,16 @@ import numpy as np
 
 from workloads import Array, Arrays, Ops
 
-GARCH, ROLLOUT, KERNEL_SUM, CHAMFER = "garch", "rollout", "kernel-sum", "chamfer"
+GARCH, HESTON, ROLLOUT = "garch", "heston", "rollout"
+KERNEL_SUM, CHAMFER = "kernel-sum", "chamfer"
 PAIRS = (KERNEL_SUM, CHAMFER)
-KINDS = (GARCH, ROLLOUT, *PAIRS)
+KINDS = (GARCH, HESTON, ROLLOUT, *PAIRS)
+
+# The spot, the first variance, the interest rate, the variance's rate of reversion, its long-run
+# level and its volatility, and the correlation. The option expires in a year.
+HESTON_MODEL = (100, 0.06, 0.03, 2, 0.04, 0.2, -0.7)
+HESTON_STEPS, STRIKE, SEED = 252, 120, 1
+LEAST_VARIANCE = 1e-8  # It keeps the square root's slope finite.
 
 GRAVITY, TOTAL_MASS, POLE_MASS, HALF_LENGTH = 9.8, 1.1, 0.1, 0.5
 TIME_STEP, EFFORT = 0.01, 0.01
@@ -31,6 +38,28 @@ def garch_step(xp: Ops, model: Values, variance: Array, observed: Array) -> tupl
     mean, omega, alpha, beta = model
     shock = (observed - mean) * (observed - mean)
     return omega + alpha * shock + beta * variance, xp.log(variance) + shock / variance
+
+
+def heston_start(model: Values) -> Values:
+    """The state is the logarithm of the spot's growth, and the variance."""
+    return 0, model[1]
+
+
+def heston_step(xp: Ops, model: Values, state: Values, draws: Values) -> Values:
+    _, _, rate, reversion, level, volatility, correlation = model
+    (growth, variance), dt = state, 1 / HESTON_STEPS
+    floored = xp.maximum(variance, LEAST_VARIANCE)
+    spread = xp.sqrt(floored * dt)
+    mixed = correlation * draws[0] + xp.sqrt(1 - correlation * correlation) * draws[1]
+    return (
+        growth + (rate - 0.5 * floored) * dt + spread * mixed,
+        variance + reversion * (level - floored) * dt + volatility * spread * draws[0],
+    )
+
+
+def heston_payoff(xp: Ops, model: Values, state: Values) -> Array:
+    spot, _, rate, *_ = model
+    return xp.exp(-rate) * xp.maximum(spot * xp.exp(state[0]) - STRIKE, 0)
 
 
 def _cart_pole(xp: Ops, state: Values, force: Array) -> Values:
@@ -57,11 +86,18 @@ def squared_distance(a: Values, b: Values) -> Array:
     return x * x + y * y + z * z
 
 
+def both_ways(there: Values, back: Values) -> list[Array]:
+    """The Chamfer distance and its gradients, from those of each direction."""
+    return [there[0] + back[0], there[1] + back[2], there[2] + back[1]]
+
+
 def make_inputs(kind: str, items: int, steps: int) -> Arrays:
     """In a sum over pairs, the steps are the points of the second cloud."""
     rng = np.random.default_rng(0)
     if kind in PAIRS:
         return [rng.random((count, 3), np.float32) for count in (items, steps)]
+    if kind == HESTON:
+        return [np.array(HESTON_MODEL), np.arange(items, dtype=np.int32)]
     if kind == ROLLOUT:
         return [rng.normal(0, 2, (items, steps)), rng.uniform(-0.2, 0.2, (items, 4))]
 

@@ -5,7 +5,7 @@ endif
 
 bench_sources = files('ours/gpu.c', 'ours/job.c')
 bench_deps = [fusegrad_dep, m_dep, cc.find_library('dl', required: false)]
-families = files('ours/decoding.c', 'ours/families.c', 'ours/fitting.c', 'ours/loops.c', 'ours/prewritten.c', 'ours/sparse.c', 'ours/training.c', 'ours/workloads.c')
+families = files('ours/decoding.c', 'ours/families.c', 'ours/fitting.c', 'ours/jacobian.c', 'ours/loops.c', 'ours/prewritten.c', 'ours/sparse.c', 'ours/training.c', 'ours/workloads.c')
 executable('fusegrad-bench', bench_sources, families, 'ours/main.c', dependencies: bench_deps)
 executable('fusegrad-sample', 'ours/job.c', families, 'budgets/sample.c', dependencies: bench_deps)
 if mpi_dep.found()
@@ -23,7 +23,8 @@ executable(
   dependencies: [m_dep, threads_dep],
 )
 
-# The benchmark compiles this itself, with other flags. Here it meets the warnings and the linter.
+# The benchmark compiles these itself, with other flags. Here they meet the warnings and the linter.
+static_library('scalar-heston', 'peers/heston.c')
 cminpack_dep = dependency('cminpack', required: false)
 if cminpack_dep.found()
   static_library('lmder', 'peers/lmder.c', c_args: '-Wno-unknown-pragmas', dependencies: cminpack_dep.as_system())

@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 import bfloat16
 import decoding
 import fitting
+import jacobian
 import loop_reference
 import loops
 import prewritten
@@ -27,6 +28,7 @@ from reference import Reference
 from row import Work
 
 CHECKED_AT_ONCE = 2**28  # elements, each of which takes some 24 bytes meanwhile
+STANDARD_ERRORS = 4  # Two honest estimates are further apart than this once in 16,000 times.
 
 
 class Failure(Exception):
@@ -42,17 +44,8 @@ class Problem:
         self._block_items = work.items // work.copies
         self._dtype = bfloat16.BITS if work.dtype == bfloat16.NAME else np.dtype(work.dtype)
         stamp = folder / "recipe"
-        families = (
-            workloads,
-            prewritten,
-            training,
-            decoding,
-            sparse,
-            fitting,
-            loops,
-            loop_reference,
-        )
-        formulas = "".join(map(inspect.getsource, families))
+        families = (workloads, prewritten, training, decoding, sparse, fitting, jacobian, loops)
+        formulas = "".join(map(inspect.getsource, (*families, loop_reference)))
         recipe = f"# {work}, by {reference.name}\n{formulas}"
         if not stamp.exists() or stamp.read_text() != recipe:
             stamp.unlink(missing_ok=True)
@@ -67,14 +60,13 @@ class Problem:
         written = sum(array.size * self._copies_of(array) for array in self._expected)
         return read + written * self._dtype.itemsize + self.work.items * self.work.streamed
 
-    def check_outputs(self) -> float:
+    def check_outputs(self, is_peer: bool = False, value_only: bool = False) -> float:
         """Consume a side's outputs and return their worst error, or raise Failure."""
-        return max(self._check_output(k, want) for k, want in enumerate(self._expected))
+        check = self._check_estimate if is_peer and self.work.is_sampled else self._check_output
+        expected = self._expected[:1] if value_only else self._expected
+        return max(check(k, want) for k, want in enumerate(expected))
 
-    def _check_output(self, k: int, want: NDArray[Any]) -> float:
-        """Every element counts. Its error is relative to its own size plus the output's root mean
-        square, which forgives cancellation near zero but not a single stray value.
-        """
+    def _take_output(self, k: int, want: NDArray[Any]) -> NDArray[Any]:
         path = self.folder / f"output-{k}.bin"
         if not path.exists() or not path.stat().st_size:
             raise Failure(f"output {k} is missing")
@@ -82,6 +74,24 @@ class Problem:
         path.unlink()
         if output.size != want.size * copies:
             raise Failure(f"output {k} has {output.size} elements, not {want.size * copies}")
+        return output
+
+    def _check_estimate(self, k: int, want: NDArray[Any]) -> float:
+        """A peer draws its own numbers, so it can agree only within the sampling error."""
+        got = self._take_output(k, want)
+        spread = np.sqrt(2) * load(self.folder, "standard-error")[k]  # Both estimates have one.
+        distances = np.abs(got - want) / spread
+        i = distances.argmax()
+        if not distances[i] <= STANDARD_ERRORS:
+            wanted = f"{want[i]} ± {spread[i]:.2g}"
+            raise Failure(f"wrong result: output {k}[{i}] is {got[i]}, not {wanted}")
+        return float(np.max(np.abs(got / want - 1)))
+
+    def _check_output(self, k: int, want: NDArray[Any]) -> float:
+        """Every element counts. Its error is relative to its own size plus the output's root mean
+        square, which forgives cancellation near zero but not a single stray value.
+        """
+        output, copies = self._take_output(k, want), self._copies_of(want)
         scale = np.abs(want) + np.sqrt(np.mean(want * want))
         item_size = want.size // self._block_items
 
@@ -120,6 +130,11 @@ class Problem:
             self._save(f"input-{k}", array, 1 if k in self.work.shared else self._copies_of(array))
 
         expected = reference.compute(self.work.kind, block)
+        if self.work.is_sampled:
+            for k, samples in enumerate(expected):
+                error = samples.std(-1) / np.sqrt(samples.shape[-1])
+                self._save(f"standard-error-{k}", error.ravel())
+            expected = [samples.mean(-1) for samples in expected]
         is_mean = expected[0].size == 1  # then an item's gradient shrinks as the items multiply
         for k, array in enumerate(expected):
             divisor = self._copies_of(array) if is_mean else 1
@@ -143,6 +158,8 @@ def make_inputs(work: Work, items: int) -> workloads.Arrays:
         return fitting.make_inputs(work.kind, items)
     if work.kind in loops.KINDS:
         return loops.make_inputs(work.kind, items, *work.sizes)
+    if work.kind == jacobian.KIND:
+        return jacobian.make_inputs(items)
     if work.kind in sparse.KINDS:
         return sparse.make_inputs(work.kind, items, *work.sizes)
     if work.kind == decoding.KIND:

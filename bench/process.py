@@ -2,7 +2,8 @@
 
 1. It loads FOLDER/input-K.npy, makes its first call and writes FOLDER/output-K.bin.
 2. It prints a line of JSON with version, first_seconds, from_disk_cache and peak_mib. A peer that
-   is not installed prints only why, as missing, and ends.
+   is not installed prints only why, as missing, and ends. A peer adds is_peer, and value_only
+   if it computes no gradients.
 3. For each line of SECONDS and BATCH on standard input, it repeats the call for that long and
    prints a line of JSON with the least time as seconds. With a BATCH of 0 it waits for each call;
    otherwise it queues that many, waits once, and takes the time per call. Between lines it idles.
@@ -107,7 +108,9 @@ def started(
             process.figures = process.reply()
             if "missing" in process.figures:
                 raise Missing(process.figures["missing"])
-            process.figures["error"] = problem.check_outputs()
+            process.figures["error"] = problem.check_outputs(
+                process.figures.get("is_peer", False), process.figures.get("value_only", False)
+            )
             yield process
         finally:
             child.kill()  # if it is still there, its result was wrong

@@ -11,6 +11,7 @@ import numpy as np
 import bfloat16
 import decoding
 import fitting
+import jacobian
 import loop_reference
 import loops
 import sparse
@@ -27,6 +28,9 @@ class Reference:
     def name(self) -> str:
         return "PyTorch" if importlib.util.find_spec("torch") else "interp"
 
+    def name_for(self, kind: str) -> str:
+        return "NumPy" if kind in (*loops.KINDS, jacobian.KIND) else self.name
+
     def compute(self, kind: str, inputs: Arrays) -> Arrays:
         values = map(bfloat16.decode, inputs)
         wide = [array.astype("float64") if array.dtype.kind == "f" else array for array in values]
@@ -34,6 +38,8 @@ class Reference:
             return fitting.reference(kind, wide)
         if kind in loops.KINDS:
             return loop_reference.compute(kind, wide)
+        if kind == jacobian.KIND:
+            return jacobian.reference(wide)
         return _by_torch(kind, wide) if self.name == "PyTorch" else self._interpret(kind, wide)
 
     def _interpret(self, kind: str, inputs: Arrays) -> Arrays:

@@ -26,7 +26,8 @@ class Result:
 
     @property
     def fastest_peer(self) -> str | None:
-        return min(self.peers, key=lambda name: self.peers[name]["seconds"], default=None)
+        rivals = [name for name, figures in self.peers.items() if not figures.get("value_only")]
+        return min(rivals, key=lambda name: self.peers[name]["seconds"], default=None)
 
     @property
     def peer_seconds(self) -> float | None:
@@ -105,7 +106,8 @@ def json_line(result: Result, machine: Machine) -> str:
 def markdown(results: Sequence[Result], machine: Machine) -> str:
     sides = [side for result in results for side in (result.ours, *result.peers.values()) if side]
     versions = ", ".join(dict.fromkeys(side["version"] for side in sides))
-    heading = f"{machine.name}. {versions}. Checked against {results[0].reference} in f64."
+    references = " and ".join(dict.fromkeys(result.reference for result in results))
+    heading = f"{machine.name}. {versions}. Checked against {references} in f64."
     if machine.is_stand_in:
         note = "This is no GPU, so the rows are shrunk and nothing is timed."
         return f"{heading}\n{note}\n\n{table([_checks(result) for result in results])}"
@@ -115,6 +117,8 @@ def markdown(results: Sequence[Result], machine: Machine) -> str:
         parts.append(f"Ratios leave out peers that might have been faster: {'; '.join(reasons)}.")
     if any(result.peers for result in results):
         parts.append(table([_peer_details(result) for result in results]))
+    if limited := [result for result in results if result.ours and result.row.max_first_lag]:
+        parts.append(table([_first_call(result) for result in limited]))
     return "\n\n".join(parts)
 
 
@@ -191,12 +195,30 @@ def _summary(result: Result) -> dict[str, str]:
     }
 
 
+def _first_call(result: Result) -> dict[str, str]:
+    first, warm = result.ours["first_seconds"], result.ours["seconds"]
+    limit, peer = result.row.max_first_lag or 0, result.fastest_peer
+    verdict = "yes" if first - warm <= limit else "no"
+    return {
+        "Workload": f"`{result.row.name}`",
+        "First call": duration(first),
+        "Warm call": duration(warm),
+        "Difference": duration(max(first - warm, 0)),
+        "At most": duration(limit),
+        "Met": "unknown: it was cached" if result.ours["from_disk_cache"] else verdict,
+        "Fastest peer's first call": (
+            duration(result.peers[peer]["first_seconds"]) if peer else NONE
+        ),
+    }
+
+
 def _peer_details(result: Result) -> dict[str, str]:
     peers = sorted(result.peers.items(), key=lambda item: item[1]["seconds"])
     return {
         "Workload": f"`{result.row.name}`",
         "Each peer's time and peak memory": "; ".join(
             f"{name} {duration(figures['seconds'])}, {figures['peak_mib']:.0f} MiB"
+            + (" (the value alone)" if figures.get("value_only") else "")
             for name, figures in peers
         ),
     }

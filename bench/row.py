@@ -27,6 +27,7 @@ class Work:
     copies: int = 1  # the items are this many copies of one seeded block; see problem.py
     stand_in_items: int = 1031  # in a block: a prime, which no shared array's size is a multiple of
     batch: int = 100  # calls queued on a GPU, among which the first launch and last wait are lost
+    is_sampled: bool = False  # Its outputs are means over random draws.
 
     streamed: int = 0  # bytes that each item reads from a model, which is not among the inputs
 
@@ -62,6 +63,7 @@ class Row:
     peers: str  # each is LIBRARY or LIBRARY:WORD+WORD, with the words that peers/ explains
     timing: Timing = Timing.WARM
     ours: str = "c"  # or "python" for the package, or "mpi" for two ranks
+    max_first_lag: float | None = None  # A first call may take this many seconds over a warm one.
 
     def brief(self) -> "Row":
         """A quicker form, with fewer items and without the peers that tune themselves."""

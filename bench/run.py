@@ -47,7 +47,7 @@ def record(result: report.Result, is_ours: bool, name: str, outcome: sides.Outco
 
 def run_row(row: Row, runner: sides.Runner, args: argparse.Namespace) -> report.Result:
     machine, reference = runner.machine, Reference(args.program)
-    result = report.Result(row, reference.name)
+    result = report.Result(row, reference.name_for(row.work.kind))
     ours = sides.ours(row.ours, args.build)
     if math.isfinite(row.work.max_extra_mib):
         # A GPU's pool grows in steps that are larger than the limit, and no timed call allocates.

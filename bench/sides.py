@@ -146,9 +146,10 @@ class Runner:
 
 
 def _is_far_behind(process: Process, peers: Sequence[Process]) -> bool:
-    times = [peer.figures["seconds"] for peer in peers if "seconds" in peer.figures]
-    is_peer = any(peer is process for peer in peers)
-    return is_peer and process.figures["seconds"] > OUT_OF_THE_RACE * min(times)
+    rivals = [peer for peer in peers if not peer.figures.get("value_only")]
+    times = [rival.figures["seconds"] for rival in rivals if "seconds" in rival.figures]
+    is_rival = any(rival is process for rival in rivals)
+    return is_rival and process.figures["seconds"] > OUT_OF_THE_RACE * min(times)
 
 
 def environment(cache: Path) -> dict[str, str]:

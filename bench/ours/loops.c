@@ -34,6 +34,55 @@ static fg_status trace_garch(fg_function **out)
     return fg_trace(out, garch, 2, NULL);
 }
 
+/* heston: the price of a call option over random paths, with its slope in each term of the model.
+ */
+
+enum { SPOT, START_VARIANCE, RATE, REVERSION, LEVEL, VOLATILITY, CORRELATION, PATH };
+enum { HESTON_STEPS = 252, STRIKE = 120, SEED = 1 };
+
+static const double LEAST_VARIANCE = 1e-8;
+
+static fg_expr heston(const fg_expr *in, void *user)
+{
+    (void)user;
+    enum { GROWTH, VARIANCE, STATES };
+    const double dt = 1.0 / HESTON_STEPS;
+    const fg_expr rest = fg_sqrt(fg_sub(1, fg_square(in[CORRELATION])));
+    fg_expr state[STATES] = {FG_EXPR(0), in[START_VARIANCE]};
+    fg_loop (t, HESTON_STEPS, STATES, state) {
+        const fg_expr draw = fg_mul(2, fg_add(fg_mul(fg_to_int(in[PATH]), HESTON_STEPS), t));
+        const fg_expr a = fg_normal(SEED, draw), b = fg_normal(SEED, fg_add(draw, 1));
+        const fg_expr floored = fg_max(state[VARIANCE], LEAST_VARIANCE);
+        const fg_expr spread = fg_sqrt(fg_mul(floored, dt));
+        const fg_expr mixed = fg_add(fg_mul(in[CORRELATION], a), fg_mul(rest, b));
+        const fg_expr drift = fg_mul(fg_sub(in[RATE], fg_mul(0.5, floored)), dt);
+        const fg_expr pull = fg_mul(fg_mul(in[REVERSION], fg_sub(in[LEVEL], floored)), dt);
+        const fg_expr kick = fg_mul(fg_mul(in[VOLATILITY], spread), a);
+        state[GROWTH] = fg_add(fg_add(state[GROWTH], drift), fg_mul(spread, mixed));
+        state[VARIANCE] = fg_add(fg_add(state[VARIANCE], pull), kick);
+    }
+    const fg_expr final = fg_mul(in[SPOT], fg_exp(state[GROWTH]));
+    return fg_mul(fg_exp(fg_neg(in[RATE])), fg_relu(fg_sub(final, STRIKE)));
+}
+
+static fg_status trace_heston(fg_function **out)
+{
+    return fg_trace(out, heston, PATH + 1, NULL);
+}
+
+static void bind_heston(job *j)
+{
+    fg_tensor *model = job_load(j, 0);
+    j->reduction = FG_MEAN;
+    j->loss = append(&j->results, job_scalar(j, fg_tensor_dtype(model)));
+    fg_tensor *gradient = append(&j->results, job_like(j, model));
+    for (int k = 0; k < PATH; k++) {
+        append(&j->inputs, job_element(j, model, k));
+        j->grads[k] = job_element(j, gradient, k);
+    }
+    append(&j->inputs, job_load(j, 1));
+}
+
 /* rollout: the cost of each cart-pole's path under its own series of forces. */
 
 enum { POSITION, SPEED, ANGLE, SPIN, CART_STATES };
@@ -174,6 +223,7 @@ const workload *find_loops(const char *kind)
 {
     static const workload workloads[] = {
         {"garch", bind_per_item, trace_garch, call_loss, .max_launches = 1},
+        {"heston", bind_heston, trace_heston, call_loss, .max_launches = 1},
         {"rollout", bind_per_item, trace_rollout, call_loss, .max_launches = 1},
         {"kernel-sum", bind_clouds, trace_kernel_sum, .call = call_loss},
         {"chamfer", bind_chamfer, trace_nearest, .call = call_chamfer},

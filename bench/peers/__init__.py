@@ -3,7 +3,8 @@
 A module with_LIBRARY has a VERSION, a build(kind, words, inputs, device) that returns a Case,
 DEVICES that maps each device's name to a class like Device, and a from_disk_cache() that says
 whether the process has loaded its kernels and compiled none. It may have a verify(), which raises
-after the first call on a CPU if the library is quietly running slowly.
+after the first call on a CPU if the library is quietly running slowly. One that sets VALUE_ONLY
+computes no gradients, and is left out of the ratio.
 """
 
 import re

@@ -68,6 +68,8 @@ def replies(peer: str, kind: str, folder: Path, device_name: str) -> Iterator[di
         "first_seconds": first_seconds,
         "from_disk_cache": module.from_disk_cache(),
         "peak_mib": peak,
+        "is_peer": library != "fusegrad",
+        "value_only": getattr(module, "VALUE_ONLY", False),
     }
     for request in sys.stdin:
         seconds, batch = request.split()

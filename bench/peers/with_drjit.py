@@ -2,6 +2,8 @@
 
 symbolic  the loss is summed by a scatter-add inside the kernel, not in a pass of its own
 freeze    dr.freeze, which replays kernels without tracing again
+
+drjit_loops.py has more.
 """
 
 from collections.abc import Callable, Sequence
@@ -12,7 +14,7 @@ import drjit.llvm.ad as llvm
 import numpy as np
 
 import workloads as w
-from peers import Case, Device
+from peers import Case, Device, drjit_loops
 from workloads import Array
 
 Step = Callable[..., Sequence[Array]]
@@ -117,6 +119,7 @@ def build(kind: str, words: set[str], inputs: w.Arrays, device: str) -> Case:
         "ciou": _mean_loss_step(lambda p, t: w.ciou(XP, _columns(p, 4), _columns(t, 4)), sum_mode),
         "reproject": _mean_loss_step(_reproject, sum_mode, wrt=2),
         "xent": _mean_loss_step(_xent, sum_mode),
+        **drjit_loops.steps(words),
     }
     step = dr.freeze(steps[kind]) if "freeze" in words else steps[kind]
 

@@ -2,10 +2,11 @@
 
 w512   XLA prefers 512-bit vectors
 noynn  XLA's YNNPACK fusions are off
+whole  XLA compiles a loop as one kernel, and not as a kernel for each part of a step
 numpy  each call takes NumPy's arrays, and not JAX's own
 cache  the persistent compilation cache is on, and keeps everything
 
-jax_prewritten.py has more.
+jax_prewritten.py and jax_loops.py have more.
 """
 
 import math
@@ -18,10 +19,12 @@ import jax
 import jax.numpy as jnp
 
 import bfloat16
+import jacobian
+import loops
 import prewritten
 import training
 import workloads as w
-from peers import MIB, Case, Device, Missing, Outputs, jax_prewritten, jax_training
+from peers import MIB, Case, Device, Missing, Outputs, jax_loops, jax_prewritten, jax_training
 from workloads import Array
 
 Step = Callable[..., Outputs]
@@ -30,6 +33,7 @@ VERSION = f"JAX {jax.__version__}"
 XLA_FLAGS = {
     "w512": "--xla_cpu_prefer_vector_width=512",
     "noynn": "--xla_cpu_experimental_ynn_fusion_type=",
+    "whole": "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=1000000000",
 }
 XP = w.Ops(
     exp=jnp.exp,
@@ -171,6 +175,8 @@ def build(kind: str, words: set[str], inputs: w.Arrays, device: str) -> Case:
         return jax_prewritten.build(kind, words, args)
     if kind in training.KINDS:
         return jax_training.build(kind, words, args)
+    if kind in (*loops.KINDS, jacobian.KIND):
+        return jax_loops.build(kind, words, args)
     in_place = kind == "adam"
     step = jax.jit(STEPS[kind], donate_argnums=(0, 1, 2) if in_place else ())
 

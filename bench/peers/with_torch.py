@@ -22,6 +22,7 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 import bfloat16
+import loops
 import prewritten
 import sparse
 import training
@@ -32,6 +33,7 @@ from peers import (
     Device,
     Missing,
     Outputs,
+    torch_loops,
     torch_prewritten,
     torch_sparse,
     torch_training,
@@ -268,6 +270,8 @@ def build(kind: str, words: set[str], inputs: w.Arrays, device: str) -> Case:
         return torch_training.build(kind, words, lambda step: _jit(step, words, device), args)
     if kind == sparse.PRODUCT:
         return torch_sparse.build(words, lambda step: _jit(step, words, device), args)
+    if kind in loops.PAIRS:
+        return torch_loops.build(kind, lambda step: _jit(step, words, device), args)
     if "fused" in words:
         return _fused_adam(*args)
     step = _step(f"{kind}-flipped" if "flip" in words else kind, words, args)
