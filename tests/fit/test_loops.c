@@ -78,6 +78,28 @@ START_TEST(counts_may_differ_from_point_to_point)
 }
 END_TEST
 
+/* The same, with a body so long that it is compiled in parts. */
+static fg_expr decay_by_long_steps(const fg_expr *in, void *user)
+{
+    (void)user;
+    fg_expr x = in[0];
+    fg_loop (t, in[2], 1, &x) {
+        x = fg_mul(x, in[1]);
+        for (int k = 0; k < 150; k++)
+            x = fg_mul(fg_sub(fg_mul(x, 3), x), 0.5);
+    }
+    return x;
+}
+
+START_TEST(a_long_body_is_spliced_too)
+{
+    use_device(_i, 1);
+    fg_tensor *n = ramp(FG_F64, SAMPLES, 0, 1), *y = decays();
+    assert_fit_alike(PROBLEM(traced(decay_by_long_steps, 3, NULL), N, 1, &n, y),
+                     PROBLEM(POWER, N, 1, &n, y));
+}
+END_TEST
+
 /* The fourth power of the residual, plus its square. */
 static fg_expr loss_by_steps(const fg_expr *in, void *user)
 {
@@ -216,6 +238,7 @@ void add_tests(TCase *tests)
 {
     tcase_add_checked_fixture(tests, NULL, clear_models);
     add_device_test(tests, counts_may_differ_from_point_to_point);
+    add_device_test(tests, a_long_body_is_spliced_too);
     add_device_test(tests, a_traced_loss_has_the_second_slopes_of_a_loop_and_may_hold_one);
     add_device_test(tests, elements_tables_and_lengths_are_not_among_the_points_axes);
     add_device_test(tests, each_fit_reads_its_own_elements_and_a_bad_one_fails_the_call);
