@@ -68,7 +68,7 @@ typedef enum fg_status {
     FG_ERR_FORMAT,      /**< a file is damaged, or does not hold what it should */
     FG_ERR_STALE,       /**< a variable's tape was reset, or a tensor changed before its backward */
     FG_ERR_SINGULAR,    /**< a matrix has no inverse */
-    FG_ERR_INTERRUPTED, /**< fg_device_interrupt() has ended a call with loops */
+    FG_ERR_INTERRUPTED, /**< fg_device_interrupt() ended a call, or SIGINT its compiler */
 } fg_status;
 
 /** Calls compute in f32 or f64, and in 64-bit integers. Every type is converted as it is loaded

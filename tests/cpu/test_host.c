@@ -86,6 +86,20 @@ START_TEST(without_a_working_compiler_it_interprets_and_says_why)
 }
 END_TEST
 
+START_TEST(a_compiler_that_ctrl_c_has_ended_is_run_again)
+{
+    signal(SIGINT, SIG_DFL); /* A shell cannot undo an inherited SIG_IGN. */
+    setenv("FUSEGRAD_CC", write_script("mkdir \"$0 ended\" && kill -INT $$\nexec cc \"$@\""), 1);
+    unsetenv("FUSEGRAD_STRICT");
+    fg_device *device = open_device(ON_CPU);
+    double mean;
+    ASSERT_FAILS(mean_of(device, "x^2", 3, &mean), FG_ERR_INTERRUPTED, "killed by signal");
+    assert_mean(device, "x^2", 3, 9);
+    ck_assert_ptr_null(fg_device_fallback_reason(device));
+    fg_device_close(device);
+}
+END_TEST
+
 /* This compiler refuses the flag as gold does, and fails for good if it is asked again. */
 START_TEST(a_linker_that_cannot_pack_segments_is_asked_once)
 {
@@ -167,6 +181,7 @@ void add_tests(TCase *tests)
     tcase_add_checked_fixture(tests, start_cold, NULL);
     tcase_add_loop_test(tests, without_a_working_compiler_it_interprets_and_says_why, 0,
                         COUNT(troubles));
+    tcase_add_test(tests, a_compiler_that_ctrl_c_has_ended_is_run_again);
     tcase_add_test(tests, a_linker_that_cannot_pack_segments_is_asked_once);
     tcase_add_test(tests, compiling_leaves_no_files_even_with_sigchld_ignored);
     tcase_add_test(tests, a_forked_child_goes_on_with_the_same_handle);

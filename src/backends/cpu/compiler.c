@@ -6,6 +6,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -152,7 +153,9 @@ static fg_status run(const char **arguments, const char *log_path)
                  WIFEXITED(ending) ? WEXITSTATUS(ending) : WTERMSIG(ending),
                  log.length ? ":\n" : "", log.length ? log.data : "");
     fg_text_free(&log);
-    return FG_ERR_COMPILE;
+
+    /* Ctrl-C reaches the compiler too, which is no reason to interpret from then on. */
+    return WIFSIGNALED(ending) && WTERMSIG(ending) == SIGINT ? FG_ERR_INTERRUPTED : FG_ERR_COMPILE;
 }
 
 static fg_status build(const workshop *shop, const fg_compiler *compiler, const fg_isa *isa,
