@@ -321,27 +321,26 @@ static void carry(const run *r, fg_ref earlier, fg_ref sum)
     EFFECT(r, SET, earlier, both);
 }
 
-static void leave_if_stopped(const run *r)
+static fg_ref is_not_stopped(const run *r)
 {
     const fg_instruction stopped = {FG_IR_STOPPED, FG_TYPE_INDEX,
                                     .slot = slot_of(r, FG_ROLE_FAULT, FG_FAULT_SOURCE)};
-    EFFECT(r, STAY_IF, is_zero(r, fg_append(r->p->program, stopped)));
+    return is_zero(r, fg_append(r->p->program, stopped));
 }
 
-/* A nest of loops that are each shorter than a block can still take years, so a loop that may hold
- * others also looks before its first step. */
-static void look_before_nest(const run *r)
+/* Even loops shorter than a block take long in a nest, or for many items. So an outermost loop, and
+ * one that may hold others, also looks whether it is to stop before it begins. A GPU and
+ * exported code, which have the small tapes, are never interrupted. */
+static bool looks_first(const run *r)
 {
-    bool holds_loops = false;
+    if (r->p->program->target.has_small_tapes)
+        return false;
+    bool looks = r->step == FG_BY_FIRST_STEP;
     EACH_OWN_NODE (ref, r) {
         const fg_node *node = node_at(r, ref);
-        holds_loops |= node->op == FG_OP_LOOP && fg_innermost_step(node->level) > r->step;
+        looks |= node->op == FG_OP_LOOP && fg_innermost_step(node->level) > r->step;
     }
-    if (!holds_loops)
-        return;
-    open_region(r, FG_IR_IF, is_zero(r, r->steps));
-    leave_if_stopped(r);
-    close_region(r);
+    return looks;
 }
 
 static void end_any_block(const run *r)
@@ -352,7 +351,7 @@ static void end_any_block(const run *r)
         if (r->uses[ref].earlier)
             carry(r, r->uses[ref].earlier, r->uses[ref].variable);
     }
-    leave_if_stopped(r);
+    EFFECT(r, STAY_IF, is_not_stopped(r));
     close_region(r);
 }
 
@@ -497,19 +496,23 @@ static void run_forward(run *r)
         declare_tape(r->taped_for);
         r->taped_for->steps = r->steps;
     }
+    const bool looks = looks_first(r);
+    if (looks)
+        open_region(r, FG_IR_IF, is_not_stopped(r));
     open_region(r, FG_IR_REPEAT, 0);
     enter_step(r, r->steps, false);
     fg_ref goes_on = GRAPH_OP(r, LT, FG_MASK, value_of(r, r->index), value_of(r, loop[1]));
     if (node_at(r, loop[2])->op != FG_OP_CONSTANT || node_at(r, loop[2])->number == 0)
         goes_on = GRAPH_OP(r, AND, FG_MASK, goes_on, value_of(r, loop[2]));
     EFFECT(r, STAY_IF, INDEX_OP(r, ANY_ITEM, goes_on));
-    look_before_nest(r);
     end_any_block(r);
     if (r->taped_for)
         record(r->taped_for, r->steps);
     take_step(r, false);
     count_on(r, r->steps, 1);
     close_region(r);
+    if (looks)
+        close_region(r);
     if (is_state(r, loop[2]))
         check_limit(r, r->uses[loop[2]].variable, value_of(r, loop[1]));
     end_run(r);

@@ -71,6 +71,9 @@ START_TEST(an_interrupt_holds_for_loops_until_the_device_resumes)
     fg_device_interrupt(device);
     for (int call = 0; call < 2; call++)
         ASSERT_FAILS(run(f, out, 1e12), FG_ERR_INTERRUPTED, "fg_device_resume()");
+    fg_tensor *unstarted = blank(FG_F64, SHAPE(1));
+    ASSERT_FAILS(run(f, unstarted, 50), FG_ERR_INTERRUPTED, "fg_device_resume()");
+    ASSERT_HOLDS(unstarted, 5); /* Even a short loop takes no step, since items may be many. */
     ASSERT_OK(run(traced(entry, 2, NULL), blank(FG_F64, SCALAR), 0));
     ASSERT_FAILS(run(traced(entry, 2, NULL), blank(FG_F64, SCALAR), 1), FG_ERR_INDEX, "1 entries");
     ASSERT_FAILS(run(f, out, 1e12), FG_ERR_INTERRUPTED, "fg_device_resume()");
