@@ -7,6 +7,7 @@ typedef struct call {
     int n_inputs, n_outputs, reduction;
     fg_options options;
     operands operands;
+    bool has_loops;
     fg_status (*make)(const struct call *, fg_tensor **);
 } call;
 
@@ -24,6 +25,7 @@ static bool open_call(call *c, PyObject *args, layout l)
                           &is_fast, &c->reduction))
         return false;
     c->options.math = is_fast ? FG_MATH_FAST : FG_MATH_EXACT;
+    c->has_loops = has_loops(PyTuple_GetItem(args, 1));
     c->n_inputs = fg_function_input_count(c->f);
     c->n_outputs = fg_function_output_count(c->f);
     return open_operands(&c->operands, c->device, list,
@@ -41,8 +43,8 @@ static PyObject *run(PyObject *args, layout l, fg_status (*make)(const call *, f
     call c;
     bool ok = open_call(&c, args, l);
     c.make = make;
-    ok = ok && run_interruptibly(c.device, has_loops(PyTuple_GetItem(args, 1)), make_call, &c) &&
-         mention_fallback(c.device);
+    ok =
+        ok && run_interruptibly(c.device, c.has_loops, make_call, &c) && mention_fallback(c.device);
     close_operands(&c.operands);
     return ok ? Py_NewRef(Py_None) : NULL;
 }
@@ -130,15 +132,21 @@ static bool open_jacobian(jacobian_call *j, PyObject *args, layout l)
     return open_call(&j->c, usual, l);
 }
 
+static fg_status make_jacobian(void *context)
+{
+    const jacobian_call *j = context;
+    const call *c = &j->c;
+    return fg_jacobian(c->f, c->n_inputs, c->operands.tensors, j->n_wrt, j->wrt, NULL,
+                       c->operands.tensors[c->n_inputs], &c->options);
+}
+
 static PyObject *jacobian(PyObject *Py_UNUSED(module), PyObject *args)
 {
     jacobian_call j;
     const call *c = &j.c;
-    const bool ok =
-        open_jacobian(&j, args, (layout){1, 0, 1}) &&
-        SUCCEEDED_WITHOUT_GIL(fg_jacobian(c->f, c->n_inputs, c->operands.tensors, j.n_wrt, j.wrt,
-                                          NULL, c->operands.tensors[c->n_inputs], &c->options)) &&
-        mention_fallback(c->device);
+    const bool ok = open_jacobian(&j, args, (layout){1, 0, 1}) &&
+                    run_interruptibly(c->device, c->has_loops, make_jacobian, &j) &&
+                    mention_fallback(c->device);
     close_operands(&j.c.operands);
     return ok ? Py_NewRef(Py_None) : NULL;
 }

@@ -35,6 +35,8 @@ class CtrlC(unittest.TestCase):
             lambda steps: COUNT_UP(x, steps),
             lambda steps: fg.value_and_grad(count_up)(x, steps)[1],
             lambda steps: fg.fit(count_up, [0], np.full(4, steps), x).values,
+            lambda steps: fg.fit(count_up, [0], np.full(4, steps), np.eye(4)).values,
+            lambda steps: fg.jacobian(lambda x, n: count_up(x, n) ** 2)(x, steps),
         ]:
             before = call(100)
             with self.assertRaises(KeyboardInterrupt):
