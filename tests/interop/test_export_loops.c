@@ -193,10 +193,10 @@ static fg_expr sum_of_first(const fg_expr *in, void *user)
 
 START_TEST(a_bad_element_is_never_read_and_leaves_no_gradient)
 {
-    typedef double sample(double, const double *, size_t, double *, double, double *,
+    typedef double sample(int, const double *, size_t, double *, double, double *,
                           unsigned long long *);
-    exported code =
-        export_as("c", traced(sum_of_first, 2, NULL), (const unsigned[]){0, GRAD}, FG_F64, FG_SUM);
+    exported code = export_as("c", traced(sum_of_first, 2, NULL),
+                              (const unsigned[]){FG_INPUT_I32, GRAD}, FG_F64, FG_SUM);
     sample *f = (sample *)load_c(&code, "", "loss_sample");
     double slopes[] = {9, 9, 9};
     unsigned long long bad = 0;

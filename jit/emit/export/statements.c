@@ -116,6 +116,9 @@ static bool stands_in_its_users(const writer *w, fg_ref ref)
     const fact own = w->facts[ref];
     if (it->op == FG_IR_TAKE || (it->op == FG_IR_LOAD && it->operands[0]))
         return false;
+    /* Compilers warn if an `int` is compared with a constant that is beyond its range. */
+    if (it->op == FG_IR_LOAD && parameter_of(w, ref).dtype == FG_I32)
+        return false;
     if (fg_has_property(it, FG_IS_EXPRESSION) || (own.size == 0 && !own.may_change))
         return true;
     return w->uses.of[ref].count == 1 && own.size <= MAX_INLINED &&

@@ -19,9 +19,9 @@ static void add_loop_parameters(fg_signature *signature)
 {
     signature->parameters[signature->n_parameters++] =
         (fg_parameter){.role = FG_ROLE_MAX_STEPS, .scope = FG_SCOPE_NUMBER, .dtype = FG_I64};
-    for (uint16_t part = 0; part < FG_FAULT_PARTS; part++)
+    for (int part = 0; part < FG_FAULT_PARTS; part++)
         signature->parameters[signature->n_parameters++] =
-            (fg_parameter){.fault_part = part,
+            (fg_parameter){.fault_part = (uint16_t)part,
                            .role = FG_ROLE_FAULT,
                            .scope = FG_SCOPE_TABLE,
                            .dtype = part == FG_FAULT_SOURCE ? signature->dtype : FG_I64};
